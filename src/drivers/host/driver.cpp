@@ -1,0 +1,222 @@
+// The host driver's table: a device made of worker threads and anonymous memory.
+
+#include <keel/driver.h>
+
+#include <cstdio>
+#include <cstring>
+#include <new>
+#include <string>
+#include <system_error>
+
+#include "event.h"
+#include "pages.h"
+#include "queue.h"
+
+struct KeelDevice {
+  keel::host::Capacity capacity;
+};
+
+struct KeelStream : keel::host::Queue {};
+
+struct KeelEvent : keel::host::Event {
+  using Event::Event;
+};
+
+namespace keel::host {
+namespace {
+
+using std::chrono::milliseconds;
+
+thread_local std::string t_last_error;
+
+KeelStatus fail(KeelStatus status, const char* reason) {
+  t_last_error = reason;
+  return status;
+}
+
+KeelStatus ready_if(bool ready) { return ready ? KEEL_OK : KEEL_NOT_READY; }
+
+// Keeps exceptions from crossing the C interface.
+template <auto function, class... Args>
+KeelStatus guarded(Args... args) noexcept {
+  try {
+    return function(args...);
+  } catch (const std::bad_alloc&) {
+    return fail(KEEL_OUT_OF_MEMORY, "no memory");
+  } catch (const std::system_error& error) {
+    return fail(error.code() == std::errc::not_enough_memory ? KEEL_OUT_OF_MEMORY : KEEL_FAILED, error.what());
+  } catch (const std::exception& error) {
+    return fail(KEEL_FAILED, error.what());
+  }
+}
+
+KeelStatus device_count(const KeelOptions* options, int32_t* count) {
+  *count = options->device_count > 0 ? options->device_count : 1;
+  return KEEL_OK;
+}
+
+KeelStatus device_open(const KeelOptions* options, int32_t index, KeelDevice** device) {
+  int32_t count = 0;
+  device_count(options, &count);
+  if (index < 0 || index >= count) {
+    return fail(KEEL_INVALID_ARGUMENT, "no device has this index");
+  }
+  *device = new KeelDevice{Capacity(options->device_memory != 0 ? options->device_memory : machine_memory())};
+  return KEEL_OK;
+}
+
+KeelStatus device_describe(KeelDevice* device, KeelDeviceInfo* info) {
+  std::snprintf(info->name, sizeof(info->name), "Keel host device");
+  info->total_memory = device->capacity.total();
+  info->page_granularity = kPageSize;
+  return KEEL_OK;
+}
+
+KeelStatus device_free_memory(KeelDevice* device, uint64_t* bytes) {
+  *bytes = device->capacity.available();
+  return KEEL_OK;
+}
+
+KeelStatus range_reserve(KeelDevice* /*device*/, size_t size, void** address) {
+  *address = reserve(size);
+  return KEEL_OK;
+}
+
+// A page is only its share of the capacity: the kernel finds the memory when a mapping is first touched.
+KeelStatus page_create(KeelDevice* device, size_t size, KeelPage** page) {
+  *page = nullptr;
+  return device->capacity.take(size) ? KEEL_OK : fail(KEEL_OUT_OF_MEMORY, "the device is full");
+}
+
+KeelStatus page_map(KeelDevice* /*device*/, void* address, size_t size, KeelPage* /*page*/) {
+  commit(address, size);
+  return KEEL_OK;
+}
+
+void memory_free(KeelDevice* device, void* address, size_t size) {
+  if (address != nullptr) {
+    release(address, size);
+  }
+  device->capacity.give_back(size);
+}
+
+KeelStatus memory_allocate(KeelDevice* device, size_t size, void** address) {
+  if (!device->capacity.take(size)) {
+    return fail(KEEL_OUT_OF_MEMORY, "the device is full");
+  }
+  void* reserved = nullptr;
+  try {
+    reserved = reserve(size);
+    commit(reserved, size);
+  } catch (...) {
+    memory_free(device, reserved, size);
+    throw;
+  }
+  *address = reserved;
+  return KEEL_OK;
+}
+
+KeelStatus pinned_allocate(KeelDevice* /*device*/, size_t size, void** address) {
+  *address = allocate_pinned(size);
+  return KEEL_OK;
+}
+
+KeelStatus stream_create(KeelDevice* /*device*/, int32_t /*priority*/, KeelStream** stream) {
+  *stream = new KeelStream;
+  return KEEL_OK;
+}
+
+KeelStatus stream_synchronize(KeelStream* stream, uint32_t timeout_ms) {
+  return ready_if(stream->mark().wait(milliseconds(timeout_ms)));
+}
+
+KeelStatus stream_wait_event(KeelStream* stream, KeelEvent* event) {
+  const Mark mark = event->mark();
+  return ready_if(mark.reached() || stream->contains(mark) ||
+                  stream->push_owned([mark] { mark.finished->wait(mark.position); }));
+}
+
+KeelStatus stream_call(KeelStream* stream, KeelCallback callback, const void* payload, size_t size) {
+  return ready_if(stream->push(callback, payload, size));
+}
+
+KeelStatus event_create(KeelDevice* /*device*/, int32_t timing, KeelEvent** event) {
+  *event = new KeelEvent(timing != 0);
+  return KEEL_OK;
+}
+
+KeelStatus event_record(KeelEvent* event, KeelStream* stream) { return ready_if(event->record(*stream)); }
+
+KeelStatus event_synchronize(KeelEvent* event, uint32_t timeout_ms) {
+  return ready_if(event->mark().wait(milliseconds(timeout_ms)));
+}
+
+KeelStatus event_elapsed(KeelEvent* start, KeelEvent* end, double* elapsed_ms) {
+  if (!start->timed() || !end->timed()) {
+    return fail(KEEL_INVALID_ARGUMENT, "both events must have timing and have been recorded");
+  }
+  const auto from = start->time();
+  const auto to = end->time();
+  if (!from || !to) {
+    return KEEL_NOT_READY;
+  }
+  *elapsed_ms = std::chrono::duration<double, std::milli>(*to - *from).count();
+  return KEEL_OK;
+}
+
+KeelStatus copy(KeelDevice* /*device*/, void* to, const void* from, size_t size, KeelCopyKind /*kind*/) {
+  std::memcpy(to, from, size);
+  return KEEL_OK;
+}
+
+KeelStatus copy_async(KeelStream* stream, void* to, const void* from, size_t size, KeelCopyKind /*kind*/) {
+  return ready_if(stream->push([=] { std::memcpy(to, from, size); }));
+}
+
+constexpr KeelVirtualMemory kVirtualMemory{
+    .struct_size = sizeof(KeelVirtualMemory),
+    .range_reserve = guarded<range_reserve>,
+    .range_free = [](KeelDevice*, void* address, size_t size) { release(address, size); },
+    .page_create = guarded<page_create>,
+    .page_destroy = [](KeelDevice* device, KeelPage*, size_t size) { device->capacity.give_back(size); },
+    .page_map = guarded<page_map>,
+    .page_unmap = [](KeelDevice*, void* address, size_t size) { decommit(address, size); },
+};
+
+constexpr KeelDriver kDriver{
+    .struct_size = sizeof(KeelDriver),
+    .major = KEEL_DRIVER_MAJOR,
+    .minor = KEEL_DRIVER_MINOR,
+    .name = "host",
+    .capabilities = KEEL_HOST_ADDRESSABLE,
+    .last_error = [] { return t_last_error.c_str(); },
+    .device_count = device_count,
+    .device_open = guarded<device_open>,
+    .device_close = [](KeelDevice* device) { delete device; },
+    .device_describe = device_describe,
+    .device_free_memory = device_free_memory,
+    .memory_allocate = guarded<memory_allocate>,
+    .memory_free = memory_free,
+    .pinned_allocate = guarded<pinned_allocate>,
+    .pinned_free = [](KeelDevice*, void* address, size_t size) { release(address, size); },
+    .stream_create = guarded<stream_create>,
+    .stream_destroy = [](KeelStream* stream) { delete stream; },
+    .stream_query = [](KeelStream* stream) { return ready_if(stream->idle()); },
+    .stream_synchronize = guarded<stream_synchronize>,
+    .stream_wait_event = guarded<stream_wait_event>,
+    .stream_call = guarded<stream_call>,
+    .event_create = guarded<event_create>,
+    .event_destroy = [](KeelEvent* event) { delete event; },
+    .event_record = guarded<event_record>,
+    .event_query = [](KeelEvent* event) { return ready_if(event->reached()); },
+    .event_synchronize = guarded<event_synchronize>,
+    .event_elapsed = guarded<event_elapsed>,
+    .copy = copy,
+    .copy_async = guarded<copy_async>,
+    .virtual_memory = &kVirtualMemory,
+};
+
+}  // namespace
+}  // namespace keel::host
+
+const KeelDriver* keel_driver() { return &keel::host::kDriver; }

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace keel::host {
+
+// The size of a transparent huge page on x86-64, and on Arm with 4 KiB pages.
+inline constexpr size_t kPageSize = size_t{2} << 20;
+
+// The machine's memory, or the limit of this process's control group if that is lower.
+uint64_t machine_memory();
+
+// How much of a device's memory is in use.
+class Capacity {
+ public:
+  explicit Capacity(uint64_t total) : total_(total) {}
+
+  uint64_t total() const { return total_; }
+  uint64_t available() const { return total_ - used_.load(); }
+
+  [[nodiscard]] bool take(uint64_t size);
+  void give_back(uint64_t size) { used_ -= size; }
+
+ private:
+  const uint64_t total_;
+  std::atomic<uint64_t> used_{0};
+};
+
+// Device memory. These throw std::system_error if the kernel refuses.
+void* reserve(size_t size);
+void commit(void* address, size_t size);
+void decommit(void* address, size_t size) noexcept;
+
+// Locked where RLIMIT_MEMLOCK allows. A forked child inherits it.
+void* allocate_pinned(size_t size);
+
+// Undoes reserve() or allocate_pinned().
+void release(void* address, size_t size) noexcept;
+
+}  // namespace keel::host

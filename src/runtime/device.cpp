@@ -1,0 +1,103 @@
+#include "runtime/device.h"
+
+namespace keel {
+namespace {
+
+// A burst of frees can need very many events at once; keeping them all would be a leak.
+constexpr size_t kMaxSpareEvents = 4096;
+
+}  // namespace
+
+void ReturnToPool::operator()(Event* event) const noexcept {
+  std::unique_ptr<Event> owned(event);
+  Device& device = event->device();
+  const std::scoped_lock lock(device.mutex_);
+  if (device.spare_events_.size() < kMaxSpareEvents) {
+    device.spare_events_.push_back(std::move(owned));
+  }
+}
+
+Device::Device(const Driver& driver, const KeelOptions& options, int index) : driver_(driver), index_(index) {
+  spare_events_.reserve(kMaxSpareEvents);
+  driver_.check(driver_.device_open(&options, index, &handle_), "device_open");
+  info_.struct_size = sizeof(info_);
+  try {
+    driver_.check(driver_.device_describe(handle_, &info_), "device_describe");
+  } catch (...) {
+    driver_.device_close(handle_);
+    throw;
+  }
+}
+
+Device::~Device() {
+  for (auto& stream : streams_) {
+    delete stream.load();
+  }
+  spare_events_.clear();
+  driver_.device_close(handle_);
+}
+
+uint64_t Device::free_memory() const {
+  uint64_t bytes = 0;
+  driver_.check(driver_.device_free_memory(handle_, &bytes), "device_free_memory");
+  return bytes;
+}
+
+int Device::next_stream_id(int priority) {
+  const int pool = priority < 0 ? 1 : 0;
+  return 1 + (pool * kStreamsPerPriority) + static_cast<int>(streams_given_.at(pool)++ % kStreamsPerPriority);
+}
+
+Stream& Device::create_stream(int id) {
+  const std::scoped_lock lock(mutex_);
+  auto& slot = streams_.at(id);
+  if (slot == nullptr) {
+    slot = new Stream(*this, id, priority_of(id));
+  }
+  return *slot;
+}
+
+std::vector<Stream*> Device::streams() const {
+  std::vector<Stream*> existing;
+  for (const auto& slot : streams_) {
+    if (Stream* stream = slot.load(std::memory_order_acquire)) {
+      existing.push_back(stream);
+    }
+  }
+  return existing;
+}
+
+PooledEvent Device::spare_event() {
+  if (const std::scoped_lock lock(mutex_); !spare_events_.empty()) {
+    PooledEvent event(spare_events_.back().release());
+    spare_events_.pop_back();
+    return event;
+  }
+  return PooledEvent(new Event(*this, /*timing=*/false));
+}
+
+PooledEvent Device::record(Stream& stream) {
+  PooledEvent event = spare_event();
+  stream.record(*event);
+  return event;
+}
+
+PooledEvent Device::try_record(Stream& stream) {
+  PooledEvent event = spare_event();
+  return stream.try_record(*event) ? std::move(event) : nullptr;
+}
+
+void Device::drain() {
+  for (Stream* stream : streams()) {
+    stream->drain();
+  }
+}
+
+void Device::synchronize() {
+  drain();
+  for (Stream* stream : streams()) {
+    stream->raise_error();
+  }
+}
+
+}  // namespace keel

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "runtime/driver.h"
+#include "runtime/event.h"
+#include "runtime/stream.h"
+
+namespace keel {
+
+struct ReturnToPool {
+  void operator()(Event* event) const noexcept;
+};
+
+// An event without timing, which goes back to its device's pool.
+using PooledEvent = std::unique_ptr<Event, ReturnToPool>;
+
+// An open device, with its streams and spare events.
+//
+// PyTorch's streams are plain numbers with no destructor, so, as on CUDA, new streams come in turn from a fixed pool.
+class Device {
+ public:
+  static constexpr int kDefaultStream = 0;
+  static constexpr int kStreamsPerPriority = 32;
+  static constexpr int kMaxStreams = 1 + (2 * kStreamsPerPriority);
+
+  Device(const Driver& driver, const KeelOptions& options, int index);
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  ~Device();
+
+  const Driver& driver() const { return driver_; }
+  KeelDevice* handle() const { return handle_; }
+  int index() const { return index_; }
+  const KeelDeviceInfo& info() const { return info_; }
+  uint64_t free_memory() const;
+
+  static int priority_of(int stream_id) { return stream_id > kStreamsPerPriority ? -1 : 0; }
+  int next_stream_id(int priority);
+
+  // Creates the stream on first use.
+  Stream& stream(int id) {
+    Stream* stream = streams_.at(id).load(std::memory_order_acquire);
+    return stream != nullptr ? *stream : create_stream(id);
+  }
+
+  // Those that exist.
+  std::vector<Stream*> streams() const;
+
+  // An event for what is queued on the stream now.
+  PooledEvent record(Stream& stream);
+
+  // For callers that hold a lock: null in place of waiting for a full queue.
+  PooledEvent try_record(Stream& stream);
+
+  // As for a stream, over all of them.
+  void drain();
+  void synchronize();
+
+ private:
+  friend struct ReturnToPool;
+
+  Stream& create_stream(int id);
+  PooledEvent spare_event();
+
+  const Driver& driver_;
+  const int index_;
+  KeelDevice* handle_ = nullptr;
+  KeelDeviceInfo info_{};
+
+  std::array<std::atomic<Stream*>, kMaxStreams> streams_{};
+  std::array<std::atomic<unsigned>, 2> streams_given_{};  // By priority.
+
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Event>> spare_events_;
+};
+
+}  // namespace keel

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+namespace keel {
+
+inline constexpr int kMaxDevices = 64;
+
+// Gives a variable's value, or null.
+using Environment = std::function<const char*(const char* name)>;
+
+// The KEEL_* environment variables.
+struct Settings {
+  std::string driver = "host";
+  int devices = 0;      // Zero leaves it to the driver.
+  uint64_t memory = 0;  // Likewise.
+  bool launch_blocking = false;
+
+  // Throws BadSetting, naming the variable, its value and what is accepted. An empty variable counts as unset.
+  static Settings read(const Environment& environment);
+};
+
+}  // namespace keel

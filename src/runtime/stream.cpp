@@ -1,0 +1,105 @@
+#include "runtime/stream.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/device.h"
+#include "runtime/event.h"
+
+namespace keel {
+namespace {
+
+// Streams that hold an error. It is nearly always zero, and then a synchronisation has nothing to search.
+std::atomic<int> g_failed_streams{0};
+
+void add_once(std::vector<Stream*>& streams, Stream* stream) {
+  if (std::ranges::find(streams, stream) == streams.end()) {
+    streams.push_back(stream);
+  }
+}
+
+}  // namespace
+
+Stream::Stream(Device& device, int id, int priority) : device_(device), driver_(device.driver()), id_(id) {
+  driver_.check(driver_.stream_create(device.handle(), priority, &handle_), "stream_create");
+}
+
+Stream::~Stream() {
+  while (driver_.stream_synchronize(handle_, kWaitSliceMs) == KEEL_NOT_READY) {
+  }
+  driver_.stream_destroy(handle_);
+  if (error_) {
+    --g_failed_streams;
+  }
+}
+
+void Stream::copy(void* to, const void* from, size_t size, KeelCopyKind kind) {
+  enqueue([&] { return driver_.copy_async(handle_, to, from, size, kind); }, "copy_async");
+}
+
+void Stream::record(Event& event) {
+  if (!try_record(event)) {
+    wait_until([&] { return try_record(event); });
+  }
+}
+
+bool Stream::try_record(Event& event) {
+  if (!driver_.ready(driver_.event_record(event.handle_, handle_), "event_record")) {
+    return false;
+  }
+  event.stream_ = this;
+  return true;
+}
+
+void Stream::wait(const Event& event) {
+  Stream* source = event.stream_;
+  if (source == nullptr || source == this) {
+    return;
+  }
+  enqueue([&] { return driver_.stream_wait_event(handle_, event.handle_); }, "stream_wait_event");
+  const std::scoped_lock lock(error_mutex_);
+  add_once(sources_, source);
+}
+
+void Stream::wait(Stream& other) { wait(*other.device().record(other)); }
+
+void Stream::drain() {
+  if (idle()) {
+    return;
+  }
+  // An event fixes the goal, which other threads' launches would otherwise keep moving.
+  device_.record(*this)->wait();
+}
+
+void Stream::synchronize() {
+  drain();
+  raise_error();
+}
+
+void Stream::fail(std::exception_ptr error) noexcept {
+  const std::scoped_lock lock(error_mutex_);
+  if (!error_) {
+    error_ = std::move(error);
+    ++g_failed_streams;
+  }
+}
+
+void Stream::raise_error() {
+  if (g_failed_streams == 0) {
+    return;
+  }
+  std::vector<Stream*> streams{this};
+  for (size_t next = 0; next < streams.size(); ++next) {
+    Stream& stream = *streams[next];
+    const std::scoped_lock lock(stream.error_mutex_);
+    if (stream.error_) {
+      --g_failed_streams;
+      std::rethrow_exception(std::exchange(stream.error_, nullptr));
+    }
+    for (Stream* source : stream.sources_) {
+      add_once(streams, source);
+    }
+  }
+}
+
+}  // namespace keel

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <mutex>
+#include <vector>
+
+#include "runtime/driver.h"
+#include "runtime/wait.h"
+
+namespace keel {
+
+class Device;
+class Event;
+
+// A driver's stream, and the first error of the work that ran on it.
+class Stream {
+ public:
+  Stream(Device& device, int id, int priority);
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream();
+
+  Device& device() const { return device_; }
+  int id() const { return id_; }
+  KeelStream* handle() const { return handle_; }
+
+  // These queue work, and wait only while the queue is full.
+  void call(KeelCallback callback, const void* payload, size_t size) {
+    enqueue([&] { return driver_.stream_call(handle_, callback, payload, size); }, "stream_call");
+  }
+  void copy(void* to, const void* from, size_t size, KeelCopyKind kind);
+  void record(Event& event);
+  void wait(const Event& event);
+  void wait(Stream& other);
+
+  // False if the queue is full.
+  bool try_record(Event& event);
+
+  bool idle() const { return driver_.ready(driver_.stream_query(handle_), "stream_query"); }
+
+  // A wait for Keel's own reasons. It raises no error, since the program did not ask for it.
+  void drain();
+
+  // A wait that the program asked for.
+  void synchronize();
+
+  // Called by work on the stream. Only the first error is kept.
+  void fail(std::exception_ptr error) noexcept;
+
+  // Throws, once, the error of this stream or of one that it has waited for and whose results it may have used.
+  void raise_error();
+
+  // Held while a CPU kernel runs for this stream, so that one run by a caller never overlaps one run by the driver.
+  // Each turn counts as a sign of life.
+  std::unique_lock<std::mutex> take_turn() {
+    std::unique_lock turn(turn_mutex_);
+    turns_.store(turns() + 1, std::memory_order_relaxed);
+    return turn;
+  }
+  uint64_t turns() const { return turns_.load(std::memory_order_relaxed); }
+
+ private:
+  template <class Push>
+  void enqueue(Push push, const char* function) {
+    if (!driver_.ready(push(), function)) [[unlikely]] {
+      wait_until([&] { return driver_.ready(push(), function); });
+    }
+  }
+
+  Device& device_;
+  const Driver& driver_;
+  const int id_;
+  KeelStream* handle_ = nullptr;
+
+  std::mutex error_mutex_;
+  std::exception_ptr error_;
+  std::vector<Stream*> sources_;  // The streams that this one has waited for.
+
+  // The worker writes these for every kernel, so they get a cache line of their own.
+  alignas(64) std::mutex turn_mutex_;
+  std::atomic<uint64_t> turns_{0};
+};
+
+}  // namespace keel
