@@ -1,0 +1,106 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace keel::memory {
+
+// A level and its history, as in PyTorch's statistics.
+class Counter {
+ public:
+  int64_t current() const { return current_; }
+  int64_t peak() const { return peak_; }
+  int64_t allocated() const { return allocated_; }
+  int64_t freed() const { return allocated_ - (current_ - base_); }
+
+  void increase(size_t amount) {
+    current_ += static_cast<int64_t>(amount);
+    allocated_ += static_cast<int64_t>(amount);
+    peak_ = std::max(peak_, current_);
+  }
+  void decrease(size_t amount) { current_ -= static_cast<int64_t>(amount); }
+
+  void reset_peak() { peak_ = current_; }
+  void reset_accumulated() {
+    allocated_ = 0;
+    base_ = current_;
+  }
+
+ private:
+  int64_t current_ = 0;
+  int64_t peak_ = 0;
+  int64_t allocated_ = 0;
+  int64_t base_ = 0;  // The level at the last reset. With it a decrease has no sum to keep.
+};
+
+// The members have PyTorch's names and meanings.
+struct Usage {
+  Counter allocation;
+  Counter allocated_bytes;
+  Counter active;
+  Counter active_bytes;
+  Counter requested_bytes;
+  Counter segment;
+  Counter reserved_bytes;
+  Counter inactive_split;
+  Counter inactive_split_bytes;
+
+  static constexpr auto counters() {
+    return std::array{&Usage::allocation,     &Usage::allocated_bytes, &Usage::active,
+                      &Usage::active_bytes,   &Usage::requested_bytes, &Usage::segment,
+                      &Usage::reserved_bytes, &Usage::inactive_split,  &Usage::inactive_split_bytes};
+  }
+};
+
+struct Stats {
+  Usage all;
+  Usage small_pool;
+  Usage large_pool;
+
+  int64_t num_alloc_retries = 0;
+  int64_t num_ooms = 0;
+  int64_t num_sync_all_streams = 0;
+  int64_t num_device_alloc = 0;
+  int64_t num_device_free = 0;
+
+  void reset_peaks() { for_each_counter(&Counter::reset_peak); }
+
+  void reset_accumulated() {
+    for_each_counter(&Counter::reset_accumulated);
+    num_alloc_retries = num_ooms = num_sync_all_streams = num_device_alloc = num_device_free = 0;
+  }
+
+ private:
+  void for_each_counter(void (Counter::*reset)()) {
+    for (Usage* usage : {&all, &small_pool, &large_pool}) {
+      for (const auto counter : Usage::counters()) {
+        ((usage->*counter).*reset)();
+      }
+    }
+  }
+};
+
+// Updates one pool's counters together with the totals.
+class Ledger {
+ public:
+  Ledger(Stats& stats, Usage& pool) : stats_(stats), pool_(pool) {}
+
+  Stats& stats() const { return stats_; }
+
+  void increase(Counter Usage::* counter, size_t amount) const {
+    (stats_.all.*counter).increase(amount);
+    (pool_.*counter).increase(amount);
+  }
+  void decrease(Counter Usage::* counter, size_t amount) const {
+    (stats_.all.*counter).decrease(amount);
+    (pool_.*counter).decrease(amount);
+  }
+
+ private:
+  Stats& stats_;
+  Usage& pool_;
+};
+
+}  // namespace keel::memory
