@@ -1,0 +1,52 @@
+cmake_minimum_required(VERSION 3.24)
+project(Keel LANGUAGES C CXX)
+
+option(KEEL_TORCH "Build the PyTorch extension; without it, only the layers that do not know PyTorch" ON)
+option(KEEL_TESTS "Build the C++ tests and benchmarks" OFF)
+set(KEEL_SANITIZERS "" CACHE STRING "A value for -fsanitize, such as thread or address,undefined")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_options(-Wall -Wextra)
+if(KEEL_SANITIZERS)
+  add_compile_options(-fsanitize=${KEEL_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${KEEL_SANITIZERS})
+endif()
+
+find_package(Threads REQUIRED)
+include(cmake/Layers.cmake)
+
+add_library(keel_headers INTERFACE)
+target_include_directories(keel_headers INTERFACE include)
+
+keel_driver(host)
+keel_layer(runtime src/runtime USES keel_headers Threads::Threads ${CMAKE_DL_LIBS})
+keel_layer(memory src/memory USES keel_runtime)
+
+if(KEEL_TORCH)
+  include(cmake/PyTorch.cmake)
+  keel_layer(device src/torch/device USES keel_memory pytorch)
+  keel_layer(ops src/torch/ops USES keel_device)
+  keel_layer(python src/python USES keel_ops pytorch_python)
+  target_precompile_headers(keel_ops PRIVATE <ATen/core/dispatch/Dispatcher.h> <ATen/core/Tensor.h>)
+
+  Python_add_library(_C MODULE WITH_SOABI $<TARGET_OBJECTS:keel_python>)
+  target_link_libraries(_C PRIVATE keel_python)
+
+  file(CONFIGURE OUTPUT built_against.txt CONTENT "${PYTORCH_VERSION}\n")
+  install(TARGETS _C keel_driver_host LIBRARY DESTINATION torch_keel)
+  install(FILES ${PROJECT_BINARY_DIR}/built_against.txt DESTINATION torch_keel)
+  install(DIRECTORY include/ DESTINATION torch_keel/include)
+endif()
+
+if(KEEL_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

@@ -1,0 +1,72 @@
+# Every target sets up what it needs. `make test TORCH=2.14.1` uses another PyTorch, in an environment of its own.
+
+TORCH ?= 2.13.0
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+
+VENV ?= $(if $(filter 2.13.0,$(TORCH)),.venv,.venv-$(TORCH))
+BUILD := build/torch-$(TORCH)
+SOURCES := $(shell find src include cmake) CMakeLists.txt pyproject.toml
+CPP_FILES := $(shell find src include tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.c')
+
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+export CMAKE_GENERATOR := Ninja
+
+.PHONY: build demo test test-python test-cpp bench lint format wheel clean googletest
+
+build: $(VENV)/.installed
+
+$(VENV)/.tools: requirements-dev.txt
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install torch==$(TORCH) -r requirements-dev.txt
+	touch $@
+
+$(VENV)/.installed: $(VENV)/.tools $(SOURCES)
+	@echo "Building Keel against PyTorch $(TORCH). The first build takes a few minutes."
+	$(VENV)/bin/python -m pip install -q --no-build-isolation --no-deps -C build-dir=$(BUILD) -e .
+	touch $@
+
+demo: build
+	$(VENV)/bin/python examples/demo.py
+
+test: test-cpp test-python
+
+test-python: build
+	$(VENV)/bin/pytest -q -n $(JOBS)
+
+# The layers that do not know PyTorch, under ASan with UBSan and under TSan.
+test-cpp: test-cpp-address,undefined test-cpp-thread
+
+test-cpp-%: $(VENV)/.tools googletest
+	cmake -S . -B build/$@ -DKEEL_TORCH=OFF -DKEEL_TESTS=ON -DKEEL_SANITIZERS=$* -DCMAKE_CXX_FLAGS="-O1 -g1"
+	cmake --build build/$@
+	ctest --test-dir build/$@ --output-on-failure -j $(JOBS)
+
+# CMake downloads GoogleTest where it is not installed. A machine with apt may have no other way to get it.
+googletest:
+	@if [ ! -e /usr/include/gtest/gtest.h ] && [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+	  apt-get update -qq && apt-get install -y -qq libgtest-dev; fi
+
+bench: build
+	PYTHONPATH=examples $(VENV)/bin/python benchmarks/speed.py $(ARGS)
+
+lint: build googletest
+	clang-format --dry-run --Werror $(CPP_FILES)
+	ruff check .
+	ruff format --check .
+	mypy
+	cmake -S . -B build/lint -DKEEL_TESTS=ON -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DCMAKE_BUILD_TYPE=Release \
+	  -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python >/dev/null
+	echo $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p build/lint
+
+format: $(VENV)/.tools
+	clang-format -i $(CPP_FILES)
+	ruff check --select I --fix .
+	ruff format .
+
+wheel: $(VENV)/.tools
+	$(VENV)/bin/python -m pip wheel --no-build-isolation --no-deps -C build-dir=$(BUILD) -w dist .
+
+clean:
+	rm -rf build dist .venv .venv-*

@@ -1,0 +1,19 @@
+"""The ``keel`` command. It lives outside ``torch_keel`` because importing that package activates the device."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from _keel_cli import info
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="keel", description="An accelerator runtime for PyTorch.")
+    commands = parser.add_subparsers(title="commands", dest="command", required=True)
+    info.add_command(commands.add_parser)
+    arguments = parser.parse_args(argv)
+    try:
+        return int(arguments.run(arguments))
+    except (ImportError, RuntimeError, ValueError) as error:
+        print(f"keel {arguments.command}: {error}", file=sys.stderr)
+        return 1

@@ -1,0 +1,35 @@
+"""``keel info``: the versions, driver and devices that a program would get."""
+
+import argparse
+import importlib.metadata
+import platform
+from collections.abc import Callable
+
+from rich.console import Console
+from rich.table import Table
+
+from _keel_cli.sizes import format_bytes
+
+
+def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    add_parser("info", help="show the versions, the driver and its devices").set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    import torch
+    from torch_keel import _C, _keel
+
+    driver = _C.describe_driver()
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold")
+    table.add_row("Keel", importlib.metadata.version("torch-keel"))
+    table.add_row("PyTorch", f"{torch.__version__}, {torch.get_num_threads()} intra-op threads")
+    table.add_row("Python", f"{platform.python_version()} on {platform.machine()}")
+    table.add_row("Driver", "{}, table version {}.{}".format(driver["name"], *driver["version"]))
+    table.add_row("Allocator", f"compact, {'page-mapped' if driver['virtual_memory'] else 'in segments'}")
+    table.add_row("Launches", "blocking" if driver["launch_blocking"] else "asynchronous")
+    for index in range(_keel.device_count()):
+        properties = _keel.get_device_properties(index)
+        table.add_row(f"keel:{index}", f"{properties.name}, {format_bytes(properties.total_memory)}")
+    Console(markup=False, highlight=False).print(table)
+    return 0

@@ -1,0 +1,20 @@
+# A static library for one folder. Its headers are reached through a directory that links to that folder alone, so a
+# file can include only from its own layer and from those that it USES.
+function(keel_layer name folder)
+  cmake_parse_arguments(PARSE_ARGV 2 layer "" "" "USES")
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  set(view ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${view})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${view}/${name} SYMBOLIC)
+
+  add_library(keel_${name} STATIC ${sources})
+  target_include_directories(keel_${name} PUBLIC ${view})
+  target_link_libraries(keel_${name} PUBLIC ${layer_USES})
+endfunction()
+
+# A loadable driver, which sees the public headers and nothing else of Keel.
+function(keel_driver name)
+  file(GLOB sources CONFIGURE_DEPENDS src/drivers/${name}/*.cpp)
+  add_library(keel_driver_${name} MODULE ${sources})
+  target_link_libraries(keel_driver_${name} PRIVATE keel_headers Threads::Threads ${CMAKE_DL_LIBS})
+endfunction()

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace keel::python {
+
+void bind_memory(pybind11::module_& module);
+
+}  // namespace keel::python

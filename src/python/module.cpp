@@ -1,0 +1,111 @@
+// torch_keel._C: what the Python package needs beyond PyTorch's own accelerator bindings. All of it is private.
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+#include <torch/csrc/Exceptions.h>
+#include <torch/csrc/Generator.h>
+
+#include "device/backend.h"
+#include "device/generator.h"
+#include "device/registration.h"
+#include "ops/launch_stats.h"
+#include "ops/plan_cache.h"
+#include "ops/registration.h"
+#include "python/memory.h"
+#include "python/waiting.h"
+#include "runtime/error.h"
+#include "runtime/gate.h"
+#include "runtime/process.h"
+
+namespace keel::python {
+namespace {
+
+namespace py = pybind11;
+using namespace py::literals;
+
+void activate(const std::string& driver_folder, unsigned long main_thread) {
+  try {
+    register_device(driver_folder);
+  } catch (const BadSetting& error) {
+    throw py::value_error(error.what());
+  }
+  ops::register_operators();
+  install_waiter(main_thread);
+  // This runs after all Python code, which may use the device to the last, and before any C++ destructor.
+  Py_AtExit(backend::shut_down);
+}
+
+Stream& stream_at(int device, int64_t id) {
+  return backend::unwrap(c10::Stream(c10::Stream::UNSAFE, backend::torch_device(backend::checked_index(device)), id));
+}
+
+py::dict describe_driver() {
+  const Driver& driver = backend::driver();
+  return py::dict("name"_a = driver.name, "version"_a = py::make_tuple(driver.major, driver.minor),
+                  "virtual_memory"_a = driver.virtual_memory != nullptr,
+                  "launch_blocking"_a = backend::settings().launch_blocking);
+}
+
+py::dict describe_device(int index) {
+  const KeelDeviceInfo& info = backend::device(backend::checked_index(index)).info();
+  return py::dict("name"_a = std::string(info.name, strnlen(info.name, sizeof(info.name))),
+                  "total_memory"_a = info.total_memory);
+}
+
+py::dict launch_stats() {
+  backend::initialize();
+  const auto stats = ops::LaunchStats::read();
+  return py::dict("queued"_a = stats.queued, "waited_ops"_a = stats.waited);
+}
+
+py::object python_default_generator(int index) {
+  return py::reinterpret_steal<py::object>(THPGenerator_initDefaultGenerator(default_generator(index)));
+}
+
+void bind_devices(py::module_& module) {
+  module.def("activate", activate);
+  module.def("describe_driver", describe_driver);
+  module.def("describe_device", describe_device);
+  module.def("device_count", backend::device_count);
+  module.def("current_device", backend::current_device);
+  module.def("set_device", [](int index) { backend::set_current_device(backend::checked_index(index)); });
+  module.def("initialize", backend::initialize);
+  module.def("is_initialized", backend::initialized);
+  module.def("is_forked", process::forked);
+  module.def("default_generator", python_default_generator);
+}
+
+void bind_streams(py::module_& module) {
+  module.def("current_stream_id",
+             [](int device) { return backend::current_torch_stream(backend::checked_index(device)).id(); });
+  module.def("stream_priority", Device::priority_of);
+  module.def("sleep", [](double seconds) {
+    Gate::sleep(backend::current_stream(backend::current_device()), std::chrono::duration<double>(seconds));
+  });
+  py::class_<Gate>(module, "Gate", py::module_local())
+      .def(py::init())
+      .def("hold", [](Gate& gate, int device, int64_t id,
+                      double seconds) { gate.hold(stream_at(device, id), std::chrono::duration<double>(seconds)); })
+      .def("open", &Gate::open);
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_C, module) {
+  bind_devices(module);
+  bind_streams(module);
+  bind_memory(module);
+  module.def("launch_stats", launch_stats);
+  module.def("clear_plans", ops::plan_cache::clear);
+
+  // PyTorch's errors keep their Python types, and lose their C++ stack traces.
+  py::register_local_exception_translator([](std::exception_ptr error) {  // NOLINT(performance-unnecessary-value-param)
+    try {
+      std::rethrow_exception(error);
+    } catch (const c10::Error&) {
+      torch::translate_exception_to_python(error);
+    }
+  });
+}
+
+}  // namespace keel::python

@@ -1,0 +1,138 @@
+#include "device/backend.h"
+
+#include <cstdlib>
+#include <optional>
+
+#include "runtime/process.h"
+
+namespace keel::backend {
+namespace {
+
+struct OpenDevice {
+  OpenDevice(const Driver& driver, const KeelOptions& options, int index)
+      : device(driver, options, index), allocator(device) {}
+
+  Device device;
+  memory::Allocator allocator;
+};
+
+struct State {
+  explicit State(const std::filesystem::path& driver_folder)
+      : settings(Settings::read(std::getenv)),
+        driver(Driver::load(Driver::find(settings.driver, driver_folder))),
+        options{
+            .struct_size = sizeof(KeelOptions), .device_count = settings.devices, .device_memory = settings.memory} {}
+
+  const Settings settings;
+  const Driver driver;
+  const KeelOptions options;
+  int32_t device_count = 0;
+
+  std::mutex mutex;
+  std::atomic<bool> initialized{false};
+  std::array<std::unique_ptr<OpenDevice>, kMaxDevices> devices;
+};
+
+// Never destroyed: tensors may be freed at any point of the process's exit.
+State* g_state = nullptr;
+
+struct Current {
+  int device = 0;
+  std::array<uint8_t, kMaxDevices> streams{};
+};
+
+constinit thread_local Current t_current;
+
+void open_devices() {
+  TORCH_CHECK(!process::forked(),
+              "Cannot re-initialize Keel in forked subprocess. To use Keel with multiprocessing, you must use the "
+              "'spawn' start method");
+  process::watch_for_forks();
+  const std::scoped_lock lock(g_state->mutex);
+  for (int index = 0; index < g_state->device_count; ++index) {
+    if (!g_state->devices[index]) {
+      g_state->devices[index] = std::make_unique<OpenDevice>(g_state->driver, g_state->options, index);
+    }
+  }
+  g_state->initialized.store(true, std::memory_order_release);
+}
+
+int checked_id(c10::Stream stream) {
+  TORCH_CHECK(stream.id() >= 0 && stream.id() < Device::kMaxStreams, "Keel has no stream with id ", stream.id());
+  return static_cast<int>(stream.id());
+}
+
+}  // namespace
+
+void load(const std::filesystem::path& driver_folder) {
+  auto state = std::make_unique<State>(driver_folder);
+  const Driver& driver = state->driver;
+  TORCH_CHECK_NOT_IMPLEMENTED(driver.host_addressable(), "The ", driver.name,
+                              " driver's memory cannot be addressed by the CPU, which this version of Keel needs");
+  driver.check(driver.device_count(&state->options, &state->device_count), "device_count");
+  state->device_count = std::min(state->device_count, kMaxDevices);
+  g_state = state.release();
+}
+
+void shut_down() noexcept {
+  if (!initialized() || process::forked()) {
+    return;
+  }
+  process::begin_exit();
+  for (int index = 0; index < device_count(); ++index) {
+    try {
+      device(index).drain();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a failed device runs nothing any more.
+    }
+  }
+}
+
+const Settings& settings() { return g_state->settings; }
+
+const Driver& driver() { return g_state->driver; }
+
+int device_count() noexcept { return g_state->device_count; }
+
+bool initialized() noexcept { return g_state->initialized.load(std::memory_order_acquire); }
+
+void initialize() {
+  if (!initialized() || process::forked()) [[unlikely]] {
+    open_devices();
+  }
+}
+
+Device& device(int index) {
+  initialize();
+  return g_state->devices[index]->device;
+}
+
+memory::Allocator& allocator(int index) {
+  initialize();
+  return g_state->devices[index]->allocator;
+}
+
+Stream& current_stream(int index) { return device(index).stream(t_current.streams[index]); }
+
+int checked_index(int index) {
+  index = index == -1 ? t_current.device : index;
+  TORCH_CHECK(index >= 0 && index < device_count(), "Keel error: invalid device ordinal ", index, ": there ",
+              device_count() == 1 ? "is " : "are ", device_count(), ". KEEL_DEVICES sets the number of host devices.");
+  return index;
+}
+
+int checked_index(c10::Device device) {
+  TORCH_CHECK(device.type() == kDeviceType, "Expected a keel device, but got: ", device);
+  return checked_index(device.index());
+}
+
+int current_device() noexcept { return t_current.device; }
+
+void set_current_device(int index) noexcept { t_current.device = index; }
+
+c10::Stream current_torch_stream(int index) { return torch_stream(index, t_current.streams[index]); }
+
+void set_current_stream(c10::Stream stream) { t_current.streams[checked_index(stream.device())] = checked_id(stream); }
+
+Stream& unwrap(c10::Stream stream) { return device(checked_index(stream.device())).stream(checked_id(stream)); }
+
+}  // namespace keel::backend

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <c10/core/Device.h>
+#include <c10/core/Stream.h>
+
+#include <filesystem>
+
+#include "memory/allocator.h"
+#include "runtime/device.h"
+#include "runtime/settings.h"
+
+// The process's one driver with its devices, and each thread's current device and streams.
+namespace keel::backend {
+
+inline constexpr c10::DeviceType kDeviceType = c10::DeviceType::PrivateUse1;
+
+// Reads the settings and loads the driver. It opens no device, so the process may still fork.
+void load(const std::filesystem::path& driver_folder);
+
+// Skips the kernels that are still queued and waits for those that are running, before PyTorch is torn down.
+void shut_down() noexcept;
+
+const Settings& settings();
+const Driver& driver();
+int device_count() noexcept;
+
+// Opens the devices unless they are open. Throws in a child that was forked after that.
+void initialize();
+bool initialized() noexcept;
+
+// These initialise. The index has been checked.
+Device& device(int index);
+memory::Allocator& allocator(int index);
+Stream& current_stream(int index);
+
+// The index that a device means, where -1 is the current one. Throws if there is no such device.
+int checked_index(int index);
+int checked_index(c10::Device device);
+
+int current_device() noexcept;
+void set_current_device(int index) noexcept;
+c10::Stream current_torch_stream(int index);
+void set_current_stream(c10::Stream stream);
+
+Stream& unwrap(c10::Stream stream);
+
+inline c10::Device torch_device(int index) { return {kDeviceType, static_cast<c10::DeviceIndex>(index)}; }
+
+inline c10::Stream torch_stream(int device, int id) {
+  return c10::Stream(c10::Stream::UNSAFE, torch_device(device), id);
+}
+
+}  // namespace keel::backend

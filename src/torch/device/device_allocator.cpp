@@ -1,0 +1,129 @@
+#include "device/device_allocator.h"
+
+#include "device/backend.h"
+#include "runtime/error.h"
+#include "runtime/process.h"
+
+namespace keel {
+namespace {
+
+using c10::CachingDeviceAllocator::DeviceStats;
+
+memory::Allocator& allocator_of(const memory::Block& block) { return backend::allocator(block.pool->device().index()); }
+
+void free_block(void* context) {
+  if (auto* block = static_cast<memory::Block*>(context); !process::forked()) {
+    allocator_of(*block).free(block);
+  }
+}
+
+c10::CachingAllocator::StatArray stat_array(const memory::Stats& stats, memory::Counter memory::Usage::* member) {
+  const auto stat = [member](const memory::Usage& usage) {
+    const memory::Counter& counter = usage.*member;
+    return c10::CachingAllocator::Stat{.current = counter.current(),
+                                       .peak = counter.peak(),
+                                       .allocated = counter.allocated(),
+                                       .freed = counter.freed()};
+  };
+  return {stat(stats.all), stat(stats.small_pool), stat(stats.large_pool)};
+}
+
+class DeviceAllocator final : public c10::DeviceAllocator {
+ public:
+  c10::DataPtr allocate(size_t bytes) override {
+    return allocate_on(backend::current_stream(backend::checked_index(-1)), bytes);
+  }
+
+  // The context is the block, which saves each free a look-up, and stands for nothing but the data.
+  bool is_simple_data_ptr(const c10::DataPtr& data) const override {
+    return data.get() == nullptr || data.get_deleter() == free_block;
+  }
+
+  void copy_data(void* to, const void* from, size_t bytes) const override {
+    if (bytes != 0) {
+      // Copy-on-write calls this with no device guard, and has just allocated `to` on the current device.
+      backend::current_stream(backend::current_device()).copy(to, from, bytes, KEEL_DEVICE_TO_DEVICE);
+    }
+  }
+
+  bool initialized() override { return backend::initialized(); }
+
+  void emptyCache(c10::MempoolId_t /*pool*/) override {
+    for (int index = 0; backend::initialized() && index < backend::device_count(); ++index) {
+      backend::allocator(index).empty_cache();
+    }
+  }
+
+  void recordStream(const c10::DataPtr& data, c10::Stream stream) override {
+    Stream& user = backend::unwrap(stream);
+    if (auto* block = data.cast_context<memory::Block>(free_block)) {
+      allocator_of(*block).record_stream(block, user);
+    }
+  }
+
+  DeviceStats getDeviceStats(c10::DeviceIndex index) override {
+    using memory::Usage;
+    const memory::Stats stats = engine(index).stats();
+    DeviceStats result;
+    result.allocation = stat_array(stats, &Usage::allocation);
+    result.allocated_bytes = stat_array(stats, &Usage::allocated_bytes);
+    result.active = stat_array(stats, &Usage::active);
+    result.active_bytes = stat_array(stats, &Usage::active_bytes);
+    result.requested_bytes = stat_array(stats, &Usage::requested_bytes);
+    result.segment = stat_array(stats, &Usage::segment);
+    result.reserved_bytes = stat_array(stats, &Usage::reserved_bytes);
+    result.inactive_split = stat_array(stats, &Usage::inactive_split);
+    result.inactive_split_bytes = stat_array(stats, &Usage::inactive_split_bytes);
+    result.num_alloc_retries = stats.num_alloc_retries;
+    result.num_ooms = stats.num_ooms;
+    result.num_sync_all_streams = stats.num_sync_all_streams;
+    result.num_device_alloc = stats.num_device_alloc;
+    result.num_device_free = stats.num_device_free;
+    result.max_split_size = -1;
+    return result;
+  }
+
+  void resetAccumulatedStats(c10::DeviceIndex index) override { engine(index).reset_accumulated_stats(); }
+  void resetPeakStats(c10::DeviceIndex index) override { engine(index).reset_peak_stats(); }
+
+  std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex index) override {
+    const Device& device = backend::device(backend::checked_index(index));
+    return {device.free_memory(), device.info().total_memory};
+  }
+
+ private:
+  static memory::Allocator& engine(c10::DeviceIndex index) { return backend::allocator(backend::checked_index(index)); }
+};
+
+}  // namespace
+
+c10::DeviceAllocator& device_allocator() {
+  static auto* const instance = new DeviceAllocator;
+  return *instance;
+}
+
+c10::DataPtr allocate_on(Stream& stream, size_t bytes) {
+  const int index = stream.device().index();
+  if (bytes == 0) {
+    return {nullptr, backend::torch_device(index)};
+  }
+  try {
+    memory::Block* block = backend::allocator(index).allocate(bytes, stream);
+    return {block->data(), block, free_block, backend::torch_device(index)};
+  } catch (const OutOfMemory& error) {
+    C10_THROW_ERROR(OutOfMemoryError, error.what());
+  }
+}
+
+void resize_storage(c10::StorageImpl& storage, size_t bytes) {
+  TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
+  Stream& stream = backend::current_stream(storage.device().index());
+  c10::DataPtr data = allocate_on(stream, bytes);
+  if (const size_t kept = std::min(bytes, storage.nbytes()); kept != 0 && storage.data() != nullptr) {
+    stream.copy(data.get(), storage.data(), kept, KEEL_DEVICE_TO_DEVICE);
+  }
+  storage.set_data_ptr_noswap(std::move(data));
+  storage.set_nbytes(bytes);
+}
+
+}  // namespace keel

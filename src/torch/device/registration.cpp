@@ -1,0 +1,36 @@
+#include "device/registration.h"
+
+#include <ATen/detail/PrivateUse1HooksInterface.h>
+#include <torch/csrc/autograd/engine.h>
+
+#include "device/backend.h"
+#include "device/device_allocator.h"
+#include "device/pinned_allocator.h"
+
+namespace keel {
+namespace {
+
+// Autograd counts devices once, at the first backward(), and asserts on any that appear later. It has no public way
+// to ask whether that has happened.
+struct EngineAccess : torch::autograd::Engine {
+  static bool has_started() { return get_default_engine().*&EngineAccess::thread_pool_shared_ != nullptr; }
+};
+
+}  // namespace
+
+void register_device(const std::filesystem::path& driver_folder) {
+  TORCH_CHECK(!at::isPrivateUse1HooksRegistered() && !c10::is_privateuse1_backend_registered(),
+              "Keel cannot be activated: PyTorch has room for one PrivateUse1 device, and '",
+              c10::get_privateuse1_backend(), "' has taken it");
+  TORCH_CHECK(!EngineAccess::has_started(),
+              "Keel cannot be activated after the process's first backward(), when autograd fixes its set of devices. "
+              "Move `import torch_keel` to the top of the program.");
+  backend::load(driver_folder);
+
+  register_guard();
+  register_hooks();
+  c10::SetAllocator(backend::kDeviceType, &device_allocator());
+  at::setHostAllocator(backend::kDeviceType, &pinned_allocator());
+}
+
+}  // namespace keel

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+
+namespace keel {
+
+// Loads the driver and makes Keel PyTorch's PrivateUse1 device. If it throws, PyTorch is unchanged.
+void register_device(const std::filesystem::path& driver_folder);
+
+void register_guard();
+void register_hooks();
+
+}  // namespace keel

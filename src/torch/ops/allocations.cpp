@@ -1,0 +1,88 @@
+#include "ops/allocations.h"
+
+#include <c10/core/CPUAllocator.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace keel::ops {
+namespace {
+
+// Outputs are allocated early. A kernel that loops over a batch may go on to make millions more allocations.
+constexpr size_t kMostSeen = 1024;
+
+constinit thread_local Allocations* t_active = nullptr;
+
+c10::Allocator* g_wrapped = nullptr;
+
+}  // namespace
+
+class Allocations::Allocator final : public c10::Allocator {
+ public:
+  c10::DataPtr allocate(size_t size) override {
+    Allocations* active = t_active;
+    if (active == nullptr) {
+      return g_wrapped->allocate(size);
+    }
+    void* lent = active->take_loan(size);
+    c10::DataPtr data = lent != nullptr ? c10::DataPtr(lent, lent, [](void*) {}, c10::kCPU) : g_wrapped->allocate(size);
+    active->note(data.get(), size);
+    return data;
+  }
+
+  // oneDNN frees by address alone, so this must know a loan when it sees one.
+  c10::DeleterFnPtr raw_deleter() const override {
+    return [](void* address) {
+      if (t_active == nullptr || !t_active->is_lent(address)) {
+        g_wrapped->raw_deallocate(address);
+      }
+    };
+  }
+
+  bool is_simple_data_ptr(const c10::DataPtr& data) const override { return g_wrapped->is_simple_data_ptr(data); }
+
+  void copy_data(void* to, const void* from, size_t size) const override { g_wrapped->copy_data(to, from, size); }
+};
+
+void Allocations::install() {
+  g_wrapped = c10::GetCPUAllocator();
+  c10::SetCPUAllocator(new Allocator, /*priority=*/UINT8_MAX);
+}
+
+Allocations::Allocations() : outer_(std::exchange(t_active, this)) {}
+
+Allocations::~Allocations() { t_active = outer_; }
+
+int Allocations::ordinal_of(const void* address, size_t size) const {
+  int found = -1;
+  int ordinal = 0;
+  for (const Allocation& allocation : seen_) {
+    if (allocation.address == address) {
+      found = allocation.size == size ? ordinal : -1;
+    }
+    ordinal += allocation.size == size ? 1 : 0;
+  }
+  return seen_.size() < kMostSeen ? found : -1;
+}
+
+void* Allocations::take_loan(size_t size) {
+  void* address = nullptr;
+  for (Loan& loan : loans_) {
+    if (loan.size == size && loan.to_skip-- == 0) {
+      address = loan.address;
+    }
+  }
+  return address;
+}
+
+bool Allocations::is_lent(const void* address) const {
+  return std::ranges::find(loans_, address, &Loan::address) != loans_.end();
+}
+
+void Allocations::note(const void* address, size_t size) {
+  if (seen_.size() < kMostSeen) {
+    seen_.push_back({address, size});
+  }
+}
+
+}  // namespace keel::ops

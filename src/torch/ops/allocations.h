@@ -1,0 +1,52 @@
+#pragma once
+
+#include <c10/util/SmallVector.h>
+
+#include <cstddef>
+
+namespace keel::ops {
+
+// Watches, and steers, the CPU allocations that this thread makes while the object lives.
+//
+// Most CPU kernels allocate their own results. Handing them the device's block for that one allocation makes them
+// write in place. An allocation is named by its size, and by how many of that size came before it.
+class Allocations {
+ public:
+  // Wraps PyTorch's CPU allocator. Threads without an Allocations object only pass through.
+  static void install();
+
+  Allocations();
+  Allocations(const Allocations&) = delete;
+  Allocations& operator=(const Allocations&) = delete;
+  ~Allocations();
+
+  // The kernel must have let go of the memory by the time this object is destroyed.
+  void lend(void* address, size_t size, int ordinal) { loans_.push_back({address, size, ordinal}); }
+
+  // The ordinal of the latest allocation at this address, or -1 if there was none of this size.
+  int ordinal_of(const void* address, size_t size) const;
+
+ private:
+  class Allocator;
+
+  struct Loan {
+    void* address;
+    size_t size;
+    int to_skip;
+  };
+
+  struct Allocation {
+    const void* address;
+    size_t size;
+  };
+
+  void* take_loan(size_t size);
+  bool is_lent(const void* address) const;
+  void note(const void* address, size_t size);
+
+  Allocations* outer_;
+  c10::SmallVector<Loan, 4> loans_;
+  c10::SmallVector<Allocation, 16> seen_;
+};
+
+}  // namespace keel::ops

@@ -1,0 +1,123 @@
+// Moving data: within a device, between devices, and between a device and the CPU.
+
+#include <ATen/ops/_local_scalar_dense_native.h>
+
+#include "device/backend.h"
+#include "device/pinned_allocator.h"
+#include "ops/dry_run.h"
+#include "ops/launch.h"
+#include "ops/layout.h"
+#include "ops/registration.h"
+
+namespace keel::ops {
+namespace {
+
+constexpr std::string_view kCopy = "aten::copy_";
+
+Stream& stream_of(const at::Tensor& tensor) { return backend::current_stream(tensor.device().index()); }
+
+// True if copying the bytes copies the tensor.
+bool is_plain_copy(const at::Tensor& to, const at::Tensor& from) {
+  return to.numel() != 0 && to.is_non_overlapping_and_dense() && Layout(to).describes(from);
+}
+
+// ATen's kernel converts, broadcasts and checks, wherever the operands are.
+void queue_kernel(const at::Tensor& to, const at::Tensor& from, Stream& stream) {
+  static const auto* const op = new Operator(c10::Dispatcher::singleton().findSchemaOrThrow("aten::copy_", ""));
+  std::array<c10::IValue, 3> arguments{to, from, false};
+  launch_in_place(Call(*op, arguments, stream));
+}
+
+void queue_copy(const at::Tensor& to, const at::Tensor& from, KeelCopyKind kind, Stream& stream) {
+  if (!is_plain_copy(to, from)) {
+    queue_kernel(to, from, stream);
+    return;
+  }
+  const size_t bytes = to.nbytes();
+  stream.copy(checked_address(to, bytes, true), checked_address(from, bytes, false), bytes, kind);
+  finish_launch(kCopy, stream);
+}
+
+// As on CUDA, it runs on the source's current stream, and is ordered with the destination's on both sides.
+void copy_between_devices(const at::Tensor& to, const at::Tensor& from) {
+  stream_of(from).wait(stream_of(to));
+  queue_copy(to, from, KEEL_DEVICE_TO_DEVICE, stream_of(from));
+  stream_of(to).wait(stream_of(from));
+}
+
+void copy_now(const at::Tensor& to, const at::Tensor& from, KeelCopyKind kind, Stream& stream) {
+  wait_for_values(kCopy, stream);
+  const Layout to_layout(to);
+  const Layout from_layout(from);
+  void* to_address = checked_address(to, to_layout.span, true);
+  void* from_address = checked_address(from, from_layout.span, false);
+  const auto turn = stream.take_turn();
+  if (is_plain_copy(to, from)) {
+    const Driver& driver = backend::driver();
+    driver.check(driver.copy(stream.device().handle(), to_address, from_address, to_layout.span, kind), "copy");
+  } else {
+    const KernelScope scope;
+    to_layout.cpu_view(to_address).copy_(from_layout.cpu_view(from_address));
+  }
+}
+
+void copy_with_host(const at::Tensor& to, const at::Tensor& from, bool non_blocking) {
+  const at::Tensor& host = to.is_cpu() ? to : from;
+  const at::Tensor& device = to.is_cpu() ? from : to;
+  const KeelCopyKind kind = to.is_cpu() ? KEEL_DEVICE_TO_HOST : KEEL_HOST_TO_DEVICE;
+  const c10::DataPtr& memory = host.storage().data_ptr();
+  if (non_blocking && is_pinned(memory.get())) {
+    // By the storage, so that views hold their block too.
+    pinned_allocator().record_event(memory.get(), memory.get_context(),
+                                    backend::current_torch_stream(device.device().index()));
+    queue_copy(to, from, kind, stream_of(device));
+  } else {
+    copy_now(to, from, kind, stream_of(device));
+  }
+}
+
+at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool non_blocking) {
+  TORCH_CHECK(!self._is_zerotensor(), "ZeroTensors are immutable. Please materialize the tensor using `.clone()`, ",
+              "if you want a mutable zero tensor.");
+  if (DryRun::active() || self.is_same(source) || (self.numel() == 0 && self.sizes() == source.sizes())) {
+    return self;
+  }
+  if (source._is_zerotensor()) {
+    return self.zero_();
+  }
+  if (self.device() == source.device()) {
+    queue_kernel(self, source, stream_of(self));
+  } else if (self.is_privateuseone() && source.is_privateuseone()) {
+    copy_between_devices(self, source);
+  } else {
+    TORCH_CHECK_NOT_IMPLEMENTED(self.is_cpu() || source.is_cpu(), "Cannot copy from ", source.device(), " to ",
+                                self.device(), " directly: go through the CPU");
+    copy_with_host(self, source, non_blocking);
+  }
+  return self;
+}
+
+at::Scalar item(const at::Tensor& self) {
+  if (DryRun::active()) {
+    throw DryRun::NeedsValues();
+  }
+  TORCH_CHECK(self.numel() > 0, "_local_scalar_dense: Empty tensor not supported");
+  Stream& stream = stream_of(self);
+  const void* address = checked_address(self, self.itemsize(), false);
+  wait_for_values("aten::_local_scalar_dense", stream);
+
+  alignas(c10::complex<double>) std::array<std::byte, sizeof(c10::complex<double>)> value{};
+  const Driver& driver = backend::driver();
+  driver.check(driver.copy(stream.device().handle(), value.data(), address, self.itemsize(), KEEL_DEVICE_TO_HOST),
+               "copy");
+  return at::native::_local_scalar_dense_cpu(Layout(self.scalar_type(), {}, {}).cpu_view(value.data()));
+}
+
+}  // namespace
+
+void register_copy_operators(torch::Library& aten) {
+  aten.impl("copy_", TORCH_FN(copy));
+  aten.impl("_local_scalar_dense", TORCH_FN(item));
+}
+
+}  // namespace keel::ops

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ops/plan.h"
+
+namespace keel::ops {
+
+// Makes a call's plan without waiting for its stream. It throws the errors of a shape function, and returns null
+// where only a real run can tell the results, or the error.
+std::unique_ptr<Plan> infer(const Call& call);
+
+}  // namespace keel::ops

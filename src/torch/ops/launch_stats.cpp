@@ -1,0 +1,36 @@
+#include "ops/launch_stats.h"
+
+#include <atomic>
+#include <mutex>
+
+namespace keel::ops {
+namespace {
+
+std::atomic<uint64_t> g_queued{0};
+
+struct Waits {
+  std::mutex mutex;
+  decltype(LaunchStats::waited) by_name;
+};
+
+Waits& waits() {
+  static auto* const instance = new Waits;
+  return *instance;
+}
+
+}  // namespace
+
+void LaunchStats::count_queued() { g_queued.fetch_add(1, std::memory_order_relaxed); }
+
+void LaunchStats::count_waited(std::string_view op) {
+  const std::scoped_lock lock(waits().mutex);
+  const auto found = waits().by_name.find(op);
+  ++(found != waits().by_name.end() ? found->second : waits().by_name[std::string(op)]);
+}
+
+LaunchStats LaunchStats::read() {
+  const std::scoped_lock lock(waits().mutex);
+  return {.queued = g_queued.load(std::memory_order_relaxed), .waited = waits().by_name};
+}
+
+}  // namespace keel::ops

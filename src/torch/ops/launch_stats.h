@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace keel::ops {
+
+// Running totals for the process.
+struct LaunchStats {
+  static void count_queued();
+  static void count_waited(std::string_view op);
+  static LaunchStats read();
+
+  uint64_t queued = 0;                                  // Operators that returned without making the caller wait.
+  std::map<std::string, uint64_t, std::less<>> waited;  // The others, whether or not the stream was idle.
+};
+
+}  // namespace keel::ops

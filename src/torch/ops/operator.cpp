@@ -1,0 +1,175 @@
+#include "ops/operator.h"
+
+#include <torch/csrc/utils/schema_info.h>
+
+#include <algorithm>
+#include <string_view>
+#include <unordered_map>
+
+namespace keel::ops {
+namespace {
+
+using Names = std::initializer_list<std::string_view>;
+
+bool is_one_of(std::string_view name, Names names) { return std::ranges::find(names, name) != names.end(); }
+
+// Elementwise, though PyTorch does not tag them pointwise.
+bool is_untagged_elementwise(std::string_view name) {
+  return is_one_of(name, {"aten::copy_", "aten::fill_", "aten::masked_fill_", "aten::bernoulli_", "aten::where",
+                          "aten::hardswish", "aten::hardswish_backward", "aten::hardtanh_backward",
+                          "aten::floor_divide", "aten::floor_divide_", "aten::complex", "aten::polar"});
+}
+
+// Their results' shapes depend on values, though PyTorch does not tag them so.
+bool is_untagged_dynamic(std::string_view name) {
+  return is_one_of(name, {"aten::index", "aten::_padded_dense_to_jagged_forward"});
+}
+
+// Neither structured nor elementwise, but with numbers that change from step to step and decide no shape.
+bool has_changing_numbers(std::string_view name) {
+  return name.starts_with("aten::_fused_ada") ||
+         is_one_of(name, {"aten::_fused_sgd_", "aten::native_batch_norm", "aten::index_fill_"});
+}
+
+bool has_shape_function(const c10::OperatorHandle& handle) {
+  return handle.hasKernelForDispatchKey(c10::DispatchKey::CompositeExplicitAutogradNonFunctional) &&
+         handle.hasKernelForDispatchKey(c10::DispatchKey::CPU);
+}
+
+bool has_out(const c10::FunctionSchema& schema) {
+  return std::ranges::any_of(schema.arguments(), &c10::Argument::is_out);
+}
+
+// True if `out` takes `functional`'s arguments and then one tensor for each of its results.
+bool is_out_form(const c10::FunctionSchema& out, const c10::FunctionSchema& functional) {
+  const auto& inputs = functional.arguments();
+  const auto same = [](const c10::Argument& a, const c10::Argument& b) {
+    return !b.is_out() && *a.real_type() == *b.real_type();
+  };
+  return out.arguments().size() == inputs.size() + functional.returns().size() &&
+         std::equal(inputs.begin(), inputs.end(), out.arguments().begin(), same) &&
+         out.arguments()[inputs.size()].is_out();
+}
+
+const std::vector<c10::OperatorHandle>& overloads_of(const std::string& name) {
+  static const auto* const overloads = [] {
+    auto* all = new std::unordered_map<std::string, std::vector<c10::OperatorHandle>>;
+    auto& dispatcher = c10::Dispatcher::singleton();
+    for (const auto& other : dispatcher.getAllOpNames()) {
+      if (auto handle = other.name.starts_with("aten::") ? dispatcher.findSchema(other) : std::nullopt) {
+        (*all)[other.name].push_back(*handle);
+      }
+    }
+    return all;
+  }();
+  static const std::vector<c10::OperatorHandle> none;
+  const auto found = overloads->find(name);
+  return found != overloads->end() ? found->second : none;
+}
+
+std::optional<c10::OperatorHandle> find_twin(const c10::OperatorHandle& handle) {
+  const c10::FunctionSchema& schema = handle.schema();
+  for (const auto& other : overloads_of(schema.name())) {
+    if (has_out(schema) ? has_shape_function(other) && is_out_form(schema, other.schema())
+                        : has_shape_function(handle) && is_out_form(other.schema(), schema)) {
+      return other;
+    }
+  }
+  return std::nullopt;
+}
+
+c10::TypeKind kind_of(const c10::Argument& argument) {
+  const auto optional = argument.type()->cast<c10::OptionalType>();
+  return optional ? optional->getElementType()->kind() : argument.type()->kind();
+}
+
+bool holds_tensors(const c10::TypePtr& type) {
+  return type->kind() == c10::TypeKind::TensorType || std::ranges::any_of(type->containedTypes(), holds_tensors);
+}
+
+int returned_parameter(const c10::FunctionSchema& schema, const c10::Argument& result) {
+  if (result.alias_info() == nullptr) {
+    return -1;
+  }
+  TORCH_CHECK_NOT_IMPLEMENTED(result.alias_info()->isWrite(), schema.operator_name(),
+                              " returns a view, so Keel cannot run its CPU kernel in its place. Register a kernel for "
+                              "the PrivateUse1 dispatch key.");
+  const auto found = std::ranges::find_if(schema.arguments(), [&](const c10::Argument& argument) {
+    return argument.alias_info() != nullptr && argument.alias_info()->beforeSets() == result.alias_info()->beforeSets();
+  });
+  return found != schema.arguments().end() ? static_cast<int>(found - schema.arguments().begin()) : -1;
+}
+
+bool is_mask(const c10::IValue& index) {
+  return index.isTensor() && index.toTensor().defined() &&
+         (index.toTensor().scalar_type() == c10::kBool || index.toTensor().scalar_type() == c10::kByte);
+}
+
+}  // namespace
+
+Operator::Operator(const c10::OperatorHandle& handle)
+    : handle(handle),
+      name(handle.schema().name()),
+      pointwise(handle.hasTag(at::Tag::pointwise) || is_untagged_elementwise(name)),
+      foreign(!name.starts_with("aten::")) {
+  TORCH_CHECK_NOT_IMPLEMENTED(handle.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU), handle.operator_name(),
+                              " is not available on keel: Keel runs PyTorch's CPU kernels, and this operator has none");
+  const c10::FunctionSchema& schema = handle.schema();
+  const auto& arguments = schema.arguments();
+
+  for (const c10::Argument& result : schema.returns()) {
+    returned_parameters.push_back(returned_parameter(schema, result));
+    dynamic_ |= !holds_tensors(result.type());
+  }
+  dynamic_ |= handle.hasTag(at::Tag::dynamic_output_shape) || handle.hasTag(at::Tag::data_dependent_output) ||
+              is_untagged_dynamic(name);
+
+  const auto takes_tensors = [](const c10::Argument& argument) { return holds_tensors(argument.type()); };
+  const bool in_place = name.ends_with('_') && returned_parameters == std::vector{0};
+  twin = find_twin(handle);
+  if (has_shape_function(handle) && (twin || in_place)) {
+    rule = Rule::kStructured;
+  } else if (twin) {
+    rule = Rule::kStructuredOut;
+  } else if (!foreign && (pointwise || (in_place && std::ranges::count_if(arguments, takes_tensors) == 1))) {
+    rule = Rule::kElementwise;
+  }
+
+  // Random operators check their numbers against each other, so theirs stay in the key.
+  const bool frees_scalars =
+      (rule != Rule::kLearn || has_changing_numbers(name)) && !handle.hasTag(at::Tag::nondeterministic_seeded);
+  torch::utils::SchemaInfo info(schema);  // It knows the writes that schemas omit, such as batch norm's.
+  for (size_t index = 0; index < arguments.size(); ++index) {
+    const c10::Argument& argument = arguments[index];
+    const c10::TypeKind kind = kind_of(argument);
+    parameters.push_back({
+        .written = takes_tensors(argument) && info.is_mutable({c10::SchemaArgType::input, index}),
+        .is_out = argument.is_out(),
+        .is_index_list = *argument.type() == *c10::ListType::ofOptionalTensors() && argument.name() == "indices",
+        .free_scalar = frees_scalars && (kind == c10::TypeKind::NumberType || kind == c10::TypeKind::FloatType),
+    });
+    if (kind == c10::TypeKind::GeneratorType) {
+      generator = static_cast<int>(index);
+    }
+  }
+}
+
+bool Operator::depends_on_values(c10::ArrayRef<c10::IValue> arguments) const {
+  if (!dynamic_) {
+    return false;
+  }
+  if (name == "aten::index") {
+    return std::ranges::any_of(arguments[1].toListRef(), is_mask);
+  }
+  if (name == "aten::repeat_interleave") {
+    return arguments[1].isNone();  // No output_size.
+  }
+  if (name == "aten::_ctc_loss") {
+    return arguments[2].isTensor();  // The lengths decide, and they are in the key if they are plain numbers.
+  }
+  return true;
+}
+
+bool Operator::returns_only_arguments() const { return std::ranges::count(returned_parameters, -1) == 0; }
+
+}  // namespace keel::ops

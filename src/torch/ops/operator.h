@@ -1,0 +1,51 @@
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace keel::ops {
+
+// What launching needs to know about an operator, worked out once from its schema, tags and kernels.
+struct Operator {
+  struct Parameter {
+    bool written = false;
+    bool is_out = false;
+    bool is_index_list = false;  // Its tensors may be on the CPU, as on CUDA.
+    bool free_scalar = false;    // Its value cannot change a shape, so it travels in the record and not in the key.
+  };
+
+  enum class Rule : uint8_t {
+    kLearn,          // Only running it tells what it returns.
+    kStructured,     // It has a shape function: a functional or in-place form.
+    kStructuredOut,  // Its functional form has one.
+    kElementwise,    // Its results have the shape that its operands broadcast to.
+  };
+
+  explicit Operator(const c10::OperatorHandle& handle);
+
+  // True if the results' shapes, or results that are not tensors, need the operands' values.
+  bool depends_on_values(c10::ArrayRef<c10::IValue> arguments) const;
+
+  bool returns_only_arguments() const;
+
+  c10::OperatorHandle handle;
+  std::string name;  // Without the overload.
+  std::vector<Parameter> parameters;
+  std::vector<int> returned_parameters;  // For each result, the parameter that it is, or -1 if it is new.
+  int generator = -1;                    // The parameter that is one.
+
+  Rule rule = Rule::kLearn;
+  std::optional<c10::OperatorHandle> twin;  // A structured functional form's `out` form, and the reverse.
+  bool pointwise = false;
+
+  // Another library's. Nothing is known about it and it may be Python, so it always runs on the calling thread.
+  bool foreign = false;
+
+ private:
+  bool dynamic_ = false;
+};
+
+}  // namespace keel::ops

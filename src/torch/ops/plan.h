@@ -1,0 +1,81 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "ops/call.h"
+#include "ops/layout.h"
+
+namespace keel::ops {
+
+class Shells;
+
+// How to launch every call that has one key. Its description is constant once it is in the cache.
+class Plan {
+ public:
+  struct Operand {
+    Layout layout;
+    bool written;
+    bool by_value;
+    bool resized = false;  // An `out` tensor that the caller must first give this layout.
+    size_t group;          // The first operand that it overlaps, whose storage its shell shares; or itself.
+    size_t same_as;        // The first operand that is the very same tensor; or itself.
+    size_t offset = 0;     // In bytes, from the start of the group's storage.
+  };
+
+  struct Output {
+    Layout layout;
+    int allocation;  // Which of the kernel's allocations of this size becomes the output; -1 if none does.
+  };
+
+  // Describes the operands. Inference or a first run then adds the outputs.
+  explicit Plan(const Call& call);
+  Plan(const Plan&) = delete;
+  Plan& operator=(const Plan&) = delete;
+  ~Plan();
+
+  // Takes the results' structure, and the layouts of the new tensors among them.
+  void set_results(Values values);
+
+  // A rough count of bytes, for bounding the cache.
+  size_t weight() const;
+
+  // Shells are built by whoever first needs them, and kept. Each stream that is running the plan holds one set.
+  std::unique_ptr<Shells> take_shells();
+  void keep_shells(std::unique_ptr<Shells> shells);
+
+  // The reference count is split in two, so that launching and running never write to the same cache line. The cache
+  // acquires under its lock.
+  void acquire() { ++acquired_; }
+  void release() { released_.fetch_add(1, std::memory_order_release); }
+  bool in_use() const { return released_.load(std::memory_order_acquire) != acquired_; }
+
+  const Operator& op;
+  const KernelState state;
+  bool calls_out_form = false;  // Then the outputs are its last arguments.
+
+  torch::jit::Stack arguments;  // With a placeholder for each tensor.
+  torch::jit::Stack results;    // Likewise. None for a result that is an argument.
+  std::vector<Operand> operands;
+  std::vector<Output> outputs;
+  std::vector<size_t> free_scalars;  // Parameters.
+
+ private:
+  void share_storage(const Call& call);
+
+  alignas(64) uint64_t acquired_ = 0;
+
+  alignas(64) std::atomic<uint64_t> released_{0};
+  std::mutex shells_mutex_;
+  std::vector<std::unique_ptr<Shells>> shells_;
+};
+
+struct ReleasePlan {
+  void operator()(Plan* plan) const noexcept { plan->release(); }
+};
+
+// One acquired reference.
+using PlanRef = std::unique_ptr<Plan, ReleasePlan>;
+
+}  // namespace keel::ops

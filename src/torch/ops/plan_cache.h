@@ -1,0 +1,16 @@
+#pragma once
+
+#include "ops/plan.h"
+
+// The process's plans, shared by all threads and devices. It is bounded: those not used lately are dropped.
+namespace keel::ops::plan_cache {
+
+// Null on a miss.
+PlanRef find(const Key& key);
+
+PlanRef insert(const Key& key, std::unique_ptr<Plan> plan);
+
+// Makes every operator miss again. Tests use it.
+void clear();
+
+}  // namespace keel::ops::plan_cache

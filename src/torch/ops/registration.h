@@ -1,0 +1,15 @@
+#pragma once
+
+#include <torch/library.h>
+
+namespace keel::ops {
+
+// Gives the device a kernel for every operator.
+void register_operators();
+
+// The operators that do not go through the generic kernel.
+void register_tensor_operators(torch::Library& aten);
+void register_copy_operators(torch::Library& aten);
+void register_composite_operators(torch::Library& aten);
+
+}  // namespace keel::ops

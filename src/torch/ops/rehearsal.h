@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ops/call.h"
+
+// Runs a call's CPU kernel on stand-ins of at most one element, for what does not depend on sizes or values.
+namespace keel::ops {
+
+// The results, or nothing if the kernel threw.
+std::optional<torch::jit::Stack> rehearse(const Call& call);
+
+// False if the kernel refuses these element types. A shape function does not know that, and on CUDA it is an error
+// of the call, not of a later synchronisation. The answer is remembered.
+bool accepts_types(const Call& call);
+
+}  // namespace keel::ops

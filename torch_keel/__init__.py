@@ -1,0 +1,5 @@
+"""Importing this package gives PyTorch the device type ``keel`` and the module ``torch.keel``."""
+
+from torch_keel._activation import activate as _activate
+
+_activate()

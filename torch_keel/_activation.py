@@ -1,0 +1,47 @@
+"""Makes Keel the process's accelerator."""
+
+import importlib.util
+import sys
+import threading
+from pathlib import Path
+
+import torch
+
+
+def activate() -> None:
+    folder = _extension_folder()
+    check_torch_version((folder / "built_against.txt").read_text().strip(), torch.__version__)
+
+    # Only now is it safe to load code that was compiled for PyTorch.
+    from torch_keel import _C
+
+    _C.activate(str(folder), threading.main_thread().ident or 0)
+    torch.utils.rename_privateuse1_backend("keel")
+
+    from torch_keel import _keel
+
+    torch._register_device_module("keel", _keel)
+    for name in _keel._SUBMODULES:
+        sys.modules[f"torch.keel.{name}"] = getattr(_keel, name)
+    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+
+
+def check_torch_version(built_against: str, installed: str) -> None:
+    # The CPU and CUDA builds of one release differ only after the "+", and have one C++ interface.
+    if built_against.partition("+")[0] != installed.partition("+")[0]:
+        raise ImportError(
+            f"Keel was built against PyTorch {built_against}, but PyTorch {installed} is installed, and PyTorch's C++ "
+            "interface changes with every release. Rebuild Keel with `pip install --no-build-isolation "
+            "--no-cache-dir --force-reinstall --no-deps <Keel's source>`, or install "
+            f"torch=={built_against.partition('+')[0]}."
+        )
+
+
+def _extension_folder() -> Path:
+    spec = importlib.util.find_spec("torch_keel._C")
+    if spec is None or spec.origin is None:
+        raise ImportError(
+            f"Keel's compiled extension is missing from {Path(__file__).parent}. If that is a source checkout, run "
+            "`make` there and use its .venv, or start Python from another folder."
+        )
+    return Path(spec.origin).parent

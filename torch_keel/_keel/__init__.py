@@ -1,0 +1,50 @@
+"""``torch.keel``: the counterpart of ``torch.cuda``, name for name."""
+
+import torch
+from torch_keel import _C
+from torch_keel._keel import memory, random, streams
+from torch_keel._keel._devices import (
+    can_device_access_peer,
+    current_device,
+    device,
+    device_count,
+    device_of,
+    get_device_name,
+    get_device_properties,
+    init,
+    is_available,
+    is_initialized,
+    set_device,
+    synchronize,
+)
+from torch_keel._keel._launches import launch_stats
+from torch_keel._keel.memory import *  # noqa: F403
+from torch_keel._keel.random import *  # noqa: F403
+from torch_keel._keel.streams import *  # noqa: F403
+
+_SUBMODULES = ("memory", "random", "streams")
+
+OutOfMemoryError = torch.OutOfMemoryError
+
+# PyTorch asks this before it seeds the devices.
+_is_in_bad_fork = _C.is_forked
+
+__all__ = [
+    "OutOfMemoryError",
+    "can_device_access_peer",
+    "current_device",
+    "device",
+    "device_count",
+    "device_of",
+    "get_device_name",
+    "get_device_properties",
+    "init",
+    "is_available",
+    "is_initialized",
+    "launch_stats",
+    "set_device",
+    "synchronize",
+]
+__all__ += memory.__all__
+__all__ += random.__all__
+__all__ += streams.__all__

@@ -1,0 +1,109 @@
+"""Streams and events."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch_keel import _C
+from torch_keel._keel._devices import DeviceLike, current_device, index_of, set_device
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+__all__ = ["Event", "Stream", "StreamContext", "current_stream", "default_stream", "set_stream", "sleep", "stream"]
+
+_DEVICE_TYPE = int(torch._C._autograd.DeviceType.PrivateUse1)
+
+
+class Event(torch.Event):
+    """A point in a stream that the host and other streams can wait for."""
+
+    def __new__(cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False) -> "Self":
+        if interprocess:
+            raise NotImplementedError("Keel's events cannot be shared between processes")
+        return super().__new__(cls, "keel", enable_timing=enable_timing, blocking=blocking)
+
+    def __init__(self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False) -> None:
+        pass
+
+
+class Stream(torch.Stream):
+    """A queue of work that runs in order, and independently of other streams.
+
+    As on CUDA, new streams come in turn from a pool of 32 for each device and priority.
+    """
+
+    def __new__(cls, device: DeviceLike = None, priority: int = 0, **identity: int) -> "Self":
+        if identity:
+            return super().__new__(cls, **identity)
+        return super().__new__(cls, torch.device("keel", index_of(device)), priority=priority)
+
+    def __init__(self, device: DeviceLike = None, priority: int = 0, **identity: int) -> None:
+        pass
+
+    @property
+    def priority(self) -> int:
+        return _C.stream_priority(self.stream_id)
+
+    @staticmethod
+    def priority_range() -> tuple[int, int]:
+        """The least and the greatest priority."""
+        return 0, -1
+
+    def record_event(self, event: Any = None) -> Any:
+        """Records an event, or a new one, and returns it."""
+        event = Event() if event is None else event
+        event.record(self)
+        return event
+
+    def __repr__(self) -> str:
+        return f"<torch.keel.Stream device={self.device} stream_id={self.stream_id}>"
+
+
+def current_stream(device: DeviceLike = None) -> Stream:
+    """This thread's current stream on a device."""
+    index = index_of(device)
+    return Stream(stream_id=_C.current_stream_id(index), device_index=index, device_type=_DEVICE_TYPE)
+
+
+def default_stream(device: DeviceLike = None) -> Stream:
+    """The stream that is current on a device until another is set."""
+    return Stream(stream_id=0, device_index=index_of(device), device_type=_DEVICE_TYPE)
+
+
+def set_stream(stream: torch.Stream | None) -> None:
+    """Makes a stream, and its device, current for this thread. ``None`` does nothing."""
+    if stream is not None:
+        index_of(stream.device)
+        torch.accelerator.set_stream(stream)
+
+
+class StreamContext:
+    """Makes a stream, and its device, current inside a ``with`` block. ``None`` does nothing."""
+
+    def __init__(self, stream: torch.Stream | None) -> None:
+        self.stream = stream
+        self._previous: list[tuple[int, Stream]] = []
+
+    def __enter__(self) -> None:
+        if self.stream is not None:
+            self._previous.append((current_device(), current_stream(self.stream.device)))
+            set_stream(self.stream)
+
+    def __exit__(self, *exc_info: object) -> None:
+        if self.stream is not None:
+            device, stream = self._previous.pop()
+            set_stream(stream)
+            set_device(device)
+
+
+def stream(stream: torch.Stream | None) -> StreamContext:
+    """A context manager that makes a stream current."""
+    return StreamContext(stream)
+
+
+def sleep(seconds: float) -> None:
+    """Queues a delay on the current stream. It returns at once, and the delay uses no CPU."""
+    if not (math.isfinite(seconds) and seconds >= 0):
+        raise ValueError(f"sleep() needs a finite number of seconds that is not negative, but got {seconds}")
+    _C.sleep(seconds)
