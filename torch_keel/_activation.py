@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 
 import torch
+from torch_keel import _hub_kernels
 
 
 def activate() -> None:
@@ -24,6 +25,7 @@ def activate() -> None:
     for name in _keel._SUBMODULES:
         sys.modules[f"torch.keel.{name}"] = getattr(_keel, name)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    _hub_kernels.admit_keel()
 
 
 def check_torch_version(built_against: str, installed: str) -> None:

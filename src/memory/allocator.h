@@ -5,6 +5,7 @@
 #include "memory/pool.h"
 #include "memory/stats.h"
 #include "memory/stream_order.h"
+#include "runtime/mutex.h"
 
 namespace keel::memory {
 
@@ -32,7 +33,7 @@ class Allocator {
   void check_invariants() const;
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
+  using Lock = std::unique_lock<Mutex>;
 
   Block* allocate_slowly(Lock& lock, Pool& pool, size_t size, int owner);
   Block* reuse(Pool& pool, size_t size, int owner);
@@ -46,7 +47,7 @@ class Allocator {
   [[noreturn]] void raise_out_of_memory(size_t size);
 
   Device& device_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   Stats stats_;
   Pool small_;
   Pool large_;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/driver.h"
+#include "runtime/mutex.h"
 #include "runtime/wait.h"
 
 namespace keel {
@@ -53,7 +54,7 @@ class Stream {
 
   // Held while a CPU kernel runs for this stream, so that one run by a caller never overlaps one run by the driver.
   // Each turn counts as a sign of life.
-  std::unique_lock<std::mutex> take_turn() {
+  std::unique_lock<Mutex> take_turn() {
     std::unique_lock turn(turn_mutex_);
     turns_.store(turns() + 1, std::memory_order_relaxed);
     return turn;
@@ -78,7 +79,7 @@ class Stream {
   std::vector<Stream*> sources_;  // The streams that this one has waited for.
 
   // The worker writes these for every kernel, so they get a cache line of their own.
-  alignas(64) std::mutex turn_mutex_;
+  alignas(64) Mutex turn_mutex_;
   std::atomic<uint64_t> turns_{0};
 };
 

@@ -15,16 +15,22 @@ __all__ = ["Event", "Stream", "StreamContext", "current_stream", "default_stream
 _DEVICE_TYPE = int(torch._C._autograd.DeviceType.PrivateUse1)
 
 
-class Event(torch.Event):
+class _EventType(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        if cls is Event and type(instance) is torch.Event:
+            return instance.device.type == "keel"
+        return super().__instancecheck__(instance)
+
+
+class Event(torch.Event, metaclass=_EventType):
     """A point in a stream that the host and other streams can wait for."""
 
-    def __new__(cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False) -> "Self":
+    def __new__(cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False) -> Any:
         if interprocess:
             raise NotImplementedError("Keel's events cannot be shared between processes")
-        return super().__new__(cls, "keel", enable_timing=enable_timing, blocking=blocking)
-
-    def __init__(self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False) -> None:
-        pass
+        # PyTorch's record_event() and elapsed_time() refuse instances of a subclass.
+        kind = torch.Event if cls is Event else cls
+        return torch.Event.__new__(kind, "keel", enable_timing=enable_timing, blocking=blocking)
 
 
 class Stream(torch.Stream):
@@ -49,12 +55,6 @@ class Stream(torch.Stream):
     def priority_range() -> tuple[int, int]:
         """The least and the greatest priority."""
         return 0, -1
-
-    def record_event(self, event: Any = None) -> Any:
-        """Records an event, or a new one, and returns it."""
-        event = Event() if event is None else event
-        event.record(self)
-        return event
 
     def __repr__(self) -> str:
         return f"<torch.keel.Stream device={self.device} stream_id={self.stream_id}>"

@@ -51,6 +51,8 @@ bool Queue::push(KeelCallback callback, const void* payload, size_t size) {
   }
   head_ += length;
   queued_.advance(head_);
+  // The worker read this line on the last lap; fetching it now spares a later push the wait.
+  __builtin_prefetch(entry_at(head_ + (4 * kCacheLine)), /*rw=*/1);
   return true;
 }
 

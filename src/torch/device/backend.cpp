@@ -3,10 +3,13 @@
 #include <cstdlib>
 #include <optional>
 
+#include "runtime/bytes.h"
 #include "runtime/process.h"
 
 namespace keel::backend {
 namespace {
+
+constexpr size_t kScratchCapacity = 512 * kMiB;
 
 struct OpenDevice {
   OpenDevice(const Driver& driver, const KeelOptions& options, int index)
@@ -27,6 +30,7 @@ struct State {
   const Driver driver;
   const KeelOptions options;
   int32_t device_count = 0;
+  memory::Scratch scratch{kScratchCapacity};
 
   std::mutex mutex;
   std::atomic<bool> initialized{false};
@@ -92,6 +96,8 @@ const Settings& settings() { return g_state->settings; }
 const Driver& driver() { return g_state->driver; }
 
 int device_count() noexcept { return g_state->device_count; }
+
+memory::Scratch& scratch() { return g_state->scratch; }
 
 bool initialized() noexcept { return g_state->initialized.load(std::memory_order_acquire); }
 

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "memory/allocator.h"
+#include "memory/scratch.h"
 #include "runtime/device.h"
 #include "runtime/settings.h"
 
@@ -23,6 +24,7 @@ void shut_down() noexcept;
 const Settings& settings();
 const Driver& driver();
 int device_count() noexcept;
+memory::Scratch& scratch();
 
 // Opens the devices unless they are open. Throws in a child that was forked after that.
 void initialize();

@@ -49,9 +49,13 @@ class DeviceAllocator final : public c10::DeviceAllocator {
   bool initialized() override { return backend::initialized(); }
 
   void emptyCache(c10::MempoolId_t /*pool*/) override {
-    for (int index = 0; backend::initialized() && index < backend::device_count(); ++index) {
+    if (!backend::initialized()) {
+      return;
+    }
+    for (int index = 0; index < backend::device_count(); ++index) {
       backend::allocator(index).empty_cache();
     }
+    backend::scratch().trim();
   }
 
   void recordStream(const c10::DataPtr& data, c10::Stream stream) override {

@@ -5,35 +5,38 @@
 #include <algorithm>
 #include <utility>
 
+#include "device/backend.h"
+#include "runtime/bytes.h"
+
 namespace keel::ops {
 namespace {
 
 // Outputs are allocated early. A kernel that loops over a batch may go on to make millions more allocations.
 constexpr size_t kMostSeen = 1024;
 
+// malloc reuses smaller blocks well enough.
+constexpr size_t kSmallestScratch = 64 * kKiB;
+
 constinit thread_local Allocations* t_active = nullptr;
 
 c10::Allocator* g_wrapped = nullptr;
+
+void free_scratch(void* address) { backend::scratch().free(address); }
 
 }  // namespace
 
 class Allocations::Allocator final : public c10::Allocator {
  public:
   c10::DataPtr allocate(size_t size) override {
-    Allocations* active = t_active;
-    if (active == nullptr) {
-      return g_wrapped->allocate(size);
-    }
-    void* lent = active->take_loan(size);
-    c10::DataPtr data = lent != nullptr ? c10::DataPtr(lent, lent, [](void*) {}, c10::kCPU) : g_wrapped->allocate(size);
-    active->note(data.get(), size);
-    return data;
+    return t_active != nullptr ? t_active->allocate(size) : g_wrapped->allocate(size);
   }
 
   // oneDNN frees by address alone, so this must know a loan when it sees one.
   c10::DeleterFnPtr raw_deleter() const override {
     return [](void* address) {
-      if (t_active == nullptr || !t_active->is_lent(address)) {
+      if (backend::scratch().contains(address)) {
+        free_scratch(address);
+      } else if (t_active == nullptr || !t_active->is_lent(address)) {
         g_wrapped->raw_deallocate(address);
       }
     };
@@ -49,7 +52,7 @@ void Allocations::install() {
   c10::SetCPUAllocator(new Allocator, /*priority=*/UINT8_MAX);
 }
 
-Allocations::Allocations() : outer_(std::exchange(t_active, this)) {}
+Allocations::Allocations(Temporaries temporaries) : temporaries_(temporaries), outer_(std::exchange(t_active, this)) {}
 
 Allocations::~Allocations() { t_active = outer_; }
 
@@ -63,6 +66,19 @@ int Allocations::ordinal_of(const void* address, size_t size) const {
     ordinal += allocation.size == size ? 1 : 0;
   }
   return seen_.size() < kMostSeen ? found : -1;
+}
+
+c10::DataPtr Allocations::allocate(size_t size) {
+  void* address = take_loan(size);
+  c10::DeleterFnPtr deleter = c10::NoDelete;
+  if (address == nullptr && size >= kSmallestScratch && temporaries_ == Temporaries::kFromScratch) {
+    address = backend::scratch().allocate(size);
+    deleter = free_scratch;
+  }
+  c10::DataPtr data =
+      address != nullptr ? c10::DataPtr(address, address, deleter, c10::kCPU) : g_wrapped->allocate(size);
+  note(data.get(), size);
+  return data;
 }
 
 void* Allocations::take_loan(size_t size) {

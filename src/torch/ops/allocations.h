@@ -1,5 +1,6 @@
 #pragma once
 
+#include <c10/core/Allocator.h>
 #include <c10/util/SmallVector.h>
 
 #include <cstddef>
@@ -15,7 +16,10 @@ class Allocations {
   // Wraps PyTorch's CPU allocator. Threads without an Allocations object only pass through.
   static void install();
 
-  Allocations();
+  // A first run's results outlive it, and what a kernel sets up once it keeps; neither belongs in scratch memory.
+  enum class Temporaries : bool { kFromMalloc, kFromScratch };
+
+  explicit Allocations(Temporaries temporaries);
   Allocations(const Allocations&) = delete;
   Allocations& operator=(const Allocations&) = delete;
   ~Allocations();
@@ -40,10 +44,12 @@ class Allocations {
     size_t size;
   };
 
+  c10::DataPtr allocate(size_t size);
   void* take_loan(size_t size);
   bool is_lent(const void* address) const;
   void note(const void* address, size_t size);
 
+  const Temporaries temporaries_;
   Allocations* outer_;
   c10::SmallVector<Loan, 4> loans_;
   c10::SmallVector<Allocation, 16> seen_;

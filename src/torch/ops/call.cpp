@@ -115,7 +115,7 @@ void Call::add_tensor(const at::Tensor& tensor, size_t parameter) {
   const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
   const c10::IntArrayRef sizes = impl.sizes();
   const bool written = op_.parameters[parameter].written;
-  const bool by_value = impl.is_cpu() && sizes.empty() && !written && !has_host_memory_;
+  const bool by_value = sizes.empty() && impl.is_cpu() && !written && !has_host_memory_;
   operands_.push_back(
       {.tensor = &tensor, .parameter = static_cast<uint16_t>(parameter), .written = written, .by_value = by_value});
   const uint64_t flags =

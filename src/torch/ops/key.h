@@ -14,9 +14,13 @@ class Key {
   void add(uint64_t word) { words_.push_back(word); }
 
   void add(c10::IntArrayRef numbers) {
-    for (const int64_t number : numbers) {
-      words_.push_back(number);
+    const size_t size = words_.size();
+    words_.reserve(size + numbers.size());
+    uint64_t* next = words_.end();
+    for (const int64_t number : numbers) {  // Too few for memcpy to pay.
+      *next++ = number;
     }
+    words_.set_size(size + numbers.size());
   }
 
   c10::ArrayRef<uint64_t> words() const { return words_; }

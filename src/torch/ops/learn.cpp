@@ -76,7 +76,7 @@ class Run {
     const KernelScope scope;
     WarningWatcher watcher;
     const c10::WarningUtils::WarningHandlerGuard watching(&watcher);
-    const Allocations allocations;
+    Allocations allocations(Allocations::Temporaries::kFromMalloc);
     const auto turn = call_.stream().take_turn();
     const torch::jit::Stack& results = shells.call();
 

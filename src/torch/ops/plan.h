@@ -6,6 +6,7 @@
 
 #include "ops/call.h"
 #include "ops/layout.h"
+#include "runtime/mutex.h"
 
 namespace keel::ops {
 
@@ -67,7 +68,7 @@ class Plan {
   alignas(64) uint64_t acquired_ = 0;
 
   alignas(64) std::atomic<uint64_t> released_{0};
-  std::mutex shells_mutex_;
+  Mutex shells_mutex_;
   std::vector<std::unique_ptr<Shells>> shells_;
 };
 

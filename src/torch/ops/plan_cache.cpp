@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "runtime/bytes.h"
+#include "runtime/mutex.h"
 
 namespace keel::ops::plan_cache {
 namespace {
@@ -89,7 +90,7 @@ class Cache {
     }
   }
 
-  std::mutex mutex_;
+  Mutex mutex_;
   ska::flat_hash_map<uint64_t, Entry> entries_;
   std::deque<uint64_t> order_;
   std::deque<std::unique_ptr<Plan>> retired_;

@@ -36,8 +36,14 @@ void fallback(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
   launch(op, *stack);
 }
 
+bool returns_view(const c10::FunctionSchema& schema) {
+  return std::ranges::any_of(schema.returns(), [](const c10::Argument& result) {
+    return result.alias_info() != nullptr && !result.alias_info()->isWrite();
+  });
+}
+
 bool needs_generic_kernel(const c10::OperatorHandle& handle) {
-  return !handle.hasKernelForDispatchKey(DispatchKey::PrivateUse1) &&
+  return !handle.hasKernelForDispatchKey(DispatchKey::PrivateUse1) && !returns_view(handle.schema()) &&
          (handle.hasKernelForDispatchKey(DispatchKey::CPU) ||
           std::ranges::find(kRunWhole, handle.schema().name()) != kRunWhole.end());
 }

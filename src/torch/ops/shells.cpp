@@ -85,13 +85,10 @@ torch::jit::Stack& Shells::call() {
 }
 
 bool Shells::run() {
-  std::optional<Allocations> allocations;
-  if (!plan_.calls_out_form && !plan_.outputs.empty()) {
-    allocations.emplace();
-    for (const Slot& slot : c10::ArrayRef(slots_).slice(plan_.operands.size())) {
-      if (slot.allocation >= 0 && slot.layout->span != 0) {
-        allocations->lend(slot.address, slot.layout->span, slot.allocation);
-      }
+  Allocations allocations(Allocations::Temporaries::kFromScratch);
+  for (const Slot& slot : c10::ArrayRef(slots_).slice(plan_.operands.size())) {
+    if (slot.allocation >= 0 && slot.layout->span != 0) {
+      allocations.lend(slot.address, slot.layout->span, slot.allocation);
     }
   }
   const auto drop_results = c10::make_scope_exit([this] { stack_.clear(); });
@@ -105,8 +102,8 @@ bool Shells::run() {
     }
   }
   const bool intact = strays.empty();
-  if (allocations) {
-    find_stray_results(*allocations, strays);
+  if (!plan_.calls_out_form && !plan_.outputs.empty()) {
+    find_stray_results(allocations, strays);
   }
   if (!strays.empty()) [[unlikely]] {
     bring_home(strays);

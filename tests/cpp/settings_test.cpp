@@ -1,0 +1,59 @@
+#include "runtime/settings.h"
+
+#include <map>
+
+#include "runtime/error.h"
+#include "support.h"
+
+namespace keel::test {
+namespace {
+
+Settings read(const std::map<std::string, std::string>& variables) {
+  return Settings::read(
+      [&](const char* name) { return variables.contains(name) ? variables.at(name).c_str() : nullptr; });
+}
+
+TEST(Settings, UnsetAndEmptyVariablesGiveTheDefaults) {
+  const Settings settings = read({{"KEEL_DRIVER", ""}, {"KEEL_MEMORY", " "}});
+  EXPECT_EQ(settings.driver, "host");
+  EXPECT_EQ(settings.devices, 0);
+  EXPECT_EQ(settings.memory, 0);
+  EXPECT_FALSE(settings.launch_blocking);
+}
+
+TEST(Settings, TheDeviceCountFollowsTorchrunUnlessGiven) {
+  EXPECT_EQ(read({{"LOCAL_WORLD_SIZE", "4"}}).devices, 4);
+  EXPECT_EQ(read({{"LOCAL_WORLD_SIZE", "4"}, {"KEEL_DEVICES", " 2, "}}).devices, 2);
+}
+
+TEST(Settings, SizesMayBeWrittenInManyWays) {
+  EXPECT_EQ(read({{"KEEL_MEMORY", "512MiB"}}).memory, 512 * kMiB);
+  EXPECT_EQ(read({{"KEEL_MEMORY", "16 GB"}}).memory, 16 * kGiB);
+  EXPECT_EQ(read({{"KEEL_MEMORY", "1.5g,"}}).memory, 1536 * kMiB);
+  EXPECT_EQ(read({{"KEEL_MEMORY", "4194304"}}).memory, 4 * kMiB);
+}
+
+TEST(Settings, BooleansIgnoreCase) {
+  EXPECT_TRUE(read({{"KEEL_LAUNCH_BLOCKING", "True"}}).launch_blocking);
+  EXPECT_FALSE(read({{"KEEL_LAUNCH_BLOCKING", "OFF"}}).launch_blocking);
+}
+
+TEST(Settings, ABadValueIsNamedWithWhatIsAccepted) {
+  const std::multimap<std::string, std::string> bad{
+      {"KEEL_DEVICES", "0"},     {"KEEL_DEVICES", "two"},          {"KEEL_DEVICES", "65"},
+      {"KEEL_DEVICES", "1.5"},   {"KEEL_MEMORY", "-1g"},           {"KEEL_MEMORY", "512"},
+      {"KEEL_MEMORY", "GiB"},    {"KEEL_MEMORY", "1.2.3g"},        {"KEEL_MEMORY", "9999999t"},
+      {"KEEL_MEMORY", "4 gigs"}, {"KEEL_LAUNCH_BLOCKING", "maybe"}};
+  for (const auto& variable : bad) {
+    EXPECT_TRUE(throws<BadSetting>([&] { read({variable}); },
+                                   concat(variable.first, "='", variable.second, "' is not valid: expected")));
+  }
+}
+
+TEST(Settings, AFeatureThatIsMissingIsNotSilentlyIgnored) {
+  EXPECT_TRUE(throws<BadSetting>([] { read({{"KEEL_SANITIZE", "1"}}); }, "no race checker"));
+  EXPECT_TRUE(throws<BadSetting>([] { read({{"KEEL_KERNELS", "aten"}}); }, "kernel libraries"));
+}
+
+}  // namespace
+}  // namespace keel::test

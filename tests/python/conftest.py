@@ -1,0 +1,20 @@
+import os
+
+for name in [name for name in os.environ if name.startswith("KEEL_") and not name.startswith("KEEL_TEST_")]:
+    del os.environ[name]
+os.environ["KEEL_DEVICES"] = "2"
+
+import pytest  # noqa: E402
+
+import torch  # noqa: E402
+import torch_keel  # noqa: E402, F401
+
+
+@pytest.fixture(autouse=True)
+def clean_device():
+    """Each test starts seeded, and must leave no kernel error and a sound allocator."""
+    torch.manual_seed(0)
+    yield
+    for index in range(torch.keel.device_count()):
+        torch.keel.synchronize(index)
+        torch_keel._C.check_memory_invariants(index)

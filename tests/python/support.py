@@ -1,0 +1,57 @@
+"""Helpers that many tests share."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import textwrap
+from collections import Counter
+
+import torch
+from torch_keel import _C
+
+
+@contextlib.contextmanager
+def blocked(stream=None):
+    """Holds a stream for the length of the block, and fails if anything in the block waited for it."""
+    stream = stream or torch.keel.current_stream()
+    gate = _C.Gate()
+    gate.hold(stream.device_index, stream.stream_id, 20.0)
+    passed = stream.record_event()
+    try:
+        yield
+        assert not passed.query(), "something waited for the blocked stream"
+    finally:
+        gate.open()
+
+
+@contextlib.contextmanager
+def waits():
+    """Gives a counter that is filled, at the end of the block, with the operators that waited in it."""
+    counted = Counter()
+    before = Counter(torch.keel.launch_stats()["waited_ops"])
+    yield counted
+    counted.update(Counter(torch.keel.launch_stats()["waited_ops"]) - before)
+
+
+def run_python(code, *, prelude="import torch, torch_keel\n", status=0, **environment):
+    """Runs code in a new process, with only the given Keel variables, and checks its exit status."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("KEEL_")}
+    result = subprocess.run(
+        [sys.executable, "-c", prelude + textwrap.dedent(code)],
+        env=inherited | environment,
+        capture_output=True,
+        text=True,
+        timeout=600,
+        check=False,
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def assert_same(on_device, expected, **tolerances):
+    """The tensors are on the device, and have the CPU's values: exactly, unless tolerances are given."""
+    assert all(t.is_keel for t in torch.utils._pytree.tree_leaves(on_device) if isinstance(t, torch.Tensor))
+    torch.testing.assert_close(
+        on_device, expected, check_device=False, equal_nan=True, **(tolerances or {"rtol": 0, "atol": 0})
+    )

@@ -1,0 +1,114 @@
+"""Whole models, against the CPU. The pretrained ones are downloaded from Hugging Face."""
+
+import copy
+import subprocess
+import sys
+from pathlib import Path
+
+import huggingface_hub
+import pytest
+import safetensors.torch
+import transformers
+from gpt import GPT
+from resnet import ResNet18
+from support import blocked, waits
+from torch.nn import functional as F
+
+import torch
+
+TEXT = (
+    "A keel is the long beam at the bottom of a ship. Everything else is built on it, and although nobody on deck "
+    "ever sees it, it is what keeps the ship upright and on course when the wind comes from the side."
+)
+
+
+def train(model, loss_of, optimizer, steps):
+    losses = []
+    for _ in range(steps):
+        optimizer.zero_grad()
+        loss = loss_of(model)
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.detach())
+    return torch.stack(losses)
+
+
+def assert_trains_like_the_cpu(model, inputs, loss_of, make_optimizer, steps):
+    on_device = copy.deepcopy(model).to("keel")
+    expected = train(model, lambda m: loss_of(m, *inputs), make_optimizer(model.parameters()), steps)
+
+    moved = [tensor.to("keel") for tensor in inputs]
+    run = (on_device, lambda m: loss_of(m, *moved), make_optimizer(on_device.parameters()))
+    first = train(*run, 2)
+    with waits() as waited:
+        rest = train(*run, steps - 2)
+    torch.testing.assert_close(torch.cat([first, rest]).cpu(), expected, rtol=1e-5, atol=0)
+    assert expected[-1] < expected[0]
+    return on_device, waited
+
+
+def test_a_small_gpt_trains_like_the_cpu_and_never_waits():
+    tokens = torch.randint(256, (4, 33))
+    _, waited = assert_trains_like_the_cpu(GPT(256, 64, 32), [tokens], GPT.loss, torch.optim.AdamW, steps=5)
+    assert not waited
+
+
+def test_a_whole_training_step_can_be_queued_behind_a_blocked_stream():
+    model, tokens = GPT(256, 32, 16).keel(), torch.randint(256, (2, 17), device="keel")
+    run = (model, lambda m: m.loss(tokens), torch.optim.AdamW(model.parameters()))
+    before = train(*run, 1)
+    with blocked():
+        after = train(*run, 1)
+    assert after < before
+
+
+def test_distilgpt2_fine_tunes_and_generates_like_the_cpu():
+    name = "distilbert/distilgpt2"
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, attn_pdrop=0, embd_pdrop=0, resid_pdrop=0).train()
+    tokens = transformers.AutoTokenizer.from_pretrained(name)(TEXT, return_tensors="pt").input_ids
+    on_device, waited = assert_trains_like_the_cpu(
+        model, [tokens], lambda m, x: m(x, labels=x).loss, lambda p: torch.optim.AdamW(p, lr=2e-5), steps=10
+    )
+    assert on_device.lm_head.weight is on_device.transformer.wte.weight
+    assert not waited
+
+    def generate(model, prompt):
+        return model.eval().generate(prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=20).tolist()
+
+    assert generate(on_device, tokens[:, :4].keel()) == generate(model, tokens[:, :4])
+
+
+def test_resnet18_trains_like_the_cpu():
+    model = ResNet18()
+    weights = huggingface_hub.hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
+    model.load_state_dict(safetensors.torch.load_file(weights))
+    on_device, waited = assert_trains_like_the_cpu(
+        model,
+        [torch.randn(4, 3, 96, 96), torch.randint(1000, (4,))],
+        lambda m, images, labels: F.cross_entropy(m(images), labels),
+        lambda parameters: torch.optim.SGD(parameters, lr=1e-3, momentum=0.9),
+        steps=5,
+    )
+    assert not waited
+    torch.testing.assert_close(on_device.state_dict(), model.state_dict(), check_device=False)
+
+
+@pytest.mark.parametrize("options", [{"is_causal": True}, {"attn_mask": torch.rand(6, 6) > 0.3}])
+def test_fused_attention_has_the_cpus_gradients(options):
+    def gradients(qkv):
+        qkv = qkv.detach().requires_grad_()
+        moved = torch.utils._pytree.tree_map_only(torch.Tensor, lambda t: t.to(qkv.device), options)
+        result = F.scaled_dot_product_attention(*qkv, **moved)
+        assert "FlashAttention" in result.grad_fn.name()
+        return torch.autograd.grad(result.square().sum(), qkv)[0].cpu()
+
+    for qkv in torch.randn(2, 3, 2, 2, 6, 8):
+        assert torch.equal(gradients(qkv.keel()), gradients(qkv))
+
+
+def test_the_demo_trains_and_reports_speed_and_memory():
+    demo = Path(__file__).parents[2] / "examples" / "demo.py"
+    result = subprocess.run([sys.executable, demo, "--steps", "20"], capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
+    assert "of the CPU's time" in result.stdout
+    assert "MiB" in result.stdout
