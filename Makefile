@@ -13,7 +13,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export CMAKE_GENERATOR := Ninja
 
-.PHONY: build demo test test-python test-cpp bench lint format wheel clean googletest
+.PHONY: build demo test test-python test-databases test-cpp bench lint format wheel clean googletest
 
 build: $(VENV)/.installed
 
@@ -34,6 +34,13 @@ test: test-cpp test-python
 
 test-python: build
 	$(VENV)/bin/pytest -q -n $(JOBS)
+
+# Every sample in PyTorch's databases of operators, modules and optimizers. `make test` runs a seeded part.
+test-databases: build
+	$(VENV)/bin/pytest -q -n $(JOBS) --every-sample tests/python/databases
+
+docs/waiting-operators.md: build
+	PYTHONPATH=tests/python $(VENV)/bin/python tests/python/databases/waiting_table.py $@
 
 # The layers that do not know PyTorch, under ASan with UBSan and under TSan.
 test-cpp: test-cpp-address,undefined test-cpp-thread

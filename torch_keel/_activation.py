@@ -5,8 +5,10 @@ import sys
 import threading
 from pathlib import Path
 
+from torch.utils import backend_registration
+
 import torch
-from torch_keel import _hub_kernels
+from torch_keel import _libraries
 
 
 def activate() -> None:
@@ -17,15 +19,15 @@ def activate() -> None:
     from torch_keel import _C
 
     _C.activate(str(folder), threading.main_thread().ident or 0)
-    torch.utils.rename_privateuse1_backend("keel")
+    backend_registration.rename_privateuse1_backend("keel")
 
     from torch_keel import _keel
 
     torch._register_device_module("keel", _keel)
     for name in _keel._SUBMODULES:
         sys.modules[f"torch.keel.{name}"] = getattr(_keel, name)
-    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
-    _hub_kernels.admit_keel()
+    backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
+    _libraries.admit_keel()
 
 
 def check_torch_version(built_against: str, installed: str) -> None:

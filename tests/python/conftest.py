@@ -7,7 +7,11 @@ os.environ["KEEL_DEVICES"] = "2"
 import pytest  # noqa: E402
 
 import torch  # noqa: E402
-import torch_keel  # noqa: E402, F401
+import torch_keel  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-sample", action="store_true", help="run all of PyTorch's databases, not a seeded part")
 
 
 @pytest.fixture(autouse=True)

@@ -10,9 +10,19 @@ from torch_keel._keel._devices import DeviceLike, current_device, index_of, set_
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-__all__ = ["Event", "Stream", "StreamContext", "current_stream", "default_stream", "set_stream", "sleep", "stream"]
+__all__ = [
+    "Event",
+    "Stream",
+    "StreamContext",
+    "current_stream",
+    "default_stream",
+    "is_current_stream_capturing",
+    "set_stream",
+    "sleep",
+    "stream",
+]
 
-_DEVICE_TYPE = int(torch._C._autograd.DeviceType.PrivateUse1)
+_DEVICE_TYPE = torch._C._autograd.DeviceType.PrivateUse1.value
 
 
 class _EventType(type):
@@ -76,6 +86,11 @@ def set_stream(stream: torch.Stream | None) -> None:
     if stream is not None:
         index_of(stream.device)
         torch.accelerator.set_stream(stream)
+
+
+def is_current_stream_capturing() -> bool:
+    """Whether the current stream is capturing a graph."""
+    return current_stream().is_capturing()
 
 
 class StreamContext:

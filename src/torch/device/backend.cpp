@@ -30,11 +30,11 @@ struct State {
   const Driver driver;
   const KeelOptions options;
   int32_t device_count = 0;
-  memory::Scratch scratch{kScratchCapacity};
 
   std::mutex mutex;
   std::atomic<bool> initialized{false};
   std::array<std::unique_ptr<OpenDevice>, kMaxDevices> devices;
+  std::unique_ptr<memory::Scratch> scratch;  // No sooner than the devices, since a forked child does not inherit it.
 };
 
 // Never destroyed: tensors may be freed at any point of the process's exit.
@@ -57,6 +57,9 @@ void open_devices() {
     if (!g_state->devices[index]) {
       g_state->devices[index] = std::make_unique<OpenDevice>(g_state->driver, g_state->options, index);
     }
+  }
+  if (!g_state->scratch) {
+    g_state->scratch = std::make_unique<memory::Scratch>(kScratchCapacity);
   }
   g_state->initialized.store(true, std::memory_order_release);
 }
@@ -97,7 +100,7 @@ const Driver& driver() { return g_state->driver; }
 
 int device_count() noexcept { return g_state->device_count; }
 
-memory::Scratch& scratch() { return g_state->scratch; }
+memory::Scratch& scratch() { return *g_state->scratch; }
 
 bool initialized() noexcept { return g_state->initialized.load(std::memory_order_acquire); }
 

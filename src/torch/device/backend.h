@@ -24,11 +24,13 @@ void shut_down() noexcept;
 const Settings& settings();
 const Driver& driver();
 int device_count() noexcept;
-memory::Scratch& scratch();
 
 // Opens the devices unless they are open. Throws in a child that was forked after that.
 void initialize();
 bool initialized() noexcept;
+
+// Only once initialised.
+memory::Scratch& scratch();
 
 // These initialise. The index has been checked.
 Device& device(int index);

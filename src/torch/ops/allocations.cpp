@@ -7,6 +7,7 @@
 
 #include "device/backend.h"
 #include "runtime/bytes.h"
+#include "runtime/process.h"
 
 namespace keel::ops {
 namespace {
@@ -34,7 +35,7 @@ class Allocations::Allocator final : public c10::Allocator {
   // oneDNN frees by address alone, so this must know a loan when it sees one.
   c10::DeleterFnPtr raw_deleter() const override {
     return [](void* address) {
-      if (backend::scratch().contains(address)) {
+      if (backend::initialized() && !process::forked() && backend::scratch().contains(address)) {
         free_scratch(address);
       } else if (t_active == nullptr || !t_active->is_lent(address)) {
         g_wrapped->raw_deallocate(address);

@@ -40,12 +40,13 @@ const c10::StorageImpl* storage_of(const at::Tensor& tensor) {
   return tensor.unsafeGetTensorImpl()->unsafe_storage().unsafeGetStorageImpl();
 }
 
-bool may_overlap(const at::Tensor& a, const at::Tensor& b) {
+// An `out` tensor may yet be resized into anything that shares its storage.
+bool may_overlap(const at::Tensor& a, const at::Tensor& b, bool is_out) {
   if (storage_of(a) != storage_of(b)) [[likely]] {
     return false;
   }
   const int64_t distance = byte_offset(b) - byte_offset(a);
-  return a.is_same(b) || std::cmp_less(std::abs(distance), span_of(distance >= 0 ? a : b));
+  return is_out || a.is_same(b) || std::cmp_less(std::abs(distance), span_of(distance >= 0 ? a : b));
 }
 
 }  // namespace
@@ -133,9 +134,10 @@ void Call::add_overlaps() {
       continue;
     }
     const at::Tensor& written = *operands_[first].tensor;
+    const bool is_out = op_.parameters[operands_[first].parameter].is_out;
     for (size_t second = 0; second < operands_.size(); ++second) {
       const at::Tensor& other = *operands_[second].tensor;
-      if ((second > first || !operands_[second].written) && may_overlap(written, other)) {
+      if ((second > first || !operands_[second].written) && may_overlap(written, other, is_out)) {
         overlaps_.push_back({.first = first, .second = second});
         key_.add((first << 32) | (second << 1) | (written.is_same(other) ? 1 : 0));
         key_.add(byte_offset(other) - byte_offset(written));

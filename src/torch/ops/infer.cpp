@@ -31,8 +31,8 @@ bool may_write(const Call& call) {
     return operand.written && at::has_internal_overlap(*operand.tensor) == at::MemOverlap::Yes;
   };
   const auto is_refused = [&](const Call::Overlap& overlap) {
-    return !call.op().pointwise ||
-           at::get_overlap_status(tensor(overlap.first), tensor(overlap.second)) == at::MemOverlapStatus::Partial;
+    const auto status = at::get_overlap_status(tensor(overlap.first), tensor(overlap.second));
+    return status == at::MemOverlapStatus::Partial || (status != at::MemOverlapStatus::No && !call.op().pointwise);
   };
   return std::ranges::none_of(call.operands(), overlaps_itself) && std::ranges::none_of(call.overlaps(), is_refused);
 }
@@ -169,6 +169,18 @@ std::unique_ptr<Plan> infer(const Call& call) {
   }
   auto plan = std::make_unique<Plan>(call);
   return infer_into(call, *plan) ? std::move(plan) : nullptr;
+}
+
+std::unique_ptr<Plan> infer_despite_values(const Call& call) {
+  // Stand-ins would hide an error that comes from an overlap, and do not show how an `out` tensor is resized.
+  const bool has_out = std::ranges::any_of(call.op().parameters, &Operator::Parameter::is_out);
+  const auto results = call.overlaps().empty() && !has_out ? rehearse_on_zeros(call) : std::nullopt;
+  if (!results) {
+    return nullptr;
+  }
+  auto plan = std::make_unique<Plan>(call);
+  plan->set_results(*results);
+  return plan;
 }
 
 }  // namespace keel::ops

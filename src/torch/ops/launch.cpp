@@ -103,7 +103,20 @@ void launch_without_plan(const Call& call, Results& results) {
     LaunchStats::count_waited(call.op().name);
     call.stream().drain();
   }
-  Lesson lesson = learn(call);
+  Lesson lesson;
+  try {
+    lesson = learn(call);
+  } catch (const c10::OutOfMemoryError&) {
+    throw;
+  } catch (const c10::Error&) {
+    // An index out of range, say, is reported at a synchronisation whether or not the call has been seen before.
+    auto plan = may_cache ? infer_despite_values(call) : nullptr;
+    if (!plan) {
+      throw;
+    }
+    enqueue(call, plan_cache::insert(call.key(), std::move(plan)), results);
+    return;
+  }
   if (may_cache && lesson.plan) {
     plan_cache::insert(call.key(), std::move(lesson.plan));
   }

@@ -7,6 +7,11 @@
 
 namespace keel::ops {
 
+// Follows an operator's name in an error.
+inline constexpr const char* kUnsupportedLayout =
+    " is not available on keel, which has no sparse, quantized or oneDNN tensors. Keep this tensor on the CPU, or make "
+    "it dense first.";
+
 // All that there is to know about a tensor except where its data is.
 struct Layout {
   Layout(c10::ScalarType dtype, c10::IntArrayRef sizes, c10::IntArrayRef strides);

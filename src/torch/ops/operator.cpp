@@ -87,6 +87,19 @@ bool holds_tensors(const c10::TypePtr& type) {
   return type->kind() == c10::TypeKind::TensorType || std::ranges::any_of(type->containedTypes(), holds_tensors);
 }
 
+bool is_mask(const c10::IValue& index) {
+  return index.isTensor() && index.toTensor().defined() &&
+         (index.toTensor().scalar_type() == c10::kBool || index.toTensor().scalar_type() == c10::kByte);
+}
+
+}  // namespace
+
+bool returns_view(const c10::FunctionSchema& schema) {
+  return std::ranges::any_of(schema.returns(), [](const c10::Argument& result) {
+    return result.alias_info() != nullptr && !result.alias_info()->isWrite();
+  });
+}
+
 int returned_parameter(const c10::FunctionSchema& schema, const c10::Argument& result) {
   if (result.alias_info() == nullptr) {
     return -1;
@@ -99,13 +112,6 @@ int returned_parameter(const c10::FunctionSchema& schema, const c10::Argument& r
   });
   return found != schema.arguments().end() ? static_cast<int>(found - schema.arguments().begin()) : -1;
 }
-
-bool is_mask(const c10::IValue& index) {
-  return index.isTensor() && index.toTensor().defined() &&
-         (index.toTensor().scalar_type() == c10::kBool || index.toTensor().scalar_type() == c10::kByte);
-}
-
-}  // namespace
 
 Operator::Operator(const c10::OperatorHandle& handle)
     : handle(handle),

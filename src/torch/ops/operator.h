@@ -8,6 +8,11 @@
 
 namespace keel::ops {
 
+bool returns_view(const c10::FunctionSchema& schema);
+
+// The parameter that a result is, or -1 if it is new. Throws for a view.
+int returned_parameter(const c10::FunctionSchema& schema, const c10::Argument& result);
+
 // What launching needs to know about an operator, worked out once from its schema, tags and kernels.
 struct Operator {
   struct Parameter {
@@ -34,7 +39,7 @@ struct Operator {
   c10::OperatorHandle handle;
   std::string name;  // Without the overload.
   std::vector<Parameter> parameters;
-  std::vector<int> returned_parameters;  // For each result, the parameter that it is, or -1 if it is new.
+  std::vector<int> returned_parameters;  // For each result.
   int generator = -1;                    // The parameter that is one.
 
   Rule rule = Rule::kLearn;

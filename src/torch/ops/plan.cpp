@@ -77,8 +77,7 @@ void Plan::set_results(Values values) {
     }
     results.push_back(map_tensors(values[index], [&](const at::Tensor& tensor) {
       TORCH_CHECK_NOT_IMPLEMENTED(tensor.layout() == c10::kStrided && !tensor.is_nested() && !tensor.is_quantized(),
-                                  op.name, " is not available on keel, which has dense tensors only: no sparse, ",
-                                  "nested, quantized or oneDNN ones");
+                                  op.name, kUnsupportedLayout);
       outputs.push_back({.layout = Layout(tensor), .allocation = -1});
       outputs.back().layout.wrapped_number = false;
       return placeholder(tensor);

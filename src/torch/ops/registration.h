@@ -11,5 +11,9 @@ void register_operators();
 void register_tensor_operators(torch::Library& aten);
 void register_copy_operators(torch::Library& aten);
 void register_composite_operators(torch::Library& aten);
+void register_recurrent_operators(torch::Library& aten);
+
+// For a library of the autocast key.
+void register_autocast(torch::Library& m);
 
 }  // namespace keel::ops

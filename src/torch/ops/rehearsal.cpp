@@ -1,9 +1,9 @@
 #include "ops/rehearsal.h"
 
 #include <ATen/CPUGeneratorImpl.h>
-#include <ATen/EmptyTensor.h>
+#include <c10/core/CPUAllocator.h>
 
-#include <cstring>
+#include <algorithm>
 #include <map>
 #include <mutex>
 
@@ -13,35 +13,51 @@ namespace keel::ops {
 namespace {
 
 // Zeros are valid indices, and ones valid divisors.
-enum class Fill : uint8_t { kZeros, kOnes };
+enum class StandIns : uint8_t { kSmallZeros, kSmallOnes, kFullZeros };
 
-at::Tensor stand_in(const Call::Operand& operand, Fill fill) {
+at::Tensor stand_in(const Call::Operand& operand, StandIns kind) {
   const at::Tensor& real = *operand.tensor;
+  Layout layout(real);
   if (operand.by_value) {
-    return Layout(real).cpu_view(const_cast<void*>(real.const_data_ptr()));
+    return layout.cpu_view(const_cast<void*>(real.const_data_ptr()));
   }
-  c10::DimVector sizes(real.sizes());
-  for (int64_t& size : sizes) {
-    size = std::min<int64_t>(size, 1);
+  if (kind != StandIns::kFullZeros) {
+    for (int64_t& size : layout.sizes) {
+      size = std::min<int64_t>(size, 1);
+    }
+    layout.strides.assign(layout.sizes.size(), 1);
+    layout.span = std::min<size_t>(layout.span, real.itemsize());
   }
-  at::Tensor tensor(at::detail::empty_cpu(sizes, real.scalar_type()));
-  if (tensor.numel() != 0) {
-    std::memset(tensor.mutable_data_ptr(), 0, tensor.itemsize());
-  }
-  return fill == Fill::kOnes && c10::isIntegralType(real.scalar_type(), /*includeBool=*/false) ? tensor.fill_(1)
-                                                                                               : tensor;
+  const c10::Storage storage(c10::Storage::use_byte_size_t(), layout.span, c10::GetCPUAllocator(), /*resizable=*/true);
+  std::fill_n(static_cast<std::byte*>(storage.mutable_data()), layout.span, std::byte{0});
+  const at::Tensor tensor = layout.cpu_view(storage, 0);
+  return kind == StandIns::kSmallOnes && c10::isIntegralType(layout.dtype, /*includeBool=*/false) ? tensor.fill_(1)
+                                                                                                  : tensor;
 }
 
-torch::jit::Stack run_on_stand_ins(const Call& call, Fill fill) {
+torch::jit::Stack run_on(StandIns kind, const Call& call) {
   const KernelScope scope;
   size_t next = 0;
   auto stack =
-      map_all_tensors(call.arguments(), [&](const at::Tensor&) { return stand_in(call.operands()[next++], fill); });
+      map_all_tensors(call.arguments(), [&](const at::Tensor&) { return stand_in(call.operands()[next++], kind); });
+  for (c10::IValue& argument : stack) {
+    if (argument.isDevice()) {
+      argument = c10::Device(c10::kCPU);
+    }
+  }
   if (call.op().generator >= 0) {
     stack[call.op().generator] = at::detail::createCPUGenerator();
   }
   call.op().handle.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
   return stack;
+}
+
+std::optional<torch::jit::Stack> try_on(StandIns kind, const Call& call) {
+  try {
+    return run_on(kind, call);
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
 }
 
 bool is_about_types(const c10::Error& error) {
@@ -54,8 +70,9 @@ bool is_about_types(const c10::Error& error) {
 std::vector<uint64_t> signature(const Call& call) {
   std::vector<uint64_t> words{reinterpret_cast<uintptr_t>(&call.op())};
   for (const Call::Operand& operand : call.operands()) {
-    const uint64_t word = (static_cast<uint64_t>(operand.tensor->scalar_type()) << 16) | (operand.parameter << 2) |
-                          (operand.tensor->dim() == 0 ? 2 : 0) | (operand.tensor->numel() == 0 ? 1 : 0);
+    const uint64_t word = (static_cast<uint64_t>(operand.tensor->scalar_type()) << 16) | (operand.parameter << 3) |
+                          (operand.tensor->is_neg() ? 4 : 0) | (operand.tensor->dim() == 0 ? 2 : 0) |
+                          (operand.tensor->numel() == 0 ? 1 : 0);
     if (std::ranges::find(words, word) == words.end()) {  // Or every length of a list would have its own.
       words.push_back(word);
     }
@@ -76,13 +93,9 @@ std::vector<uint64_t> signature(const Call& call) {
 
 }  // namespace
 
-std::optional<torch::jit::Stack> rehearse(const Call& call) {
-  try {
-    return run_on_stand_ins(call, Fill::kOnes);
-  } catch (const std::exception&) {
-    return std::nullopt;
-  }
-}
+std::optional<torch::jit::Stack> rehearse(const Call& call) { return try_on(StandIns::kSmallOnes, call); }
+
+std::optional<torch::jit::Stack> rehearse_on_zeros(const Call& call) { return try_on(StandIns::kFullZeros, call); }
 
 bool accepts_types(const Call& call) {
   struct Answers {
@@ -97,7 +110,7 @@ bool accepts_types(const Call& call) {
   }
   bool accepted = true;
   try {
-    run_on_stand_ins(call, Fill::kZeros);
+    run_on(StandIns::kSmallZeros, call);
   } catch (const c10::Error& error) {
     accepted = !is_about_types(error);  // Most other errors come from the stand-ins' sizes.
   }

@@ -4,6 +4,7 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/native/Resize.h>
 #include <ATen/ops/_efficientzerotensor_native.h>
+#include <ATen/ops/_nested_view_from_buffer_native.h>
 #include <ATen/ops/_reshape_alias_native.h>
 #include <ATen/ops/as_strided_native.h>
 #include <ATen/ops/is_set_to_native.h>
@@ -32,7 +33,8 @@ class OneAllocation final : public c10::Allocator {
  public:
   OneAllocation(optional<at::Layout> layout, optional<at::Device> device, optional<bool> pin_memory)
       : device_(backend::checked_index(device.value_or(backend::torch_device(-1)))) {
-    TORCH_CHECK_NOT_IMPLEMENTED(layout.value_or(at::kStrided) == at::kStrided, "keel has dense tensors only");
+    TORCH_CHECK_NOT_IMPLEMENTED(layout.value_or(at::kStrided) == at::kStrided, "aten::empty with this layout",
+                                kUnsupportedLayout);
     TORCH_CHECK(!pin_memory.value_or(false), "Only dense CPU tensors can be pinned");
   }
 
@@ -143,6 +145,7 @@ void register_tensor_operators(torch::Library& aten) {
   aten.impl("view", TORCH_FN(at::native::view));
   aten.impl("as_strided", TORCH_FN(at::native::as_strided_tensorimpl));
   aten.impl("_reshape_alias", TORCH_FN(at::native::_reshape_alias));
+  aten.impl("_nested_view_from_buffer", TORCH_FN(at::native::_nested_view_from_buffer));
   aten.impl("unfold", TORCH_FN(at::native::unfold));
   aten.impl("view_as_real", TORCH_FN(at::native::view_as_real));
   aten.impl("view_as_complex", TORCH_FN(at::native::view_as_complex));

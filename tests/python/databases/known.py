@@ -1,0 +1,35 @@
+"""Every exception to "Keel agrees with the CPU", and every reason to wait, in one place."""
+
+NO_SPARSE = "Keel has no sparse tensors."
+
+# (entry, check): reason. The check is a test's name without "test_", or "*" for all.
+EXCEPTIONS = {
+    ("sparse.sampled_addmm", "*"): NO_SPARSE,
+    ("sparse.mm.reduce", "*"): NO_SPARSE,
+    ("to_sparse", "*"): NO_SPARSE,
+    ("SparseAdam", "*"): NO_SPARSE,
+    ("narrow_copy", "errors"): "A bad dimension is an IndexError, as on CUDA. The CPU's own kernel has RuntimeError.",
+}
+
+# The position of an argument that CUDA too wants on the CPU.
+STAY_ON_CPU = {"tensor_split": 1}
+
+SHAPE = "The result's shape depends on values."
+
+# The ATen operators that may wait even though their call has been seen before.
+WAITS = {
+    "aten::_local_scalar_dense": "It returns a value: `item()`, `bool()`, or a check inside a composite operator.",
+    "aten::equal": "It returns a value.",
+    "aten::copy_": "A blocking copy to or from the CPU.",
+    "aten::nonzero": SHAPE,
+    "aten::masked_select": SHAPE,
+    "aten::index": "With a boolean mask, the result's shape depends on values.",
+    "aten::bincount": SHAPE,
+    "aten::_unique": SHAPE,
+    "aten::_unique2": SHAPE,
+    "aten::unique_dim": SHAPE,
+    "aten::unique_consecutive": SHAPE,
+    "aten::repeat_interleave": "Without `output_size`, the result's shape depends on values.",
+    "aten::linalg_lstsq": "The shape of the residuals depends on the matrix's rank.",
+    "aten::_ctc_loss": "With lengths in tensors, the result's shape depends on them.",
+}

@@ -1,0 +1,55 @@
+"""Writes the docs page of operators that wait, from a run of every float32 sample in the OpInfo database."""
+
+import sys
+import warnings
+from collections import defaultdict
+from pathlib import Path
+
+from harness import operators
+from known import WAITS
+from test_operators import call, check
+
+import torch
+
+INTRODUCTION = """\
+# Operators that wait
+
+Once a call has been seen, nearly every operator returns without waiting for its stream. These are the ones that still
+wait, with the entries of PyTorch's OpInfo database that reach them in at least one float32 sample.
+`make docs/waiting-operators.md` generates this page.
+
+| ATen operator | Why it waits | Reached by |
+|---|---|---|
+"""
+
+OTHERS = """\
+Four kinds of call also wait every time:
+
+| Call | Why it waits |
+|---|---|
+| Another library's operator | Nothing says whether its shapes depend on values, and its kernel may be Python. |
+| One on a strided nested tensor | Its shape is itself data. |
+| One that warns, other than a structured or elementwise one | The warning belongs to the call. |
+| An elementwise one with no floating-point operand, while the default dtype is not float32 | Its kernel reads the \
+default dtype, which could change before a queued kernel runs. |
+"""
+
+
+def main():
+    warnings.simplefilter("ignore")
+    reached = defaultdict(set)
+    for op in (case.values[0] for case in operators("results") if not case.marks):
+        for sample in op.sample_inputs("cpu", torch.float32) if op.supports_dtype(torch.float32, "cpu") else ():
+            for name in check(op, sample, call(op)):
+                reached[name].add(op.name)
+    if unexplained := reached.keys() - WAITS.keys():
+        sys.exit(f"these operators wait, and known.py gives no reason: {sorted(unexplained)}")
+    rows = [
+        f"| `{name}` | {why} | {', '.join(f'`{op}`' for op in sorted(reached[name]))} |\n"
+        for name, why in WAITS.items()
+    ]
+    Path(sys.argv[1]).write_text(INTRODUCTION + "".join(rows) + "\n" + OTHERS)
+
+
+if __name__ == "__main__":
+    main()
