@@ -2,6 +2,7 @@
 
 TORCH ?= 2.13.0
 PYTHON ?= python3
+TRACES ?= ../shared/traces
 JOBS ?= $(shell nproc)
 
 VENV ?= $(if $(filter 2.13.0,$(TORCH)),.venv,.venv-$(TORCH))
@@ -13,7 +14,8 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export CMAKE_GENERATOR := Ninja
 
-.PHONY: build demo test test-python test-databases test-cpp bench lint format wheel clean googletest
+.PHONY: build demo test test-python test-databases test-cpp test-allocators
+.PHONY: bench bench-memory bench-pinned lint format wheel clean googletest native
 
 build: $(VENV)/.installed
 
@@ -50,13 +52,30 @@ test-cpp-%: $(VENV)/.tools googletest
 	cmake --build build/$@
 	ctest --test-dir build/$@ --output-on-failure -j $(JOBS)
 
+# Ten million random operations on every allocator policy, against a model.
+test-allocators: native
+	KEEL_TEST_OPERATIONS=10000000 ctest --test-dir build/native --output-on-failure -j $(JOBS) -R KeepsItsPromises
+
 # CMake downloads GoogleTest where it is not installed. A machine with apt may have no other way to get it.
 googletest:
-	@if [ ! -e /usr/include/gtest/gtest.h ] && [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
-	  apt-get update -qq && apt-get install -y -qq libgtest-dev; fi
+	@if [ ! -e /usr/include/gtest/gtest.h -o ! -e /usr/include/benchmark/benchmark.h ] && [ "$$(id -u)" = 0 ] && \
+	  command -v apt-get >/dev/null; then apt-get update -qq && apt-get install -y -qq libgtest-dev libbenchmark-dev; fi
+
+native: $(VENV)/.tools googletest
+	cmake -S . -B build/native -DKEEL_TORCH=OFF -DKEEL_TESTS=ON -DCMAKE_BUILD_TYPE=Release
+	cmake --build build/native
 
 bench: build
 	PYTHONPATH=examples $(VENV)/bin/python benchmarks/speed.py $(ARGS)
+
+# TRACES is a folder of memory snapshots.
+bench-memory: build native
+	build/native/benchmarks/keel_allocator_benchmark --benchmark_repetitions=7 \
+	  --benchmark_enable_random_interleaving --benchmark_report_aggregates_only | grep median
+	PYTHONPATH=examples $(VENV)/bin/python benchmarks/memory.py $(TRACES)
+
+bench-pinned: build
+	PYTHONPATH=examples $(VENV)/bin/python benchmarks/pinned.py
 
 lint: build googletest
 	clang-format --dry-run --Werror $(CPP_FILES)

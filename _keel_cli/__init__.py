@@ -4,16 +4,17 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from _keel_cli import info
+from _keel_cli import info, memory
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="keel", description="An accelerator runtime for PyTorch.")
     commands = parser.add_subparsers(title="commands", dest="command", required=True)
     info.add_command(commands.add_parser)
+    memory.add_command(commands.add_parser)
     arguments = parser.parse_args(argv)
     try:
         return int(arguments.run(arguments))
-    except (ImportError, RuntimeError, ValueError) as error:
+    except (ImportError, OSError, RuntimeError, ValueError) as error:
         print(f"keel {arguments.command}: {error}", file=sys.stderr)
         return 1

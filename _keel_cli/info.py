@@ -15,6 +15,12 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     add_parser("info", help="show the versions, the driver and its devices").set_defaults(run=run)
 
 
+def _describe_locking(limit: int) -> str:
+    if limit == 0:
+        return "pages are locked"
+    return f"pages are not locked beyond {format_bytes(limit if limit > 1 else 0)} (RLIMIT_MEMLOCK)"
+
+
 def run(arguments: argparse.Namespace) -> int:
     import torch
     from torch_keel import _C, _keel
@@ -26,7 +32,10 @@ def run(arguments: argparse.Namespace) -> int:
     table.add_row("PyTorch", f"{torch.__version__}, {torch.get_num_threads()} intra-op threads")
     table.add_row("Python", f"{platform.python_version()} on {platform.machine()}")
     table.add_row("Driver", "{}, table version {}.{}".format(driver["name"], *driver["version"]))
-    table.add_row("Allocator", f"compact, {'page-mapped' if driver['virtual_memory'] else 'in segments'}")
+    allocators = _C.describe_allocators()
+    table.add_row("Device memory", f"policy:{allocators['policy']}")
+    mode = "expandable" if allocators["pinned_expandable"] else "bucketed"
+    table.add_row("Pinned memory", f"{mode}, {_describe_locking(_C.lock_limit())}")
     table.add_row("Launches", "blocking" if driver["launch_blocking"] else "asynchronous")
     for index in range(_keel.device_count()):
         properties = _keel.get_device_properties(index)

@@ -1,4 +1,4 @@
-# The targets `pytorch` and `pytorch_python`, and PYTORCH_VERSION, for the PyTorch that is installed.
+# The targets `pytorch`, `pytorch_python` and `pybind11`, and PYTORCH_VERSION, for the PyTorch that is installed.
 #
 # find_package(Torch) is not used, since for a CUDA build it demands a CUDA toolkit that Keel has no use for.
 
@@ -32,5 +32,9 @@ target_link_directories(pytorch INTERFACE ${folder}/lib)
 target_link_libraries(pytorch INTERFACE torch_cpu c10)
 
 # pybind11 comes with PyTorch's headers. Using that copy lets exceptions cross between the two modules.
+add_library(pybind11 INTERFACE)
+target_include_directories(pybind11 SYSTEM INTERFACE ${folder}/include)
+target_link_libraries(pybind11 INTERFACE Python::Module)
+
 add_library(pytorch_python INTERFACE)
-target_link_libraries(pytorch_python INTERFACE pytorch torch_python Python::Module)
+target_link_libraries(pytorch_python INTERFACE pytorch torch_python pybind11)

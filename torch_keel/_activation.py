@@ -3,6 +3,7 @@
 import importlib.util
 import sys
 import threading
+import warnings
 from pathlib import Path
 
 from torch.utils import backend_registration
@@ -18,7 +19,7 @@ def activate() -> None:
     # Only now is it safe to load code that was compiled for PyTorch.
     from torch_keel import _C
 
-    _C.activate(str(folder), threading.main_thread().ident or 0)
+    setting_warnings = _C.activate(str(folder), threading.main_thread().ident or 0)
     backend_registration.rename_privateuse1_backend("keel")
 
     from torch_keel import _keel
@@ -28,6 +29,8 @@ def activate() -> None:
         sys.modules[f"torch.keel.{name}"] = getattr(_keel, name)
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     _libraries.admit_keel()
+    for warning in setting_warnings:
+        warnings.warn(warning, stacklevel=3)
 
 
 def check_torch_version(built_against: str, installed: str) -> None:

@@ -60,6 +60,7 @@ typedef struct KeelDeviceInfo {
   char name[128];
   uint64_t total_memory;
   uint64_t page_granularity; /* Page sizes and addresses are multiples of this. Unused without virtual memory. */
+  uint64_t lock_limit;       /* If not zero, pinned memory beyond this many bytes works but is not really locked. */
 } KeelDeviceInfo;
 
 /* Runs on a thread of the driver's and blocks its stream until it returns. It makes no driver call. `payload` is the
@@ -155,6 +156,9 @@ typedef struct KeelDriver {
 
   /* Extensions: null where the driver has none. */
   const KeelVirtualMemory* virtual_memory;
+  /* The same calls for pinned memory. Keel passes device 0, and the pages serve every device. Without it, pinned
+   * requests are rounded up to powers of two. */
+  const KeelVirtualMemory* pinned_virtual_memory;
 } KeelDriver;
 
 /* The one symbol that a driver exports. The table stays valid and unchanged for the life of the process. */

@@ -1,21 +1,27 @@
 #pragma once
 
+#include <atomic>
+#include <map>
 #include <mutex>
 
 #include "memory/pool.h"
-#include "memory/stats.h"
 #include "memory/stream_order.h"
 #include "runtime/mutex.h"
 
 namespace keel::memory {
 
+struct PoolOptions {
+  bool use_on_oom = false;  // Requests that are aimed at no private pool may take its free blocks before they fail.
+  bool no_split = false;
+};
+
 // One device's caching allocator. Any thread may call it, and it holds no lock while it waits.
 class Allocator {
  public:
-  explicit Allocator(Device& device);
+  Allocator(Device& device, const Config& config);
 
   // `bytes` is not zero. Throws OutOfMemory, after which the allocator is as usable as before.
-  Block* allocate(size_t bytes, Stream& stream);
+  Block* allocate(size_t bytes, Stream& stream, PoolId pool = 0);
   void free(Block* block) noexcept;
 
   // Keeps the block, once freed, from reuse until `stream` has finished what was queued at the free.
@@ -24,34 +30,95 @@ class Allocator {
   // Waits for the device, and gives the driver all that holds no live block.
   void empty_cache();
 
+  // Likewise, but keeps the physical pages for later use. Throws unless memory is mapped in pages.
+  void empty_virtual_cache();
+
+  Config config() const;
+
+  // Applies to later requests. The policy cannot change.
+  void configure(const Config& config);
+
+  // A private pool is made by its first use. Its memory is released only after its last.
+  void use_pool(PoolId id, PoolOptions options = {});
+  void drop_pool(PoolId id);
+  int pool_uses(PoolId id) const;
+
   bool contains(const void* address) const;
 
   Stats stats() const;
   void reset_peak_stats();
   void reset_accumulated_stats();
 
+  void record_history(const History::Options& options, bool clear);
+  Snapshot snapshot();
+
+  // See Pool::restore().
+  std::vector<Block*> restore(const SegmentInfo& segment);
+
   void check_invariants() const;
 
  private:
   using Lock = std::unique_lock<Mutex>;
 
-  Block* allocate_slowly(Lock& lock, Pool& pool, size_t size, int owner);
-  Block* reuse(Pool& pool, size_t size, int owner);
-  Block* grow(Pool& pool, size_t size, int owner);
-  bool too_much_awaits_events(const Pool& pool, size_t size, int owner) const;
-  bool wait_for_progress(Lock& lock);
-  void wait_for_all(Lock& lock);
-  void release_safe_memory();
+  struct Pools {
+    Pools(Allocator& allocator, PoolId id, PoolOptions options);
+
+    Pool& of(bool is_small) { return is_small ? small : large; }
+
+    Pool small;
+    Pool large;
+    PoolOptions options;
+    int uses = 0;
+  };
+
+  // One allocation that missed.
+  struct Miss {
+    Lock& lock;
+    Pool& pool;
+    size_t size;
+    int owner;
+    Context context;
+    bool polled;
+  };
+
+  const Placement& placement_of(const Pool& pool) const { return placements_[pool.ledger().small() ? 1 : 0]; }
+  Pools& pools_of(PoolId id);
+  std::vector<Pool*> all_pools() const;
+  Context gather(History::Stacks needed) const;
   void poll();
-  static void recycle(Block* block) noexcept;
-  [[noreturn]] void raise_out_of_memory(size_t size);
+  void recycle(Block* block) noexcept;
+
+  // The ways out of a miss, in allocator_miss.cpp.
+  Block* resolve(Miss& miss);
+  Block* resolve_compactly(Miss& miss);
+  Block* resolve_as_vendors_do(Miss& miss);
+  Block* reuse(Miss& miss);
+  Block* grow(const Miss& miss);
+  Block* borrow(const Miss& miss);
+  bool too_much_awaits_events(const Miss& miss) const;
+  bool wait_for_progress(Miss& miss);
+  void collect_garbage(Miss& miss);
+  bool release_oversize_blocks(Miss& miss);
+  std::vector<Block*> releasable_segments(const Pool& pool) const;
+  void drain(Lock& lock);
+  void wait_for_all(Lock& lock);
+  void release_cache(Release release);
+  size_t limit() const;
+  size_t reserved() const { return stats_.all.reserved_bytes.current(); }
+  [[noreturn]] void raise_out_of_memory(const Miss& miss, size_t tried);
 
   Device& device_;
   mutable Mutex mutex_;
+  Config config_;
+  std::array<Placement, 2> placements_;  // Large, small.
   Stats stats_;
-  Pool small_;
-  Pool large_;
+  History history_;
+  bool recording_ = false;                 // Whether the history is on at all.
+  std::atomic<History::Stacks> stacks_{};  // These two are read before the lock is taken.
+  std::atomic<Context (*)()> gather_{nullptr};
   StreamOrder order_;
+  mutable Pools default_pools_;
+  mutable std::map<PoolId, Pools> private_pools_;
 };
 
 }  // namespace keel::memory

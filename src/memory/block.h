@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 namespace keel {
@@ -12,6 +14,9 @@ namespace keel::memory {
 
 class Pool;
 class Segment;
+
+// The stack of a call, in a form that only whoever gathered it can read. Dropping one needs no lock.
+using Context = std::shared_ptr<void>;
 
 // Every block's address and size are multiples of this.
 inline constexpr size_t kGranule = 512;
@@ -42,6 +47,14 @@ struct Block {
 
   std::vector<Stream*> uses;  // From record_stream.
   int pending_events = 0;
+  uint32_t searches = 0;  // Its pool's count when it last became free.
+  Context context;        // Of its allocation, while history is on.
+
+  void add_use(Stream& stream) {
+    if (std::ranges::find(uses, &stream) == uses.end()) {
+      uses.push_back(&stream);
+    }
+  }
 
   uintptr_t end() const { return address + size; }
   void* data() const { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)

@@ -2,7 +2,6 @@
 
 #include "memory/pool.h"
 
-#include <numeric>
 #include <utility>
 
 namespace keel::memory {
@@ -11,25 +10,63 @@ namespace {
 // Only in a plain segment does a live neighbour keep a free block from going back to the driver.
 bool is_inactive_split(const Block* block) { return !block->segment->paged() && block->is_split(); }
 
+size_t gap_after(const Block* block) {
+  return block->next != nullptr && block->next->is_unmapped() ? block->next->size : 0;
+}
+
 // Taking the block in front of unmapped space would make later requests map more, so holes are filled first.
-bool borders_gap(const Block* block) { return block->next != nullptr && block->next->is_unmapped(); }
+Block* fit_compactly(const FreeSet& free, size_t size) {
+  Block* block = free.lower_bound(size);
+  if (block != nullptr && gap_after(block) != 0) {
+    if (Block* next = free.after(block); next != nullptr && gap_after(next) == 0) {
+      return next;
+    }
+  }
+  return block;
+}
+
+// The vendors fill holes first by counting the unmapped space after a block as part of it.
+[[gnu::noinline]] Block* fit_as_vendors_do(const FreeSet& free, size_t size, const Placement& placement) {
+  const auto reach = [](const Block* block) { return block->size + gap_after(block); };
+  Block* block = free.lower_bound(size);
+  while (block != nullptr && block->segment->paged()) {
+    Block* next = free.after(block);
+    if (placement.page_size != 0 && (next == nullptr || reach(next) >= reach(block))) {
+      break;
+    }
+    block = next;  // With expandable segments switched off, their blocks are passed over.
+  }
+  if (block == nullptr || block->size < placement.max_split) {
+    return block;
+  }
+  return size >= placement.max_split && block->size < size + placement.max_rounding ? block : nullptr;
+}
 
 }  // namespace
 
-Block* Pool::take(size_t size, int owner) {
-  const FreeSet& free = free_set(owner);
-  Block* block = free.lower_bound(size);
-  if (block == nullptr) {
+// Flattened, since this and give_back() are the whole cost of most allocations.
+[[gnu::flatten]] Block* Pool::take(size_t size, int owner, const Placement& placement) {
+  const FreeSet* free = free_[owner].get();
+  if (free == nullptr) {
     return nullptr;
   }
-  if (borders_gap(block)) {
-    if (Block* next = free.after(block); next != nullptr && !borders_gap(next)) {
-      block = next;
-    }
-  }
+  Block* block = placement.exact ? fit_as_vendors_do(*free, size, placement) : fit_compactly(*free, size);
+  return block != nullptr ? carve(block, size, placement) : nullptr;
+}
+
+[[gnu::flatten]] Block* Pool::give_back(Block* block) noexcept {
+  block->state = Block::State::kFree;
+  return merge_and_add_free(block);
+}
+
+// Makes a live block of the front of a free one.
+Block* Pool::carve(Block* block, size_t size, const Placement& placement) {
   remove_free(block);
+  if (placement.alignment != 0) [[unlikely]] {
+    block = align(block, size, placement.alignment);
+  }
   block->state = Block::State::kLive;
-  if (block->size > size) {
+  if (block->size - size >= placement.least_rest && size < placement.split_below && splits_) {
     Block* rest = split(block, size);
     rest->state = Block::State::kFree;
     add_free(rest);
@@ -37,26 +74,22 @@ Block* Pool::take(size_t size, int owner) {
   return block;
 }
 
-void Pool::give_back(Block* block) noexcept {
-  block->state = Block::State::kFree;
-  merge_and_add_free(block);
-}
-
-size_t Pool::free_bytes_of_others(int owner) const {
-  return std::reduce(free_bytes_.begin(), free_bytes_.end()) - free_bytes_[owner];
-}
-
-bool Pool::contains(uintptr_t address) const {
-  const auto above = segments_.upper_bound(address);
-  if (above == segments_.begin()) {
-    return false;
+[[gnu::noinline]] Block* Pool::align(Block* block, size_t size, size_t alignment) {
+  const size_t front = round_up(block->address, alignment) - block->address;
+  if (size >= 2 * kMiB && front != 0 && front + size <= block->size && splits_) {
+    add_free(std::exchange(block, split(block, front)));
   }
-  const Segment& segment = *std::prev(above)->second;
-  return address < segment.address() + segment.size() && segment.is_mapped(address);
+  return block;
 }
 
 Block* Pool::new_block() {
-  return spare_blocks_ != nullptr ? std::exchange(spare_blocks_, spare_blocks_->next) : &blocks_.emplace_back();
+  return spare_blocks_ != nullptr ? std::exchange(spare_blocks_, spare_blocks_->next) : make_block();
+}
+
+[[gnu::noinline]] Block* Pool::make_block() {
+  Block& block = blocks_.emplace_back();
+  block.pool = this;
+  return &block;
 }
 
 // Cuts the block down to `size`, and returns the rest.
@@ -67,7 +100,6 @@ Block* Pool::split(Block* block, size_t size) {
   rest->state = block->state;
   rest->owner = block->owner;
   rest->epoch = block->epoch;
-  rest->pool = this;
   rest->segment = block->segment;
   rest->previous = block;
   rest->next = block->next;
@@ -101,6 +133,7 @@ FreeSet& Pool::free_set(int owner) {
 void Pool::add_free(Block* block) noexcept {
   free_[block->owner]->insert(block);
   free_bytes_[block->owner] += block->size;
+  block->searches = searches_;
   if (is_inactive_split(block)) {
     ledger_.increase(&Usage::inactive_split, 1);
     ledger_.increase(&Usage::inactive_split_bytes, block->size);

@@ -5,22 +5,32 @@
 #include <map>
 #include <memory>
 
-#include "memory/block.h"
 #include "memory/free_set.h"
+#include "memory/ledger.h"
+#include "memory/placement.h"
 #include "memory/segment.h"
-#include "memory/stats.h"
 
 namespace keel::memory {
 
-// Who asks for memory. It may use its own free blocks, and any stream's that was freed by `safe_epoch`.
+// A request that its stream's free blocks could not serve.
 struct Claim {
+  bool may_use(const Block& block) const {
+    return block.is_free() && (block.owner == owner || (!placement.exact && block.epoch <= safe_epoch));
+  }
+  bool may_map(const Block& block) const { return block.is_unmapped() && (block.owner == owner || !placement.exact); }
+
+  const Placement& placement;
   size_t size;
   int owner;
-  uint64_t safe_epoch;
+  uint64_t safe_epoch = 0;   // Under compact, any stream's block may be used if it was freed by then.
+  size_t budget = kNoLimit;  // The most that may be taken from the driver.
+};
 
-  bool may_use(const Block& block) const {
-    return block.is_free() && (block.owner == owner || block.epoch <= safe_epoch);
-  }
+// How much of a pool's free memory to give the driver.
+struct Release {
+  uint64_t safe_epoch;       // Only what was freed by then.
+  size_t enough = kNoLimit;  // Stop after this many bytes.
+  bool keep_pages = false;   // Give up the addresses only.
 };
 
 // Placement: splits segments into blocks and merges them again. It neither locks nor waits.
@@ -29,50 +39,65 @@ struct Claim {
 // block just freed does not keep other streams from the older one beside it.
 class Pool {
  public:
-  Pool(Device& device, Ledger ledger) : device_(device), ledger_(ledger) {}
+  Pool(Device& device, Source::Kind kind, Ledger ledger, bool splits = true)
+      : source_(device, kind), ledger_(ledger), splits_(splits) {}
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool() = default;
 
-  Device& device() const { return device_; }
+  Device& device() const { return source_.device(); }
   const Ledger& ledger() const { return ledger_; }
 
-  // The best fit among the owner's free blocks, split and marked live in one step. Null if there is none.
-  Block* take(size_t size, int owner);
+  // These return a block that was taken from the free set, split and marked live in one step, or null.
+  Block* take(size_t size, int owner, const Placement& placement);  // From the owner's free blocks.
+  Block* adopt(const Claim& claim);                                 // From other streams'.
+  Block* grow(const Claim& claim);                                  // From the driver.
 
-  // Makes a live or pending block free.
-  void give_back(Block* block) noexcept;
+  // Makes a live or pending block free. Returns the block that it became part of.
+  Block* give_back(Block* block) noexcept;
 
-  size_t free_bytes_of_others(int owner) const;
+  // These return the bytes released.
+  size_t release(const Release& release);
+  size_t release(Block* free_block);
+
+  // In the order of (owner, size, address).
+  std::vector<Block*> free_blocks() const;
+
+  // Counts a search, for garbage collection; a free block's age is the number since it was last used.
+  void count_search() { ++searches_; }
+  uint32_t age_of(const Block& block) const { return searches_ - block.searches; }
+
+  size_t free_bytes() const;
+  size_t free_bytes_of_others(int owner) const { return free_bytes() - free_bytes_[owner]; }
   bool contains(uintptr_t address) const;
+  bool holds_spare_pages() const { return source_.has_spare_pages(); }
+  bool empty() const { return segments_.empty(); }
 
-  // Each of these, if it returns true, has left the claimant a free block that fits.
-  bool adopt(const Claim& claim);
-  bool map_pages(const Claim& claim, size_t range_size, size_t page_size);
-  bool add_segment(size_t size, int owner);
+  void describe(std::vector<SegmentInfo>& segments) const;
 
-  // Gives the driver every whole page and segment that was freed by `safe_epoch`.
-  void release(uint64_t safe_epoch);
+  // The reverse, given a driver that answers with the recorded addresses. Returns the live blocks.
+  std::vector<Block*> restore(const SegmentInfo& segment, const Placement& placement);
 
   // Adds what the blocks amount to, to `found`.
   void check_invariants(Usage& found) const;
 
  private:
-  // The first of the usable blocks that end at `block`.
-  static Block* run_start(Block* block, const Claim& claim);
+  Block* carve(Block* block, size_t size, const Placement& placement);
+  Block* align(Block* block, size_t size, size_t alignment);
 
   Block* find_foreign_block(const Claim& claim) const;
   Block* find_foreign_run(const Claim& claim) const;
   Block* find_gap(const Claim& claim) const;
-  Block* insert_segment(std::unique_ptr<Segment> segment, Block::State state, int owner);
-  bool claim_run(Block* start, const Claim& claim);
+  Block* add_segment(size_t size, size_t page_size, int owner);
+  Block* claim_run(Block* start, const Claim& claim);
   Block* map_front(Block* gap, size_t size, int owner);
   Block* transfer(Block* block, size_t size, int owner);
-  void release_block(Block* block);
+  size_t release_detached(Block* block, bool keep_pages);
   void remove_segment(Block* whole);
 
   // List surgery. The blocks concerned are in no set.
   Block* new_block();
+  Block* make_block();
   Block* split(Block* block, size_t size);
   void absorb_next(Block* block) noexcept;
 
@@ -82,8 +107,10 @@ class Pool {
   Block* merge_and_add_free(Block* block) noexcept;
   Block* merge_and_add_gap(Block* block);
 
-  Device& device_;
+  Source source_;
   const Ledger ledger_;
+  const bool splits_;
+  uint32_t searches_ = 0;
 
   std::array<std::unique_ptr<FreeSet>, Device::kMaxStreams> free_;
   std::array<size_t, Device::kMaxStreams> free_bytes_{};

@@ -1,4 +1,4 @@
-// How a pool finds memory for a stream that has none, and gives memory back to the driver.
+// How a pool finds memory for a stream that has none.
 
 #include <utility>
 
@@ -12,7 +12,7 @@ namespace {
 size_t run_size(const Block* start, const Claim& claim, bool across_gaps) {
   size_t size = 0;
   for (const Block* block = start; block != nullptr && size < claim.size; block = block->next) {
-    if (!claim.may_use(*block) && !(across_gaps && block->is_unmapped())) {
+    if (!claim.may_use(*block) && !(across_gaps && claim.may_map(*block))) {
       break;
     }
     size += block->size;
@@ -20,67 +20,42 @@ size_t run_size(const Block* start, const Claim& claim, bool across_gaps) {
   return size;
 }
 
+// The first of the usable blocks that end at `block`.
+Block* run_start(Block* block, const Claim& claim) {
+  while (block->previous != nullptr && claim.may_use(*block->previous)) {
+    block = block->previous;
+  }
+  return block;
+}
+
 }  // namespace
 
-bool Pool::adopt(const Claim& claim) {
+Block* Pool::adopt(const Claim& claim) {
   Block* start = find_foreign_block(claim);
   if (start == nullptr) {
     start = find_foreign_run(claim);
   }
-  return start != nullptr && claim_run(start, claim);
+  return start != nullptr ? claim_run(start, claim) : nullptr;
 }
 
-bool Pool::map_pages(const Claim& claim, size_t range_size, size_t page_size) {
+Block* Pool::grow(const Claim& claim) {
+  const Placement& placement = claim.placement;
+  if (placement.page_size == 0) {
+    const size_t size = placement.segment_size(claim.size);
+    Block* block = size <= claim.budget ? add_segment(size, 0, claim.owner) : nullptr;
+    return block != nullptr ? carve(block, claim.size, placement) : nullptr;
+  }
   Block* start = find_gap(claim);
   if (start == nullptr) {
-    auto range = Segment::reserve(device_, round_up(std::max(range_size, claim.size), page_size), page_size);
-    if (!range) {
-      return false;
-    }
-    start = merge_and_add_gap(insert_segment(std::move(range), Block::State::kUnmapped, claim.owner));
+    start = add_segment(std::max(placement.range_size, claim.size), placement.page_size, claim.owner);
   }
-  return claim_run(start, claim);
-}
-
-bool Pool::add_segment(size_t size, int owner) {
-  auto segment = Segment::allocate(device_, size);
-  if (!segment) {
-    return false;
+  if (start == nullptr) {
+    return nullptr;
   }
-  add_free(insert_segment(std::move(segment), Block::State::kFree, owner));
-  ledger_.increase(&Usage::segment, 1);
-  ledger_.increase(&Usage::reserved_bytes, size);
-  ++ledger_.stats().num_device_alloc;
-  return true;
-}
-
-void Pool::release(uint64_t safe_epoch) {
-  const auto is_safe = [=](const Block* block) {
-    return block != nullptr && block->is_free() && block->epoch <= safe_epoch;
-  };
-  std::vector<Block*> runs;
-  for (const auto& free : free_) {
-    for (Block* block = free ? free->first() : nullptr; block != nullptr; block = free->after(block)) {
-      if (is_safe(block) && !is_safe(block->previous)) {
-        runs.push_back(block);
-      }
-    }
-  }
-  for (Block* block : runs) {
-    // A page or segment may be shared by the free blocks of several streams. These are joined without the usual
-    // merge, which could take in a neighbour that is not safe.
-    remove_free(block);
-    while (is_safe(block->next)) {
-      remove_free(block->next);
-      absorb_next(block);
-    }
-    release_block(block);
-  }
-}
-
-Block* Pool::run_start(Block* block, const Claim& claim) {
-  while (block->previous != nullptr && claim.may_use(*block->previous)) {
-    block = block->previous;
+  Block* block = claim_run(start, claim);
+  if (block == nullptr && start->is_unmapped() && !start->is_split()) {
+    gaps_.erase(start->address);
+    remove_segment(start);
   }
   return block;
 }
@@ -113,56 +88,68 @@ Block* Pool::find_foreign_run(const Claim& claim) const {
 
 Block* Pool::find_gap(const Claim& claim) const {
   for (const auto& [address, gap] : gaps_) {
-    if (Block* start = run_start(gap, claim); run_size(start, claim, /*across_gaps=*/true) >= claim.size) {
+    if (Block* start = run_start(gap, claim);
+        claim.may_map(*gap) && run_size(start, claim, /*across_gaps=*/true) >= claim.size) {
       return start;
     }
   }
   return nullptr;
 }
 
-Block* Pool::insert_segment(std::unique_ptr<Segment> segment, Block::State state, int owner) {
+// Returns the block that covers it: free if it is plain, and otherwise unmapped.
+Block* Pool::add_segment(size_t size, size_t page_size, int owner) {
+  auto segment = Segment::create(source_, page_size != 0 ? round_up(size, page_size) : size, page_size);
+  if (!segment) {
+    return nullptr;
+  }
   free_set(owner);
   Block* block = new_block();
   *block = Block{};
   block->address = segment->address();
   block->size = segment->size();
-  block->state = state;
+  block->state = segment->paged() ? Block::State::kUnmapped : Block::State::kFree;
   block->owner = owner;
   block->pool = this;
   block->segment = segment.get();
   segment->first = block;
+  segment->context = ledger_.context();
   segments_.emplace(block->address, std::move(segment));
+  if (block->is_unmapped()) {
+    return merge_and_add_gap(block);
+  }
+  ledger_.note_acquired(*block, /*paged=*/false);
+  add_free(block);
   return block;
 }
 
-// Turns the front of a run into one free block of the claimant's, taking no more from other streams than it needs.
-bool Pool::claim_run(Block* start, const Claim& claim) {
+// Makes a live block of the front of a run, taking no more from other streams and the driver than it needs.
+Block* Pool::claim_run(Block* start, const Claim& claim) {
   free_set(claim.owner);
   const uintptr_t end = start->address + claim.size;
+  size_t budget = claim.budget;
   for (Block* block = start;; block = block->next) {
-    const size_t needed = std::min(block->size, end - block->address);
+    size_t needed = std::min(block->size, end - block->address);
     if (block->is_unmapped()) {
-      block = map_front(block, needed, claim.owner);
+      needed = round_up(needed, block->segment->page_size());
+      block = needed <= budget ? map_front(block, needed, claim.owner) : nullptr;
       if (block == nullptr) {
-        return false;
+        return nullptr;
       }
+      budget -= needed;
     } else if (block->owner != claim.owner) {
       block = transfer(block, needed, claim.owner);
     }
     if (block->end() >= end) {
-      return true;
+      return carve(block, claim.size, claim.placement);
     }
   }
 }
 
-// Returns the free block that the new pages became part of, or null if the device is out of memory.
+// Returns the free block that the new pages became part of, or null if the source is out of memory.
 Block* Pool::map_front(Block* gap, size_t size, int owner) {
-  size = round_up(size, gap->segment->page_size());
   if (!gap->segment->map(gap->address, size)) {
     return nullptr;
   }
-  ledger_.increase(&Usage::reserved_bytes, size);
-  ++ledger_.stats().num_device_alloc;
   gaps_.erase(gap->address);
   if (gap->size > size) {
     Block* rest = split(gap, size);
@@ -171,6 +158,7 @@ Block* Pool::map_front(Block* gap, size_t size, int owner) {
   gap->state = Block::State::kFree;
   gap->owner = owner;
   gap->epoch = 0;
+  ledger_.note_acquired(*gap, /*paged=*/true);
   return merge_and_add_free(gap);
 }
 
@@ -182,44 +170,6 @@ Block* Pool::transfer(Block* block, size_t size, int owner) {
   }
   block->owner = owner;
   return merge_and_add_free(block);
-}
-
-// Takes a free block that is in no set. What cannot be released goes back into one.
-void Pool::release_block(Block* block) {
-  Segment& segment = *block->segment;
-  const size_t unit = segment.paged() ? segment.page_size() : segment.size();
-  const uintptr_t begin = segment.address() + round_up(block->address - segment.address(), unit);
-  const uintptr_t end = segment.address() + round_down(block->end() - segment.address(), unit);
-  if (begin >= end) {
-    merge_and_add_free(block);
-    return;
-  }
-  ledger_.decrease(&Usage::reserved_bytes, end - begin);
-  ++ledger_.stats().num_device_free;
-  if (!segment.paged()) {
-    ledger_.decrease(&Usage::segment, 1);
-    remove_segment(block);
-    return;
-  }
-
-  Block* front = begin > block->address ? std::exchange(block, split(block, begin - block->address)) : nullptr;
-  Block* back = end < block->end() ? split(block, end - begin) : nullptr;
-  segment.unmap(begin, end - begin);
-  block->state = Block::State::kUnmapped;
-  for (Block* rest : {front, back}) {
-    if (rest != nullptr) {
-      merge_and_add_free(rest);
-    }
-  }
-  if (Block* gap = merge_and_add_gap(block); !gap->is_split()) {
-    gaps_.erase(gap->address);
-    remove_segment(gap);
-  }
-}
-
-void Pool::remove_segment(Block* whole) {
-  segments_.erase(whole->address);
-  whole->next = std::exchange(spare_blocks_, whole);
 }
 
 Block* Pool::merge_and_add_gap(Block* block) {

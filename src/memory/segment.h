@@ -1,19 +1,18 @@
 #pragma once
 
-#include <map>
 #include <memory>
+#include <optional>
 
 #include "memory/block.h"
-#include "runtime/device.h"
+#include "memory/source.h"
 
 namespace keel::memory {
 
 // What is held from the driver: one plain allocation, or a range of addresses with pages mapped here and there.
 class Segment {
  public:
-  // Null if the device is out of memory.
-  static std::unique_ptr<Segment> allocate(Device& device, size_t size);
-  static std::unique_ptr<Segment> reserve(Device& device, size_t size, size_t page_size);
+  // Plain if `page_size` is zero. Null if the source is out of memory.
+  static std::unique_ptr<Segment> create(Source& source, size_t size, size_t page_size);
 
   Segment(const Segment&) = delete;
   Segment& operator=(const Segment&) = delete;
@@ -23,25 +22,27 @@ class Segment {
   size_t size() const { return size_; }
   bool paged() const { return page_size_ != 0; }
   size_t page_size() const { return page_size_; }
-  size_t held_bytes() const { return paged() ? pages_.size() * page_size_ : size_; }
+  size_t held_bytes() const;
   bool is_mapped(uintptr_t address) const;
 
-  // Maps all of these pages or none. False if the device is out of memory.
+  // Maps all of these pages or none. False if the source is out of memory.
   [[nodiscard]] bool map(uintptr_t address, size_t size);
-  void unmap(uintptr_t address, size_t size) noexcept;
+  void unmap(uintptr_t address, size_t size, bool keep_pages = false) noexcept;
 
   Block* first = nullptr;
+  Context context;
 
  private:
-  Segment(Device& device, void* address, size_t size, size_t page_size);
+  Segment(Source& source, uintptr_t address, size_t size, size_t page_size)
+      : source_(source), address_(address), size_(size), page_size_(page_size) {}
 
-  bool map_page(uintptr_t address);
+  size_t index_of(uintptr_t address) const { return (address - address_) / page_size_; }
 
-  Device& device_;
+  Source& source_;
   const uintptr_t address_;
   const size_t size_;
   const size_t page_size_;
-  std::map<uintptr_t, KeelPage*> pages_;
+  std::vector<std::optional<KeelPage*>> pages_;  // As far as any has been mapped.
 };
 
 }  // namespace keel::memory

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 
 namespace keel::memory {
 
@@ -59,8 +60,16 @@ struct Stats {
   Usage small_pool;
   Usage large_pool;
 
+  Counter oversize_allocations;
+  Counter oversize_segments;
+  size_t max_split_size = SIZE_MAX;
+
+  // Reserved bytes by pool: all, small and large.
+  std::map<uint64_t, std::array<Counter, 3>> private_pools;
+
   int64_t num_alloc_retries = 0;
   int64_t num_ooms = 0;
+  int64_t num_oom_rejections = 0;
   int64_t num_sync_all_streams = 0;
   int64_t num_device_alloc = 0;
   int64_t num_device_free = 0;
@@ -69,7 +78,7 @@ struct Stats {
 
   void reset_accumulated() {
     for_each_counter(&Counter::reset_accumulated);
-    num_alloc_retries = num_ooms = num_sync_all_streams = num_device_alloc = num_device_free = 0;
+    num_alloc_retries = num_ooms = num_oom_rejections = num_sync_all_streams = num_device_alloc = num_device_free = 0;
   }
 
  private:
@@ -79,28 +88,12 @@ struct Stats {
         ((usage->*counter).*reset)();
       }
     }
+    (oversize_allocations.*reset)();
+    (oversize_segments.*reset)();
+    for (auto& [id, counters] : private_pools) {
+      std::ranges::for_each(counters, reset);
+    }
   }
-};
-
-// Updates one pool's counters together with the totals.
-class Ledger {
- public:
-  Ledger(Stats& stats, Usage& pool) : stats_(stats), pool_(pool) {}
-
-  Stats& stats() const { return stats_; }
-
-  void increase(Counter Usage::* counter, size_t amount) const {
-    (stats_.all.*counter).increase(amount);
-    (pool_.*counter).increase(amount);
-  }
-  void decrease(Counter Usage::* counter, size_t amount) const {
-    (stats_.all.*counter).decrease(amount);
-    (pool_.*counter).decrease(amount);
-  }
-
- private:
-  Stats& stats_;
-  Usage& pool_;
 };
 
 }  // namespace keel::memory

@@ -1,7 +1,11 @@
 #include "python/memory.h"
 
+#include <pybind11/stl.h>
+
 #include "device/backend.h"
 #include "device/device_allocator.h"
+#include "device/pinned_allocator.h"
+#include "runtime/process.h"
 
 namespace keel::python {
 namespace {
@@ -21,25 +25,79 @@ py::dict to_dict(const c10::CachingAllocator::StatArray& stats) {
 // torch.accelerator's own conversion leaves out several of CUDA's keys.
 py::dict memory_stats(int index) {
   const auto stats = device_allocator().getDeviceStats(static_cast<c10::DeviceIndex>(index));
-  return py::dict(
-      "allocation"_a = to_dict(stats.allocation), "allocated_bytes"_a = to_dict(stats.allocated_bytes),
-      "active"_a = to_dict(stats.active), "active_bytes"_a = to_dict(stats.active_bytes),
-      "requested_bytes"_a = to_dict(stats.requested_bytes), "segment"_a = to_dict(stats.segment),
-      "reserved_bytes"_a = to_dict(stats.reserved_bytes), "inactive_split"_a = to_dict(stats.inactive_split),
-      "inactive_split_bytes"_a = to_dict(stats.inactive_split_bytes),
-      "oversize_allocations"_a = to_dict(stats.oversize_allocations),
-      "oversize_segments"_a = to_dict(stats.oversize_segments), "num_alloc_retries"_a = stats.num_alloc_retries,
-      "num_ooms"_a = stats.num_ooms, "num_oom_rejections"_a = stats.num_oom_rejections,
-      "num_sync_all_streams"_a = stats.num_sync_all_streams, "num_device_alloc"_a = stats.num_device_alloc,
-      "num_device_free"_a = stats.num_device_free, "max_split_size"_a = stats.max_split_size);
+  const py::dict private_pools;
+  for (const auto& [id, reserved] : stats.reserved_bytes_by_private_pools) {
+    private_pools[c10::str(id.first, "_", id.second).c_str()] = to_dict(reserved);
+  }
+  return py::dict("reserved_bytes_by_private_pools"_a = private_pools, "allocation"_a = to_dict(stats.allocation),
+                  "allocated_bytes"_a = to_dict(stats.allocated_bytes), "active"_a = to_dict(stats.active),
+                  "active_bytes"_a = to_dict(stats.active_bytes), "requested_bytes"_a = to_dict(stats.requested_bytes),
+                  "segment"_a = to_dict(stats.segment), "reserved_bytes"_a = to_dict(stats.reserved_bytes),
+                  "inactive_split"_a = to_dict(stats.inactive_split),
+                  "inactive_split_bytes"_a = to_dict(stats.inactive_split_bytes),
+                  "oversize_allocations"_a = to_dict(stats.oversize_allocations),
+                  "oversize_segments"_a = to_dict(stats.oversize_segments),
+                  "num_alloc_retries"_a = stats.num_alloc_retries, "num_ooms"_a = stats.num_ooms,
+                  "num_oom_rejections"_a = stats.num_oom_rejections,
+                  "num_sync_all_streams"_a = stats.num_sync_all_streams, "num_device_alloc"_a = stats.num_device_alloc,
+                  "num_device_free"_a = stats.num_device_free, "max_split_size"_a = stats.max_split_size);
+}
+
+py::dict to_dict(const at::DurationStat& time) {
+  return py::dict("total"_a = time.total, "max"_a = time.max, "min"_a = time.min, "count"_a = time.count,
+                  "avg"_a = time.count == 0 ? 0 : time.total / time.count);
+}
+
+py::dict host_memory_stats() {
+  const at::HostStats stats = pinned_allocator().get_stats();
+  return py::dict("allocations"_a = to_dict(stats.allocations), "allocated_bytes"_a = to_dict(stats.allocated_bytes),
+                  "active_requests"_a = to_dict(stats.active_requests), "active_bytes"_a = to_dict(stats.active_bytes),
+                  "num_host_alloc"_a = stats.num_host_alloc, "num_host_free"_a = stats.num_host_free,
+                  "host_alloc_time"_a = to_dict(stats.host_alloc_time),
+                  "host_free_time"_a = to_dict(stats.host_free_time));
+}
+
+memory::Allocator& allocator(int index) { return backend::allocator(backend::checked_index(index)); }
+
+void set_memory_fraction(int index, double fraction) {
+  memory::Config config = allocator(index).config();
+  config.memory_fraction = fraction;
+  allocator(index).configure(config);
+}
+
+void drop_pool(int index, memory::PoolId id) {
+  if (!process::forked()) {  // A finaliser calls this.
+    allocator(index).drop_pool(id);
+  }
+}
+
+py::dict describe_allocators() {
+  return py::dict("policy"_a = name_of(backend::memory_config().policy),
+                  "pinned_expandable"_a = pinned_memory_is_expandable());
 }
 
 }  // namespace
 
 void bind_memory(py::module_& module) {
+  module.def("describe_allocators", describe_allocators);
+  module.def("configure_memory", backend::configure_memory);
   module.def("memory_stats", memory_stats);
-  module.def("check_memory_invariants",
-             [](int index) { backend::allocator(backend::checked_index(index)).check_invariants(); });
+  module.def("memory_fraction", [](int index) { return allocator(index).config().memory_fraction; });
+  module.def("set_memory_fraction", set_memory_fraction);
+  module.def("empty_virtual_cache", [](int index) { allocator(index).empty_virtual_cache(); });
+  module.def("check_memory_invariants", [](int index) { allocator(index).check_invariants(); });
+
+  module.def("use_pool", [](int index, memory::PoolId id, bool use_on_oom, bool no_split) {
+    allocator(index).use_pool(id, {.use_on_oom = use_on_oom, .no_split = no_split});
+  });
+  module.def("drop_pool", drop_pool);
+  module.def("pool_uses", [](int index, memory::PoolId id) { return allocator(index).pool_uses(id); });
+  module.def("set_current_pool", backend::set_current_pool);
+
+  module.def("host_memory_stats", host_memory_stats);
+  module.def("reset_peak_host_memory_stats", [] { pinned_allocator().reset_peak_stats(); });
+  module.def("reset_accumulated_host_memory_stats", [] { pinned_allocator().reset_accumulated_stats(); });
+  module.def("host_empty_cache", [] { pinned_allocator().empty_cache(); });
 }
 
 }  // namespace keel::python

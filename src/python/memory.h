@@ -5,5 +5,6 @@
 namespace keel::python {
 
 void bind_memory(pybind11::module_& module);
+void bind_history(pybind11::module_& module);
 
 }  // namespace keel::python

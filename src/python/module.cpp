@@ -23,16 +23,14 @@ namespace {
 namespace py = pybind11;
 using namespace py::literals;
 
-void activate(const std::string& driver_folder, unsigned long main_thread) {
-  try {
-    register_device(driver_folder);
-  } catch (const BadSetting& error) {
-    throw py::value_error(error.what());
-  }
+// Returns warnings about the settings.
+std::vector<std::string> activate(const std::string& driver_folder, unsigned long main_thread) {
+  auto warnings = register_device(driver_folder);
   ops::register_operators();
   install_waiter(main_thread);
   // This runs after all Python code, which may use the device to the last, and before any C++ destructor.
   Py_AtExit(backend::shut_down);
+  return warnings;
 }
 
 Stream& stream_at(int device, int64_t id) {
@@ -42,7 +40,6 @@ Stream& stream_at(int device, int64_t id) {
 py::dict describe_driver() {
   const Driver& driver = backend::driver();
   return py::dict("name"_a = driver.name, "version"_a = py::make_tuple(driver.major, driver.minor),
-                  "virtual_memory"_a = driver.virtual_memory != nullptr,
                   "launch_blocking"_a = backend::settings().launch_blocking);
 }
 
@@ -66,6 +63,7 @@ void bind_devices(py::module_& module) {
   module.def("activate", activate);
   module.def("describe_driver", describe_driver);
   module.def("describe_device", describe_device);
+  module.def("lock_limit", [] { return backend::device(0).info().lock_limit; });
   module.def("device_count", backend::device_count);
   module.def("current_device", backend::current_device);
   module.def("set_device", [](int index) { backend::set_current_device(backend::checked_index(index)); });
@@ -95,6 +93,7 @@ PYBIND11_MODULE(_C, module) {
   bind_devices(module);
   bind_streams(module);
   bind_memory(module);
+  bind_history(module);
   module.def("launch_stats", launch_stats);
   module.def("clear_plans", ops::plan_cache::clear);
 
@@ -102,6 +101,8 @@ PYBIND11_MODULE(_C, module) {
   py::register_local_exception_translator([](std::exception_ptr error) {  // NOLINT(performance-unnecessary-value-param)
     try {
       std::rethrow_exception(error);
+    } catch (const BadSetting& bad) {
+      PyErr_SetString(PyExc_ValueError, bad.what());
     } catch (const c10::Error&) {
       torch::translate_exception_to_python(error);
     }

@@ -68,7 +68,10 @@ void check_required(const KeelDriver& driver) {
   KEEL_REQUIRE(driver, event_elapsed);
   KEEL_REQUIRE(driver, copy);
   KEEL_REQUIRE(driver, copy_async);
-  if (const auto* pages = driver.virtual_memory) {
+  for (const auto* pages : {driver.virtual_memory, driver.pinned_virtual_memory}) {
+    if (pages == nullptr) {
+      continue;
+    }
     KEEL_REQUIRE(*pages, range_reserve);
     KEEL_REQUIRE(*pages, range_free);
     KEEL_REQUIRE(*pages, page_create);
@@ -93,6 +96,10 @@ Driver::Driver(const KeelDriver& table) : KeelDriver(padded(table)) {
   if (virtual_memory != nullptr) {
     virtual_memory_ = padded(*virtual_memory);
     virtual_memory = &virtual_memory_;
+  }
+  if (pinned_virtual_memory != nullptr) {
+    pinned_virtual_memory_ = padded(*pinned_virtual_memory);
+    pinned_virtual_memory = &pinned_virtual_memory_;
   }
   check_required(*this);
 }

@@ -45,6 +45,7 @@ class Driver : public KeelDriver {
   [[noreturn]] void raise(KeelStatus status, const char* function) const;
 
   KeelVirtualMemory virtual_memory_{};
+  KeelVirtualMemory pinned_virtual_memory_{};
 };
 
 }  // namespace keel

@@ -30,4 +30,17 @@ class Mutex {
   std::atomic<State> state_{kFree};
 };
 
+// Runs `action` with the lock dropped, and takes it again even if that throws.
+template <class Lock, class Action>
+void without_lock(Lock& lock, const Action& action) {
+  lock.unlock();
+  try {
+    action();
+  } catch (...) {
+    lock.lock();
+    throw;
+  }
+  lock.lock();
+}
+
 }  // namespace keel

@@ -50,12 +50,6 @@ std::optional<uint64_t> parse_capacity(std::string_view text) {
   return bytes && *bytes >= kSmallestDevice && *bytes <= kLargestDevice ? bytes : std::nullopt;
 }
 
-std::optional<bool> parse_policy(std::string_view text) {
-  std::string policy(text);
-  std::erase(policy, ' ');
-  return policy == "policy:compact" ? std::optional(true) : std::nullopt;
-}
-
 }  // namespace
 
 Settings Settings::read(const Environment& environment) {
@@ -71,7 +65,6 @@ Settings Settings::read(const Environment& environment) {
       reader.value("KEEL_MEMORY", parse_capacity, "a size from 2MiB to 4TiB, such as 512MiB, 16 GB or 1.5g")
           .value_or(0);
   settings.launch_blocking = reader.flag("KEEL_LAUNCH_BLOCKING");
-  reader.value("KEEL_ALLOC_CONF", parse_policy, "policy:compact");
 
   // Ignoring these would let a user believe that a run was checked, or used their kernels.
   if (reader.flag("KEEL_SANITIZE")) {

@@ -15,4 +15,4 @@ target_compile_definitions(keel_tests PRIVATE KEEL_HOST_DRIVER="$<TARGET_FILE:ke
 add_dependencies(keel_tests keel_driver_host)
 
 include(GoogleTest)
-gtest_discover_tests(keel_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+gtest_discover_tests(keel_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)

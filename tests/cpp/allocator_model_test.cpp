@@ -4,10 +4,7 @@
 #include <random>
 #include <thread>
 
-#include "fake_driver.h"
-#include "memory/allocator.h"
-#include "runtime/error.h"
-#include "support.h"
+#include "allocator_fixture.h"
 
 namespace keel::test {
 namespace {
@@ -15,10 +12,37 @@ namespace {
 using memory::Block;
 
 constexpr int kStreams = 4;
+constexpr memory::PoolId kPool = 1;
+
+struct Variant {
+  const char* name;
+  const char* settings;
+  bool virtual_memory = true;
+};
+
+// clang-format off
+constexpr auto kVariants = std::to_array<Variant>({
+    {"Compact", ""},
+    {"CompactInSegments", "", false},
+    {"CompactLazyAndCapped", "multi_stream_lazy_reclaim:True,per_process_memory_fraction:0.6"},
+    {"Cuda", "policy:cuda"},
+    {"CudaCollecting", "policy:cuda,max_split_size_mb:24,garbage_collection_threshold:0.4,per_process_memory_fraction:0.8"},
+    {"CudaExpandable", "policy:cuda,expandable_segments:True,large_segment_size_mb:13"},
+    {"CudaAllAtOnce", "policy:cuda,expandable_segments:True,max_split_size_mb:20,garbage_collection_threshold:0.4,"
+                      "per_process_memory_fraction:0.9,roundup_power2_divisions:4,throw_on_cudamalloc_oom:True"},
+    {"Ascend", "policy:ascend,multi_stream_lazy_reclaim:True,max_split_size_mb:32"},
+    {"AscendExpandable", "policy:ascend,expandable_segments:True,base_addr_aligned_kb:3"},
+    {"AscendGigabytePages", "policy:ascend,page_size:1g"},
+});
+// clang-format on
+
+std::ostream& operator<<(std::ostream& out, const Variant& variant) { return out << variant.name; }
 
 class Model {
  public:
-  Model(bool virtual_memory, uint64_t seed) : random_(seed), driver_(fake_driver(virtual_memory)) {
+  Model(const Variant& variant, uint64_t seed)
+      : random_(seed), driver_(fake_driver(variant.virtual_memory)), allocator_(device_, config_of(variant.settings)) {
+    allocator_.use_pool(kPool, {.use_on_oom = true});
     FakeDevice& fake = FakeDevice::of(device_);
     fake.should_fail = [this] { return failing_ && one_in(40); };
     fake.on_release = [this](uintptr_t address, size_t size) { expect_unused(address, size, -1); };
@@ -50,6 +74,7 @@ class Model {
     while (!live_.empty()) {
       free();
     }
+    allocator_.drop_pool(kPool);
     allocator_.empty_cache();
     EXPECT_EQ(FakeDevice::of(device_).used, 0);
     EXPECT_EQ(allocator_.stats().all.active.current(), 0);
@@ -80,7 +105,7 @@ class Model {
     const size_t bytes = 1 + (random_() % (size_t{1} << (10 + (random_() % 17))));
     const int owner = one_in(2) ? 0 : any_stream();
     attempt([&] {
-      Block* block = allocator_.allocate(bytes, device_.stream(owner));
+      Block* block = allocator_.allocate(bytes, device_.stream(owner), one_in(30) ? kPool : 0);
       EXPECT_GE(block->size, bytes);
       expect_unused(block->address, block->size, owner);
       live_.push_back({.block = block, .begin = block->address, .end = block->end(), .owner = owner});
@@ -133,15 +158,15 @@ class Model {
   std::vector<Use> freed_;
   Driver driver_;
   Device device_{driver_, options(256 * kMiB), 0};
-  memory::Allocator allocator_{device_};
+  memory::Allocator allocator_;
 };
 
-class AnyAllocator : public ::testing::TestWithParam<bool> {};
+class AnyAllocator : public ::testing::TestWithParam<Variant> {};
 
 TEST_P(AnyAllocator, KeepsItsPromisesWhileStreamsFinishInAnyOrderAndTheDriverFails) {
   constexpr int kSteps = 2000;
   const char* operations = std::getenv("KEEL_TEST_OPERATIONS");  // NOLINT(concurrency-mt-unsafe)
-  const int runs = operations != nullptr ? std::stoi(operations) / kSteps : 5;
+  const int runs = operations != nullptr ? std::stoi(operations) / kSteps / static_cast<int>(kVariants.size()) : 3;
   for (int seed = 0; seed < runs; ++seed) {
     Model model(GetParam(), seed);
     for (int step = 0; step < kSteps; ++step) {
@@ -155,10 +180,10 @@ TEST_P(AnyAllocator, KeepsItsPromisesWhileStreamsFinishInAnyOrderAndTheDriverFai
 // The streams write to their blocks, so TSan sees any reuse that is not ordered.
 TEST_P(AnyAllocator, ServesThreadsWithRealStreams) {
   KeelDriver table = static_cast<const KeelDriver&>(host_driver());
-  table.virtual_memory = GetParam() ? table.virtual_memory : nullptr;
+  table.virtual_memory = GetParam().virtual_memory ? table.virtual_memory : nullptr;
   const Driver driver(table);
-  Device device(driver, options(256 * kMiB), 0);
-  memory::Allocator allocator(device);
+  Device device(driver, options(16 * kGiB), 0);
+  memory::Allocator allocator(device, config_of(GetParam().settings));
   const auto work = [&](int id) {
     std::mt19937 random(id);
     Stream& stream = device.stream(id);
@@ -186,11 +211,10 @@ TEST_P(AnyAllocator, ServesThreadsWithRealStreams) {
   }
   allocator.empty_cache();
   allocator.check_invariants();
-  EXPECT_EQ(device.free_memory(), 256 * kMiB);
+  EXPECT_EQ(device.free_memory(), 16 * kGiB);
 }
 
-INSTANTIATE_TEST_SUITE_P(, AnyAllocator, ::testing::Bool(),
-                         [](const auto& info) { return info.param ? "Pages" : "Segments"; });
+INSTANTIATE_TEST_SUITE_P(, AnyAllocator, ::testing::ValuesIn(kVariants), ::testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace keel::test

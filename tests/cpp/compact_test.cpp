@@ -1,41 +1,11 @@
 // The compact policy, case by case.
 
-#include "fake_driver.h"
-#include "memory/allocator.h"
-#include "runtime/error.h"
-#include "support.h"
+#include "allocator_fixture.h"
 
 namespace keel::test {
 namespace {
 
-using memory::Block;
-
-class Compact : public ::testing::Test {
- protected:
-  Block* allocate(size_t bytes, Stream& stream) {
-    Block* block = allocator.allocate(bytes, stream);
-    allocator.check_invariants();
-    return block;
-  }
-
-  uintptr_t free(Block* block) {
-    const uintptr_t address = block->address;
-    allocator.free(block);
-    allocator.check_invariants();
-    return address;
-  }
-
-  static void launch(Stream& stream) { ++FakeStream::of(stream).queued; }
-  static void finish(Stream& stream) { FakeStream::of(stream).finished = FakeStream::of(stream).queued; }
-  size_t reserved() const { return allocator.stats().all.reserved_bytes.current(); }
-
-  Driver driver{fake_driver(/*virtual_memory=*/true)};
-  Device device{driver, options(kGiB), 0};
-  memory::Allocator allocator{device};
-  Stream& a = device.stream(0);
-  Stream& b = device.stream(1);
-  Stream& c = device.stream(2);
-};
+using Compact = AllocatorTest;
 
 TEST_F(Compact, ARequestCostsOnlyThePagesThatItTouches) {
   allocate(1, a);
@@ -43,9 +13,9 @@ TEST_F(Compact, ARequestCostsOnlyThePagesThatItTouches) {
   allocate(3 * kMiB, a);
   allocate(3 * kMiB, a);
   EXPECT_EQ(reserved(), 8 * kMiB);
-  const memory::Stats stats = allocator.stats();
-  EXPECT_EQ(stats.small_pool.allocated_bytes.current(), 512);
-  EXPECT_EQ(stats.all.requested_bytes.current(), (6 * kMiB) + 1);
+  const memory::Stats now = stats();
+  EXPECT_EQ(now.small_pool.allocated_bytes.current(), 512);
+  EXPECT_EQ(now.all.requested_bytes.current(), (6 * kMiB) + 1);
 }
 
 TEST_F(Compact, TheSmallestHoleThatFitsIsUsedAndNeighboursMerge) {
@@ -80,11 +50,11 @@ TEST_F(Compact, AFreedBlockServesAnotherStreamOnlyAfterEveryStreamHasCaughtUp) {
 
 TEST_F(Compact, ARecordedStreamHoldsTheBlockFromItsOwnerToo) {
   Block* block = allocate(4 * kMiB, a);
-  allocator.record_stream(block, b);
+  allocator->record_stream(block, b);
   launch(b);
   const uintptr_t address = free(block);
-  EXPECT_EQ(allocator.stats().all.allocated_bytes.current(), 0);
-  EXPECT_EQ(allocator.stats().all.active_bytes.current(), 4 * kMiB);
+  EXPECT_EQ(stats().all.allocated_bytes.current(), 0);
+  EXPECT_EQ(stats().all.active_bytes.current(), 4 * kMiB);
   EXPECT_NE(allocate(4 * kMiB, a)->address, address);
   finish(b);
   EXPECT_EQ(allocate(4 * kMiB, a)->address, address);
@@ -102,10 +72,7 @@ TEST_F(Compact, ANewStreamEachIterationDoesNotGrowTheCache) {
 
 TEST_F(Compact, AHostFarAheadWaitsInPlaceOfGrowingWithoutBound) {
   for (int layer = 0; layer < 200; ++layer) {
-    Block* block = allocate(16 * kMiB, a);
-    allocator.record_stream(block, b);
-    launch(b);
-    free(block);
+    free_in_use(allocate(16 * kMiB, a));
   }
   EXPECT_LE(reserved(), 96 * kMiB);
 }
@@ -113,10 +80,7 @@ TEST_F(Compact, AHostFarAheadWaitsInPlaceOfGrowingWithoutBound) {
 TEST_F(Compact, AStalledStreamIsNotWaitedForForEver) {
   FakeStream::of(b).stuck = true;
   for (int layer = 0; layer < 20; ++layer) {
-    Block* block = allocate(16 * kMiB, a);
-    allocator.record_stream(block, b);
-    launch(b);
-    free(block);
+    free_in_use(allocate(16 * kMiB, a));
   }
   EXPECT_EQ(reserved(), 320 * kMiB);
   FakeStream::of(b).stuck = false;
@@ -134,14 +98,15 @@ TEST_F(Compact, FreePagesMoveToWhereTheyAreNeededBeforeAnAllocationFails) {
   }
   allocate(1000 * kMiB, a);
   EXPECT_EQ(reserved(), 1020 * kMiB);
-  EXPECT_EQ(allocator.stats().num_alloc_retries, 1);
+  EXPECT_EQ(stats().num_alloc_retries, 1);
 }
 
 TEST_F(Compact, RunningOutOfMemoryGivesTheNumbersAndLosesNothing) {
   Block* block = allocate(600 * kMiB, a);
   EXPECT_TRUE(throws<OutOfMemory>([&] { allocate(600 * kMiB, a); }, "Tried to allocate 600.00 MiB"));
-  EXPECT_TRUE(throws<OutOfMemory>([&] { allocate(SIZE_MAX, a); }, "capacity of 1.00 GiB"));
-  EXPECT_EQ(allocator.stats().num_ooms, 2);
+  EXPECT_TRUE(throws<OutOfMemory>([&] { allocate(SIZE_MAX, a); }, "more than 1EB"));
+  EXPECT_TRUE(throws<OutOfMemory>([&] { allocate(2 * kGiB, a); }, "capacity of 1.00 GiB"));
+  EXPECT_EQ(stats().num_ooms, 2);
   free(block);
   allocate(kGiB, a);
 }
@@ -149,12 +114,12 @@ TEST_F(Compact, RunningOutOfMemoryGivesTheNumbersAndLosesNothing) {
 TEST_F(Compact, EmptyingTheCacheWaitsForEventsAndKeepsOnlyPagesWithLiveBlocks) {
   Block* pending = allocate(9 * kMiB, a);
   allocate(2 * kMiB, a);
-  allocator.record_stream(pending, b);
+  allocator->record_stream(pending, b);
   launch(b);
   free(pending);
   free(allocate(100, c));
-  allocator.empty_cache();
-  allocator.check_invariants();
+  allocator->empty_cache();
+  allocator->check_invariants();
   EXPECT_EQ(reserved(), 4 * kMiB);
   EXPECT_EQ(device.free_memory(), kGiB - (4 * kMiB));
 }
@@ -162,10 +127,10 @@ TEST_F(Compact, EmptyingTheCacheWaitsForEventsAndKeepsOnlyPagesWithLiveBlocks) {
 TEST_F(Compact, ResetsChangePeaksAndSumsButNotLevels) {
   Block* kept = allocate(1024, a);
   free(allocate(2048, a));
-  allocator.reset_peak_stats();
-  allocator.reset_accumulated_stats();
+  allocator->reset_peak_stats();
+  allocator->reset_accumulated_stats();
   free(kept);
-  const memory::Counter bytes = allocator.stats().all.allocated_bytes;
+  const memory::Counter bytes = stats().all.allocated_bytes;
   EXPECT_EQ(std::tuple(bytes.current(), bytes.peak(), bytes.allocated(), bytes.freed()), std::tuple(0, 1024, 0, 1024));
 }
 

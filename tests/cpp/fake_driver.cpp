@@ -144,13 +144,18 @@ constexpr KeelDriver kDriver{
           fake(event).position = fake(stream).queued;
           return KEEL_OK;
         },
-    .event_query = [](KeelEvent* event) { return reach(fake(event).stream, fake(event).position, false); },
+    .event_query =
+        [](KeelEvent* event) {
+          ++fake(event).device->event_queries;
+          return reach(fake(event).stream, fake(event).position, false);
+        },
     .event_synchronize = [](KeelEvent* event,
                             uint32_t) { return reach(fake(event).stream, fake(event).position, true); },
     .event_elapsed = [](KeelEvent*, KeelEvent*, double*) { return KEEL_FAILED; },
     .copy = [](KeelDevice*, void*, const void*, size_t, KeelCopyKind) { return KEEL_FAILED; },
     .copy_async = [](KeelStream*, void*, const void*, size_t, KeelCopyKind) { return KEEL_FAILED; },
     .virtual_memory = &kVirtualMemory,
+    .pinned_virtual_memory = nullptr,
 };
 
 }  // namespace

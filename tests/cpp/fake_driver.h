@@ -25,6 +25,7 @@ struct FakeStream {
 struct FakeDevice {
   uint64_t capacity = 0;
   uint64_t used = 0;
+  int event_queries = 0;
   uintptr_t next_address = uintptr_t{1} << 40;
   std::map<uintptr_t, size_t> ranges;
   std::map<uintptr_t, size_t> mapped;

@@ -8,10 +8,7 @@
 namespace keel::test {
 namespace {
 
-Settings read(const std::map<std::string, std::string>& variables) {
-  return Settings::read(
-      [&](const char* name) { return variables.contains(name) ? variables.at(name).c_str() : nullptr; });
-}
+Settings read(const std::map<std::string, std::string>& variables) { return Settings::read(environment_of(variables)); }
 
 TEST(Settings, UnsetAndEmptyVariablesGiveTheDefaults) {
   const Settings settings = read({{"KEEL_DRIVER", ""}, {"KEEL_MEMORY", " "}});

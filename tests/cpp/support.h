@@ -3,10 +3,12 @@
 #include <gtest/gtest.h>
 
 #include <functional>
+#include <map>
 #include <string>
 
 #include "runtime/bytes.h"
 #include "runtime/device.h"
+#include "runtime/settings.h"
 
 namespace keel::test {
 
@@ -17,6 +19,10 @@ inline const Driver& host_driver() {
 
 inline KeelOptions options(uint64_t memory, int devices = 1) {
   return {.struct_size = sizeof(KeelOptions), .device_count = devices, .device_memory = memory};
+}
+
+inline Environment environment_of(const std::map<std::string, std::string>& variables) {
+  return [&](const char* name) { return variables.contains(name) ? variables.at(name).c_str() : nullptr; };
 }
 
 // Queues a lambda that captures only references and plain values.

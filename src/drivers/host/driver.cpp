@@ -69,6 +69,7 @@ KeelStatus device_describe(KeelDevice* device, KeelDeviceInfo* info) {
   std::snprintf(info->name, sizeof(info->name), "Keel host device");
   info->total_memory = device->capacity.total();
   info->page_granularity = kPageSize;
+  info->lock_limit = lock_limit();
   return KEEL_OK;
 }
 
@@ -77,49 +78,67 @@ KeelStatus device_free_memory(KeelDevice* device, uint64_t* bytes) {
   return KEEL_OK;
 }
 
-KeelStatus range_reserve(KeelDevice* /*device*/, size_t size, void** address) {
-  *address = reserve(size);
-  return KEEL_OK;
-}
-
-// A page is only its share of the capacity: the kernel finds the memory when a mapping is first touched.
-KeelStatus page_create(KeelDevice* device, size_t size, KeelPage** page) {
-  *page = nullptr;
-  return device->capacity.take(size) ? KEEL_OK : fail(KEEL_OUT_OF_MEMORY, "the device is full");
-}
-
-KeelStatus page_map(KeelDevice* /*device*/, void* address, size_t size, KeelPage* /*page*/) {
-  commit(address, size);
-  return KEEL_OK;
-}
-
-void memory_free(KeelDevice* device, void* address, size_t size) {
-  if (address != nullptr) {
-    release(address, size);
+// Device memory and pinned memory differ only in whose capacity they count against, and in how they are mapped.
+template <Memory kind>
+struct MemoryOf {
+  static Capacity& capacity(KeelDevice* device) {
+    static Capacity pinned(machine_memory());
+    return kind == Memory::kDevice ? device->capacity : pinned;
   }
-  device->capacity.give_back(size);
-}
 
-KeelStatus memory_allocate(KeelDevice* device, size_t size, void** address) {
-  if (!device->capacity.take(size)) {
-    return fail(KEEL_OUT_OF_MEMORY, "the device is full");
+  static KeelStatus range_reserve(KeelDevice* /*device*/, size_t size, void** address) {
+    *address = reserve(size, kind);
+    return KEEL_OK;
   }
-  void* reserved = nullptr;
-  try {
-    reserved = reserve(size);
-    commit(reserved, size);
-  } catch (...) {
-    memory_free(device, reserved, size);
-    throw;
-  }
-  *address = reserved;
-  return KEEL_OK;
-}
 
-KeelStatus pinned_allocate(KeelDevice* /*device*/, size_t size, void** address) {
-  *address = allocate_pinned(size);
-  return KEEL_OK;
-}
+  // A page is only its share of the capacity: the kernel finds the memory when a mapping is first touched.
+  static KeelStatus page_create(KeelDevice* device, size_t size, KeelPage** page) {
+    *page = nullptr;
+    return capacity(device).take(size) ? KEEL_OK : fail(KEEL_OUT_OF_MEMORY, "that would exceed the capacity");
+  }
+
+  static KeelStatus page_map(KeelDevice* /*device*/, void* address, size_t size, KeelPage* /*page*/) {
+    commit(address, size, kind);
+    return KEEL_OK;
+  }
+
+  static KeelStatus allocate(KeelDevice* device, size_t size, void** address) {
+    KeelPage* page = nullptr;
+    if (const KeelStatus status = page_create(device, size, &page); status != KEEL_OK) {
+      return status;
+    }
+    void* reserved = nullptr;
+    try {
+      reserved = reserve(size, kind);
+      commit(reserved, size, kind);
+    } catch (...) {
+      free(device, reserved, size);
+      throw;
+    }
+    *address = reserved;
+    return KEEL_OK;
+  }
+
+  static void free(KeelDevice* device, void* address, size_t size) {
+    if (address != nullptr) {
+      release(address, size);
+    }
+    capacity(device).give_back(size);
+  }
+
+  static constexpr KeelVirtualMemory kPages{
+      .struct_size = sizeof(KeelVirtualMemory),
+      .range_reserve = guarded<range_reserve>,
+      .range_free = [](KeelDevice*, void* address, size_t size) { release(address, size); },
+      .page_create = guarded<page_create>,
+      .page_destroy = [](KeelDevice* device, KeelPage*, size_t size) { capacity(device).give_back(size); },
+      .page_map = guarded<page_map>,
+      .page_unmap = [](KeelDevice*, void* address, size_t size) { decommit(address, size); },
+  };
+};
+
+using DeviceMemory = MemoryOf<Memory::kDevice>;
+using PinnedMemory = MemoryOf<Memory::kPinned>;
 
 KeelStatus stream_create(KeelDevice* /*device*/, int32_t /*priority*/, KeelStream** stream) {
   *stream = new KeelStream;
@@ -173,16 +192,6 @@ KeelStatus copy_async(KeelStream* stream, void* to, const void* from, size_t siz
   return ready_if(stream->push([=] { std::memcpy(to, from, size); }));
 }
 
-constexpr KeelVirtualMemory kVirtualMemory{
-    .struct_size = sizeof(KeelVirtualMemory),
-    .range_reserve = guarded<range_reserve>,
-    .range_free = [](KeelDevice*, void* address, size_t size) { release(address, size); },
-    .page_create = guarded<page_create>,
-    .page_destroy = [](KeelDevice* device, KeelPage*, size_t size) { device->capacity.give_back(size); },
-    .page_map = guarded<page_map>,
-    .page_unmap = [](KeelDevice*, void* address, size_t size) { decommit(address, size); },
-};
-
 constexpr KeelDriver kDriver{
     .struct_size = sizeof(KeelDriver),
     .major = KEEL_DRIVER_MAJOR,
@@ -193,12 +202,12 @@ constexpr KeelDriver kDriver{
     .device_count = device_count,
     .device_open = guarded<device_open>,
     .device_close = [](KeelDevice* device) { delete device; },
-    .device_describe = device_describe,
+    .device_describe = guarded<device_describe>,
     .device_free_memory = device_free_memory,
-    .memory_allocate = guarded<memory_allocate>,
-    .memory_free = memory_free,
-    .pinned_allocate = guarded<pinned_allocate>,
-    .pinned_free = [](KeelDevice*, void* address, size_t size) { release(address, size); },
+    .memory_allocate = guarded<DeviceMemory::allocate>,
+    .memory_free = DeviceMemory::free,
+    .pinned_allocate = guarded<PinnedMemory::allocate>,
+    .pinned_free = PinnedMemory::free,
     .stream_create = guarded<stream_create>,
     .stream_destroy = [](KeelStream* stream) { delete stream; },
     .stream_query = [](KeelStream* stream) { return ready_if(stream->idle()); },
@@ -213,7 +222,8 @@ constexpr KeelDriver kDriver{
     .event_elapsed = guarded<event_elapsed>,
     .copy = copy,
     .copy_async = guarded<copy_async>,
-    .virtual_memory = &kVirtualMemory,
+    .virtual_memory = &DeviceMemory::kPages,
+    .pinned_virtual_memory = &PinnedMemory::kPages,
 };
 
 }  // namespace

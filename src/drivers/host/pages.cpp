@@ -1,6 +1,7 @@
 #include "pages.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -41,8 +42,8 @@ uint64_t cgroup_limit() {
   return limit;
 }
 
-std::byte* map(size_t size, int protection, int flags) {
-  void* address = mmap(nullptr, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+std::byte* map_addresses(size_t size) {
+  void* address = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (address == MAP_FAILED) {
     throw std::system_error(errno, std::generic_category(), "mmap of " + std::to_string(size) + " bytes");
   }
@@ -66,9 +67,9 @@ bool Capacity::take(uint64_t size) {
   return false;
 }
 
-void* reserve(size_t size) {
+void* reserve(size_t size, Memory kind) {
   const size_t length = (size + kPageSize - 1) / kPageSize * kPageSize;
-  std::byte* padded = map(length + kPageSize, PROT_NONE, MAP_NORESERVE);
+  std::byte* padded = map_addresses(length + kPageSize);
   const size_t front = -reinterpret_cast<uintptr_t>(padded) % kPageSize;
   std::byte* address = padded + front;
   if (front != 0) {
@@ -79,29 +80,42 @@ void* reserve(size_t size) {
   munmap(address + kept, length + kPageSize - front - kept);
 
   // Otherwise each forked DataLoader worker would make all warm device memory copy-on-write.
-  madvise(address, size, MADV_DONTFORK);
+  if (kind == Memory::kDevice) {
+    madvise(address, size, MADV_DONTFORK);
+  }
   madvise(address, size, MADV_HUGEPAGE);
   return address;
 }
 
-void commit(void* address, size_t size) {
+void commit(void* address, size_t size, Memory kind) {
   if (mprotect(address, size, PROT_READ | PROT_WRITE) != 0) {
     throw std::system_error(errno, std::generic_category(), "mprotect of " + std::to_string(size) + " bytes");
+  }
+  if (kind == Memory::kPinned) {
+    mlock2(address, size, MLOCK_ONFAULT);  // Copies are made by the CPU, so they work the same if this is refused.
   }
 }
 
 void decommit(void* address, size_t size) noexcept {
+  munlock(address, size);
   madvise(address, size, MADV_DONTNEED);
   mprotect(address, size, PROT_NONE);
 }
 
-void* allocate_pinned(size_t size) {
-  void* address = map(size, PROT_READ | PROT_WRITE, 0);
-  // Copies are made by the CPU, so they work the same if the limit refuses this.
-  mlock2(address, size, MLOCK_ONFAULT);
-  return address;
-}
-
 void release(void* address, size_t size) noexcept { munmap(address, size); }
+
+uint64_t lock_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur >= machine_memory()) {
+    return 0;
+  }
+  // A privileged process may pass the limit, and only trying tells. No page is touched.
+  const size_t size = limit.rlim_cur + kPageSize;
+  void* probe = reserve(size, Memory::kPinned);
+  mprotect(probe, size, PROT_READ);
+  const bool passes = mlock2(probe, size, MLOCK_ONFAULT) == 0;
+  release(probe, size);
+  return passes ? 0 : std::max<uint64_t>(limit.rlim_cur, 1);
+}
 
 }  // namespace keel::host

@@ -28,15 +28,16 @@ class Capacity {
   std::atomic<uint64_t> used_{0};
 };
 
-// Device memory. These throw std::system_error if the kernel refuses.
-void* reserve(size_t size);
-void commit(void* address, size_t size);
+// A forked child inherits pinned memory, which may hold a data set, but not device memory.
+enum class Memory : bool { kDevice, kPinned };
+
+// These throw std::system_error if the kernel refuses. Pinned memory is locked where RLIMIT_MEMLOCK allows.
+void* reserve(size_t size, Memory kind);
+void commit(void* address, size_t size, Memory kind);
 void decommit(void* address, size_t size) noexcept;
-
-// Locked where RLIMIT_MEMLOCK allows. A forked child inherits it.
-void* allocate_pinned(size_t size);
-
-// Undoes reserve() or allocate_pinned().
 void release(void* address, size_t size) noexcept;
+
+// How many bytes this process may lock, or zero if there is no limit.
+uint64_t lock_limit();
 
 }  // namespace keel::host

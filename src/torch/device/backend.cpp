@@ -1,7 +1,7 @@
 #include "device/backend.h"
 
 #include <cstdlib>
-#include <optional>
+#include <deque>
 
 #include "runtime/bytes.h"
 #include "runtime/process.h"
@@ -12,8 +12,8 @@ namespace {
 constexpr size_t kScratchCapacity = 512 * kMiB;
 
 struct OpenDevice {
-  OpenDevice(const Driver& driver, const KeelOptions& options, int index)
-      : device(driver, options, index), allocator(device) {}
+  OpenDevice(const Driver& driver, const KeelOptions& options, int index, const memory::Config& config)
+      : device(driver, options, index), allocator(device, config) {}
 
   Device device;
   memory::Allocator allocator;
@@ -31,6 +31,11 @@ struct State {
   const KeelOptions options;
   int32_t device_count = 0;
 
+  // Earlier ones are kept, so that any thread may read the latest without a lock.
+  std::deque<memory::Config> memory_configs;
+  std::atomic<const memory::Config*> memory_config{nullptr};
+  std::vector<std::string> warnings;
+
   std::mutex mutex;
   std::atomic<bool> initialized{false};
   std::array<std::unique_ptr<OpenDevice>, kMaxDevices> devices;
@@ -43,6 +48,7 @@ State* g_state = nullptr;
 struct Current {
   int device = 0;
   std::array<uint8_t, kMaxDevices> streams{};
+  std::array<memory::PoolId, kMaxDevices> pools{};
 };
 
 constinit thread_local Current t_current;
@@ -55,7 +61,7 @@ void open_devices() {
   const std::scoped_lock lock(g_state->mutex);
   for (int index = 0; index < g_state->device_count; ++index) {
     if (!g_state->devices[index]) {
-      g_state->devices[index] = std::make_unique<OpenDevice>(g_state->driver, g_state->options, index);
+      g_state->devices[index] = std::make_unique<OpenDevice>(g_state->driver, g_state->options, index, memory_config());
     }
   }
   if (!g_state->scratch) {
@@ -71,14 +77,19 @@ int checked_id(c10::Stream stream) {
 
 }  // namespace
 
-void load(const std::filesystem::path& driver_folder) {
+std::vector<std::string> load(const std::filesystem::path& driver_folder) {
   auto state = std::make_unique<State>(driver_folder);
+  state->memory_config = &state->memory_configs.emplace_back(memory::Config::read(std::getenv, state->warnings));
   const Driver& driver = state->driver;
   TORCH_CHECK_NOT_IMPLEMENTED(driver.host_addressable(), "The ", driver.name,
                               " driver's memory cannot be addressed by the CPU, which this version of Keel needs");
   driver.check(driver.device_count(&state->options, &state->device_count), "device_count");
   state->device_count = std::min(state->device_count, kMaxDevices);
+  if (state->memory_config.load()->expandable_segments && driver.virtual_memory == nullptr) {
+    state->warnings.emplace_back("The allocator setting expandable_segments has no effect with this driver");
+  }
   g_state = state.release();
+  return g_state->warnings;
 }
 
 void shut_down() noexcept {
@@ -97,6 +108,8 @@ void shut_down() noexcept {
 const Settings& settings() { return g_state->settings; }
 
 const Driver& driver() { return g_state->driver; }
+
+const memory::Config& memory_config() { return *g_state->memory_config.load(); }
 
 int device_count() noexcept { return g_state->device_count; }
 
@@ -121,6 +134,26 @@ memory::Allocator& allocator(int index) {
 }
 
 Stream& current_stream(int index) { return device(index).stream(t_current.streams[index]); }
+
+std::vector<std::string> configure_memory(const std::string& text) {
+  initialize();
+  const std::scoped_lock lock(g_state->mutex);
+  std::vector<std::string> warnings = g_state->warnings;
+  const memory::Config config = memory_config().updated(text, warnings);
+  TORCH_CHECK_VALUE(
+      config.pinned_expandable() == memory_config().pinned_expandable() || config.policy != memory_config().policy,
+      "the mode of pinned memory cannot change while Keel runs: set it in KEEL_ALLOC_CONF");
+  for (int index = 0; index < device_count(); ++index) {
+    allocator(index).configure(allocator(index).config().updated(text, warnings));
+  }
+  g_state->memory_config = &g_state->memory_configs.emplace_back(config);
+  const auto given = static_cast<ptrdiff_t>(std::exchange(g_state->warnings, warnings).size());
+  return {warnings.begin() + given, warnings.end()};
+}
+
+memory::PoolId current_pool(int index) noexcept { return t_current.pools[index]; }
+
+void set_current_pool(int index, memory::PoolId pool) { t_current.pools[checked_index(index)] = pool; }
 
 int checked_index(int index) {
   index = index == -1 ? t_current.device : index;

@@ -15,14 +15,15 @@ namespace keel::backend {
 
 inline constexpr c10::DeviceType kDeviceType = c10::DeviceType::PrivateUse1;
 
-// Reads the settings and loads the driver. It opens no device, so the process may still fork.
-void load(const std::filesystem::path& driver_folder);
+// Reads the settings and loads the driver. It opens no device, so the process may still fork. Returns warnings.
+std::vector<std::string> load(const std::filesystem::path& driver_folder);
 
 // Skips the kernels that are still queued and waits for those that are running, before PyTorch is torn down.
 void shut_down() noexcept;
 
 const Settings& settings();
 const Driver& driver();
+const memory::Config& memory_config();
 int device_count() noexcept;
 
 // Opens the devices unless they are open. Throws in a child that was forked after that.
@@ -36,6 +37,13 @@ memory::Scratch& scratch();
 Device& device(int index);
 memory::Allocator& allocator(int index);
 Stream& current_stream(int index);
+
+// Applies allocator settings to every device. Returns the warnings that have not been given before.
+std::vector<std::string> configure_memory(const std::string& text);
+
+// The pool that this thread's allocations on a device go to.
+memory::PoolId current_pool(int index) noexcept;
+void set_current_pool(int index, memory::PoolId pool);
 
 // The index that a device means, where -1 is the current one. Throws if there is no such device.
 int checked_index(int index);

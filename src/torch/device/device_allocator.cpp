@@ -1,6 +1,7 @@
 #include "device/device_allocator.h"
 
 #include "device/backend.h"
+#include "device/stats.h"
 #include "runtime/error.h"
 #include "runtime/process.h"
 
@@ -18,14 +19,7 @@ void free_block(void* context) {
 }
 
 c10::CachingAllocator::StatArray stat_array(const memory::Stats& stats, memory::Counter memory::Usage::* member) {
-  const auto stat = [member](const memory::Usage& usage) {
-    const memory::Counter& counter = usage.*member;
-    return c10::CachingAllocator::Stat{.current = counter.current(),
-                                       .peak = counter.peak(),
-                                       .allocated = counter.allocated(),
-                                       .freed = counter.freed()};
-  };
-  return {stat(stats.all), stat(stats.small_pool), stat(stats.large_pool)};
+  return {to_stat(stats.all.*member), to_stat(stats.small_pool.*member), to_stat(stats.large_pool.*member)};
 }
 
 class DeviceAllocator final : public c10::DeviceAllocator {
@@ -83,7 +77,13 @@ class DeviceAllocator final : public c10::DeviceAllocator {
     result.num_sync_all_streams = stats.num_sync_all_streams;
     result.num_device_alloc = stats.num_device_alloc;
     result.num_device_free = stats.num_device_free;
-    result.max_split_size = -1;
+    result.num_oom_rejections = stats.num_oom_rejections;
+    result.oversize_allocations = to_stat(stats.oversize_allocations);
+    result.oversize_segments = to_stat(stats.oversize_segments);
+    result.max_split_size = static_cast<int64_t>(stats.max_split_size);  // -1 without a limit.
+    for (const auto& [id, bytes] : stats.private_pools) {
+      result.reserved_bytes_by_private_pools[{0, id}] = {to_stat(bytes[0]), to_stat(bytes[1]), to_stat(bytes[2])};
+    }
     return result;
   }
 
@@ -112,7 +112,7 @@ c10::DataPtr allocate_on(Stream& stream, size_t bytes) {
     return {nullptr, backend::torch_device(index)};
   }
   try {
-    memory::Block* block = backend::allocator(index).allocate(bytes, stream);
+    memory::Block* block = backend::allocator(index).allocate(bytes, stream, backend::current_pool(index));
     return {block->data(), block, free_block, backend::torch_device(index)};
   } catch (const OutOfMemory& error) {
     C10_THROW_ERROR(OutOfMemoryError, error.what());

@@ -47,7 +47,7 @@ class Hooks final : public at::PrivateUse1HooksInterface {
   }
 
   c10::Allocator* getPinnedMemoryAllocator() const override { return &pinned_allocator(); }
-  bool isPinnedPtr(const void* data) const override { return is_pinned(data); }
+  bool isPinnedPtr(const void* data) const override { return pinned_allocator().contains(data); }
 
   at::Device getDeviceFromPtr(void* data) const override {
     for (int index = 0; index < backend::device_count(); ++index) {

@@ -1,12 +1,33 @@
 #pragma once
 
 #include <ATen/core/CachingHostAllocator.h>
+#include <pthread.h>
 
 namespace keel {
 
-at::HostAllocator& pinned_allocator();
+// Its blocks may be freed at any time: in a forked child and after shutdown that does nothing.
+class PinnedAllocator : public at::HostAllocator {
+ public:
+  // True for any address inside a pinned block, in a forked child too.
+  virtual bool contains(const void* address) const = 0;
 
-// True for any address inside a pinned block, in a forked child too.
-bool is_pinned(const void* address);
+  void copy_data(void* to, const void* from, size_t bytes) const override { default_copy_data(to, from, bytes); }
+};
+
+// Whether pinned memory is mapped in pages, and not rounded up to buckets. The settings and the driver fix it at
+// activation.
+bool pinned_memory_is_expandable();
+
+PinnedAllocator& pinned_allocator();
+
+// The two modes.
+PinnedAllocator& expandable_pinned_allocator();
+PinnedAllocator& bucketed_pinned_allocator();
+
+// Makes every fork wait for the mutex, so that no child inherits it held. Each mutex is its own template instance.
+template <auto get_mutex>
+void hold_across_forks() {
+  pthread_atfork([] { get_mutex().lock(); }, [] { get_mutex().unlock(); }, [] { get_mutex().unlock(); });
+}
 
 }  // namespace keel

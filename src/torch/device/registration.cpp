@@ -1,5 +1,6 @@
 #include "device/registration.h"
 
+#include <ATen/Context.h>
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <torch/csrc/autograd/engine.h>
 
@@ -18,19 +19,22 @@ struct EngineAccess : torch::autograd::Engine {
 
 }  // namespace
 
-void register_device(const std::filesystem::path& driver_folder) {
+std::vector<std::string> register_device(const std::filesystem::path& driver_folder) {
   TORCH_CHECK(!at::isPrivateUse1HooksRegistered() && !c10::is_privateuse1_backend_registered(),
               "Keel cannot be activated: PyTorch has room for one PrivateUse1 device, and '",
               c10::get_privateuse1_backend(), "' has taken it");
   TORCH_CHECK(!EngineAccess::has_started(),
               "Keel cannot be activated after the process's first backward(), when autograd fixes its set of devices. "
               "Move `import torch_keel` to the top of the program.");
-  backend::load(driver_folder);
+  auto warnings = backend::load(driver_folder);
 
   register_guard();
   register_hooks();
   c10::SetAllocator(backend::kDeviceType, &device_allocator());
   at::setHostAllocator(backend::kDeviceType, &pinned_allocator());
+  // Until this has run, PyTorch answers "not pinned" without asking.
+  at::globalContext().lazyInitDevice(backend::kDeviceType);
+  return warnings;
 }
 
 }  // namespace keel

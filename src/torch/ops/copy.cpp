@@ -66,10 +66,11 @@ void copy_with_host(const at::Tensor& to, const at::Tensor& from, bool non_block
   const at::Tensor& device = to.is_cpu() ? from : to;
   const KeelCopyKind kind = to.is_cpu() ? KEEL_DEVICE_TO_HOST : KEEL_HOST_TO_DEVICE;
   const c10::DataPtr& memory = host.storage().data_ptr();
-  if (non_blocking && is_pinned(memory.get())) {
-    // By the storage, so that views hold their block too.
-    pinned_allocator().record_event(memory.get(), memory.get_context(),
-                                    backend::current_torch_stream(device.device().index()));
+  // The block is found by the storage, so that views hold it too. Pinned memory under another's storage, as NumPy
+  // makes, is the caller's to keep alive.
+  const c10::Stream stream = backend::current_torch_stream(device.device().index());
+  if (non_blocking && (pinned_allocator().record_event(memory.get(), memory.get_context(), stream) ||
+                       pinned_allocator().contains(memory.get()))) {
     queue_copy(to, from, kind, stream_of(device));
   } else {
     copy_now(to, from, kind, stream_of(device));

@@ -77,7 +77,7 @@ void add_kernels(const c10::OperatorHandle& handle) {
     add_kernel(handle, DispatchKey::NestedTensorPrivateUse1, nested(), "Keel's nested kernel");
   }
   // The fallback would lose to their composite kernels, whose errors mislead.
-  for (const auto [theirs, ours] : kRefusedLayouts) {
+  for (const auto& [theirs, ours] : kRefusedLayouts) {
     if (handle.hasKernelForDispatchKey(theirs) && has_composite_kernel(handle)) {
       add_kernel(handle, ours, c10::KernelFunction::makeFromBoxedFunction<refuse_layout>(), "Keel's refusal");
     }
@@ -109,7 +109,7 @@ void register_operators() {
     }
   }
   new_library("_", DispatchKey::PrivateUse1).fallback(torch::CppFunction::makeFromBoxedFunction<fallback>());
-  for (const auto [theirs, key] : kRefusedLayouts) {
+  for (const auto& [theirs, key] : kRefusedLayouts) {
     new_library("_", key).fallback(torch::CppFunction::makeFromBoxedFunction<refuse_layout>());
   }
 

@@ -1,5 +1,6 @@
-"""The device allocator's statistics and controls. Names and keys are those of ``torch.cuda``."""
+"""The device allocator's statistics. Names and keys are those of ``torch.cuda``."""
 
+import types
 from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
@@ -8,26 +9,17 @@ import torch
 from torch_keel import _C
 from torch_keel._keel._devices import DeviceLike, index_of
 
-__all__ = [
-    "empty_cache",
-    "max_memory_allocated",
-    "max_memory_reserved",
-    "mem_get_info",
-    "memory_allocated",
-    "memory_reserved",
-    "memory_stats",
-    "memory_stats_as_nested_dict",
-    "reset_accumulated_memory_stats",
-    "reset_peak_memory_stats",
-]
 
-
-def _flatten(nested: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, int]]:
+def _items(nested: dict[str, Any], prefix: str) -> Iterator[tuple[str, int]]:
     for key, value in nested.items():
         if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
+            yield from _items(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
+
+
+def flatten(nested: dict[str, Any]) -> OrderedDict[str, int]:
+    return OrderedDict(sorted(_items(nested, "")))
 
 
 def memory_stats_as_nested_dict(device: DeviceLike = None) -> dict[str, Any]:
@@ -37,7 +29,7 @@ def memory_stats_as_nested_dict(device: DeviceLike = None) -> dict[str, Any]:
 
 def memory_stats(device: DeviceLike = None) -> OrderedDict[str, int]:
     """The allocator's statistics, under keys such as ``allocated_bytes.all.peak``."""
-    return OrderedDict(sorted(_flatten(memory_stats_as_nested_dict(device))))
+    return flatten(memory_stats_as_nested_dict(device))
 
 
 def _total(device: DeviceLike, name: str, field: str) -> int:
@@ -79,6 +71,10 @@ def mem_get_info(device: DeviceLike = None) -> tuple[int, int]:
     return torch.accelerator.get_memory_info(index_of(device))
 
 
-def empty_cache() -> None:
-    """Waits for the devices, and gives the driver all memory that holds no tensor."""
-    torch.accelerator.empty_cache()
+def memory_summary(device: DeviceLike = None, abbreviated: bool = False) -> str:
+    """The statistics as a table."""
+    # PyTorch's own function draws it, given these two in place of CUDA's.
+    theirs = torch.cuda.memory.memory_summary
+    names = theirs.__globals__ | {"memory_stats": memory_stats, "_get_device_index": lambda device, **_: device}
+    table = types.FunctionType(theirs.__code__, names)(index_of(device), abbreviated)
+    return str(table).replace("CUDA", "Keel").replace("cudaMalloc", "allocation")

@@ -1,0 +1,7 @@
+find_package(benchmark QUIET)
+if(benchmark_FOUND AND NOT KEEL_SANITIZERS)
+  add_executable(keel_allocator_benchmark allocator.cpp)
+  target_link_libraries(keel_allocator_benchmark PRIVATE keel_memory benchmark::benchmark_main)
+  target_compile_definitions(keel_allocator_benchmark PRIVATE KEEL_HOST_DRIVER="$<TARGET_FILE:keel_driver_host>")
+  add_dependencies(keel_allocator_benchmark keel_driver_host)
+endif()

@@ -1,0 +1,120 @@
+"""How much memory each policy wastes, how exactly the vendors' are followed, and what allocating costs."""
+
+import argparse
+import pickle
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from pathlib import Path
+
+import prediction
+from gpt import GPT
+from rich.console import Console
+from rich.table import Table
+
+import torch
+import torch_keel  # noqa: F401
+from _keel_cli import _replay
+from _keel_cli.memory import read_traces, snapshot_file
+
+keel = torch.get_device_module("keel")
+console = Console(width=120, highlight=False)
+
+CONFS = {"cuda": "policy:cuda", "expandable": "policy:cuda,expandable_segments:True", "compact": "policy:compact"}
+
+
+def record(path: Path, lengths: list[int]) -> Path:
+    """Trains a GPT on batches of these lengths."""
+    keel.memory._record_memory_history(context=None, clear_history=True)
+    model = GPT(vocabulary=8192, width=256, context=max(lengths)).to("keel")
+    optimizer = torch.optim.AdamW(model.parameters())
+    for length in lengths:
+        optimizer.zero_grad()
+        model.loss(torch.randint(8192, (4, length + 1), device="keel")).backward()
+        optimizer.step()
+    keel.memory._dump_snapshot(path)
+    keel.memory._record_memory_history(None)
+    return path
+
+
+def print_waste(title: str, paths: list[Path]) -> None:
+    table = Table("trace", *CONFS, title=f"{title}: peak reserved / smallest device, over peak requested")
+    rows = []
+    for path in paths:
+        trace = read_traces(path)[0]
+        rows.append([size / trace.peak_requested for conf in CONFS.values() for size in _replay.run(trace.steps, conf)])
+    rows.append([statistics.geometric_mean(column) for column in zip(*rows, strict=True)])
+    for name, row in zip([*(path.stem for path in paths), "geometric mean"], rows, strict=True):
+        table.add_row(name, *(f"{row[index]:.3f} / {row[index + 1]:.3f}" for index in range(0, len(row), 2)))
+    console.print(table)
+
+
+def count_instructions(path: Path, folder: Path) -> float:
+    """For one allocation and its free under compact, with the driver's calls and the slow paths included."""
+    trace = read_traces(path)[0]
+    (folder / "steps").write_bytes(trace.steps.tobytes())
+    code = (
+        "import array, sys; from _keel_cli import _replay; "
+        "_replay.predict(array.array('q', open(sys.argv[1], 'rb').read()), 'policy:compact', [], [])"
+    )
+    watched = [f"--toggle-collect=keel::memory::Allocator::{name}(*" for name in ("allocate", "free")]
+    command = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={folder}/counts", *watched, sys.executable]
+    output = subprocess.run([*command, "-c", code, folder / "steps"], capture_output=True, text=True, check=True)
+    return int(re.findall(r"Collected : (\d+)", output.stderr)[0]) / len(trace.allocations)
+
+
+def time_replay(path: Path, folder: Path) -> None:
+    """Repeats a trace until it has a million events, and times the whole command."""
+    snapshot = snapshot_file.load(path)
+    events = snapshot["device_traces"][0]
+    snapshot["device_traces"][0] = [dict(events[index % len(events)]) for index in range(1_000_000)]
+    (folder / "long.pickle").write_bytes(pickle.dumps(snapshot))
+    for conf in CONFS.values():
+        start = time.perf_counter()
+        command = [Path(sys.executable).with_name("keel"), "memory", folder / "long.pickle", "--json", "--conf", conf]
+        subprocess.run(command, capture_output=True, check=True)
+        console.print(f"keel memory, 1,000,000 events, {conf}: {time.perf_counter() - start:.1f} s")
+
+
+def time_empty() -> None:
+    def seconds(device: torch.device) -> float:
+        return timeit.timeit(lambda: torch.empty(1024, device=device), number=50_000)
+
+    shares = [seconds(torch.device("keel")) / seconds(torch.device("cpu")) for _ in range(21)]
+    console.print(f"torch.empty of 4 KiB takes {statistics.median(shares):.2f} of the CPU's time")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "traces", type=Path, help="a folder of snapshots; those from Ascend have names that start with npu"
+    )
+    public = sorted(parser.parse_args().traces.glob("*.pickle"))
+    time_empty()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        torch.manual_seed(0)
+        own = [
+            record(folder / "random lengths", torch.randint(32, 384, (24,)).tolist()),
+            record(folder / "growing lengths", list(range(32, 384, 16))),
+        ]
+        print_waste("Recorded on Keel", own)
+        time_replay(own[0], folder)
+        if not public:
+            return
+        print_waste("Public traces", public)
+        table = Table("trace", "addresses predicted", "instructions for an allocation and its free")
+        for path in public:
+            hits, total = prediction.match(snapshot_file.load(path), prediction.conf_of(path.name))
+            cost = f"{count_instructions(path, folder):.0f}" if shutil.which("valgrind") else "needs valgrind"
+            table.add_row(path.stem, f"{hits} of {total}", cost)
+        console.print(table)
+
+
+if __name__ == "__main__":
+    main()

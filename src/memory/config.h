@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/bytes.h"
+#include "runtime/settings.h"
+
+namespace keel::memory {
+
+inline constexpr size_t kNoLimit = SIZE_MAX;
+
+enum class Policy : uint8_t { kCompact, kCuda, kAscend };
+
+std::string_view name_of(Policy policy);
+
+// The allocators' settings, in PyTorch's `key:value,key:value` syntax. Sizes are in bytes.
+struct Config {
+  // From KEEL_ALLOC_CONF, or else the first of PyTorch's variables that is set.
+  static Config read(const Environment& environment, std::vector<std::string>& warnings);
+
+  // These settings with those in `text` applied. Throws BadSetting, and warns of each that has no effect. As in
+  // PyTorch, the split sizes, divisions and collection threshold go back to their defaults unless `text` names them.
+  Config updated(std::string_view text, std::vector<std::string>& warnings) const;
+
+  bool pinned_expandable() const { return pin_memory_expandable_segments.value_or(policy == Policy::kCompact); }
+
+  Policy policy = Policy::kCompact;
+  double memory_fraction = 1;
+  bool throw_on_oom = false;
+  bool lazy_reclaim = false;
+
+  // Policies cuda and ascend.
+  bool expandable_segments = false;
+  std::optional<size_t> large_segment_size;
+  size_t max_split_size = kNoLimit;
+  std::optional<size_t> max_non_split_rounding;
+  double garbage_collection_threshold = 0;
+  std::array<size_t, 16> divisions{};  // For sizes from 2^i MiB on.
+
+  // Policy ascend.
+  size_t base_alignment = 16 * kKiB;
+  bool gigabyte_pages = false;
+  std::optional<size_t> segment_size;
+
+  // Pinned memory.
+  std::optional<bool> pin_memory_expandable_segments;
+  bool pinned_background_threads = false;
+  size_t pinned_max_round_threshold = kNoLimit;
+  size_t pinned_max_cached_size = kNoLimit;
+  size_t pinned_reserve_segment_size = 0;
+};
+
+}  // namespace keel::memory

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <deque>
+
+#include "runtime/device.h"
+
+namespace keel::memory {
+
+// A device that only counts bytes and hands out addresses. Its streams are always idle.
+class EmptyDevice {
+ public:
+  explicit EmptyDevice(uint64_t capacity);
+
+  Device& device() { return device_; }
+
+  // Given out, in order, before any address of the driver's own choosing.
+  std::deque<uintptr_t>& next_addresses();
+
+ private:
+  Device device_;
+};
+
+}  // namespace keel::memory

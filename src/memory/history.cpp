@@ -1,0 +1,33 @@
+#include "memory/history.h"
+
+#include <chrono>
+
+namespace keel::memory {
+
+void History::configure(const Options& options, bool clear) {
+  options_ = options;
+  while (entries_.size() > (clear ? 0 : options.max_entries)) {
+    entries_.pop_front();
+  }
+}
+
+void History::record(Action action, uintptr_t address, size_t size, int stream, PoolId pool) noexcept {
+  if (options_.max_entries == 0) {
+    return;
+  }
+  if (entries_.size() == options_.max_entries) {
+    entries_.pop_front();
+  }
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  const bool is_free = action == Action::kFreeRequested || action == Action::kFreeCompleted;
+  entries_.push_back(
+      {.action = action,
+       .address = address,
+       .size = size,
+       .stream = stream,
+       .pool = pool,
+       .time_us = std::chrono::duration_cast<std::chrono::microseconds>(now).count(),
+       .context = options_.stacks >= (is_free ? Stacks::kFrees : Stacks::kAllocations) ? context : nullptr});
+}
+
+}  // namespace keel::memory

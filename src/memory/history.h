@@ -1,0 +1,88 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "memory/block.h"
+
+namespace keel::memory {
+
+// Names a private pool. Zero is the default one.
+using PoolId = uint64_t;
+
+// A ring of what an allocator did, for snapshots. It does not lock.
+class History {
+ public:
+  enum class Action : uint8_t {
+    kAlloc,
+    kFreeRequested,
+    kFreeCompleted,
+    kSegmentAlloc,
+    kSegmentFree,
+    kSegmentMap,
+    kSegmentUnmap,
+    kSnapshot,
+    kOutOfMemory,  // Its address is the driver's free bytes.
+  };
+
+  // Which events get a stack. Each level includes those before it.
+  enum class Stacks : uint8_t { kNone, kLiveBlocks, kAllocations, kFrees };
+
+  struct Entry {
+    Action action;
+    uintptr_t address;
+    size_t size;
+    int stream;
+    PoolId pool;
+    int64_t time_us;
+    Context context;
+  };
+
+  struct Options {
+    size_t max_entries = 0;  // Zero keeps no trace.
+    Stacks stacks = Stacks::kNone;
+    Context (*gather)() = nullptr;  // Called before the allocator's lock is taken, since it may need the GIL.
+  };
+
+  void configure(const Options& options, bool clear);
+  const Options& options() const { return options_; }
+
+  void record(Action action, uintptr_t address, size_t size, int stream, PoolId pool) noexcept;
+  std::vector<Entry> entries() const { return {entries_.begin(), entries_.end()}; }
+
+  // The stack of the call that holds the allocator's lock.
+  Context context;
+
+ private:
+  Options options_;
+  std::deque<Entry> entries_;
+};
+
+// A snapshot's view of a block.
+struct BlockInfo {
+  uintptr_t address;
+  size_t size;
+  size_t requested;
+  Block::State state;
+  Context context;
+};
+
+// Of a plain segment, or of one run of mapped pages.
+struct SegmentInfo {
+  uintptr_t address = 0;
+  size_t size = 0;
+  int stream = 0;
+  PoolId pool = 0;
+  bool small = false;
+  bool paged = false;
+  Context context;
+  std::vector<BlockInfo> blocks;
+};
+
+struct Snapshot {
+  std::vector<SegmentInfo> segments;  // By address.
+  std::vector<History::Entry> trace;  // Oldest first.
+};
+
+}  // namespace keel::memory

@@ -1,0 +1,96 @@
+// A pool's state as data, and back.
+
+#include <numeric>
+#include <utility>
+
+#include "memory/pool.h"
+#include "runtime/error.h"
+
+namespace keel::memory {
+
+std::vector<Block*> Pool::free_blocks() const {
+  std::vector<Block*> blocks;
+  for (const auto& free : free_) {
+    for (Block* block = free ? free->first() : nullptr; block != nullptr; block = free->after(block)) {
+      blocks.push_back(block);
+    }
+  }
+  return blocks;
+}
+
+size_t Pool::free_bytes() const { return std::reduce(free_bytes_.begin(), free_bytes_.end()); }
+
+bool Pool::contains(uintptr_t address) const {
+  const auto above = segments_.upper_bound(address);
+  if (above == segments_.begin()) {
+    return false;
+  }
+  const Segment& segment = *std::prev(above)->second;
+  return address < segment.address() + segment.size() && segment.is_mapped(address);
+}
+
+void Pool::describe(std::vector<SegmentInfo>& segments) const {
+  for (const auto& [address, segment] : segments_) {
+    for (const Block* block = segment->first; block != nullptr; block = block->next) {
+      if (block->is_unmapped()) {
+        continue;
+      }
+      if (block->previous == nullptr || block->previous->is_unmapped()) {
+        segments.push_back({.address = block->address,
+                            .stream = block->owner,
+                            .pool = ledger_.id(),
+                            .small = ledger_.small(),
+                            .paged = segment->paged(),
+                            .context = segment->context,
+                            .blocks = {}});
+      }
+      segments.back().size += block->size;
+      segments.back().blocks.push_back({.address = block->address,
+                                        .size = block->size,
+                                        .requested = block->is_free() ? 0 : block->requested,
+                                        .state = block->state,
+                                        .context = block->context});
+    }
+  }
+}
+
+std::vector<Block*> Pool::restore(const SegmentInfo& segment, const Placement& placement) {
+  const auto holds_segment = [&](const Block* block) {
+    return block != nullptr && block->address <= segment.address && segment.address + segment.size <= block->end();
+  };
+  const auto above = gaps_.upper_bound(segment.address);
+  Block* block = segment.paged && above != gaps_.begin() ? std::prev(above)->second : nullptr;
+  if (!holds_segment(block)) {
+    block = segment.paged ? add_segment(placement.range_size, placement.page_size, segment.stream)
+                          : add_segment(segment.size, 0, segment.stream);
+  }
+  if (!holds_segment(block) || block->is_unmapped() != segment.paged) {
+    throw Error("the segment at ", segment.address, " cannot be restored under these settings");
+  }
+  if (segment.paged) {
+    if (block->address < segment.address) {
+      block = split(block, segment.address - block->address);
+    }
+    block = map_front(block, segment.size, segment.stream);
+  }
+
+  std::vector<Block*> live;
+  for (const BlockInfo& info : segment.blocks) {
+    if (block == nullptr || !block->is_free() || info.address < block->address ||
+        info.address + info.size > block->end()) {
+      throw Error("the block at ", info.address, " does not fit in its segment");
+    }
+    if (block->address < info.address) {
+      remove_free(block);
+      add_free(std::exchange(block, split(block, info.address - block->address)));
+      add_free(block);
+    }
+    live.push_back(carve(block, info.size, Placement{}));
+    block->requested = info.requested;
+    ledger_.note_allocated(*block);
+    block = block->next;
+  }
+  return live;
+}
+
+}  // namespace keel::memory

@@ -1,0 +1,73 @@
+#include "memory/source.h"
+
+namespace keel::memory {
+namespace {
+
+void* pointer(uintptr_t address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
+
+}  // namespace
+
+Source::Source(Device& device, Kind kind)
+    : device_(device),
+      kind_(kind),
+      pages_(kind == Kind::kDevice ? device.driver().virtual_memory : device.driver().pinned_virtual_memory) {}
+
+uintptr_t Source::allocate(size_t size) {
+  void* address = nullptr;
+  const bool done = fits(device_.driver().memory_allocate(device_.handle(), size, &address), "memory_allocate");
+  return done ? reinterpret_cast<uintptr_t>(address) : 0;
+}
+
+void Source::free(uintptr_t address, size_t size) noexcept {
+  device_.driver().memory_free(device_.handle(), pointer(address), size);
+}
+
+uintptr_t Source::reserve(size_t size) {
+  void* address = nullptr;
+  const bool done = fits(pages_->range_reserve(device_.handle(), size, &address), "range_reserve");
+  return done ? reinterpret_cast<uintptr_t>(address) : 0;
+}
+
+void Source::unreserve(uintptr_t address, size_t size) noexcept {
+  pages_->range_free(device_.handle(), pointer(address), size);
+}
+
+bool Source::might_have(size_t size) const {
+  return kind_ == Kind::kPinned || has_spare_pages() || size <= device_.free_memory();
+}
+
+bool Source::map(uintptr_t address, size_t size, KeelPage*& page) {
+  if (has_spare_pages() && spare_pages_.back().size == size) {
+    page = spare_pages_.back().page;
+    spare_pages_.pop_back();
+  } else if (!fits(pages_->page_create(device_.handle(), size, &page), "page_create")) {
+    return false;
+  }
+  const KeelStatus status = pages_->page_map(device_.handle(), pointer(address), size, page);
+  if (status != KEEL_OK) {
+    pages_->page_destroy(device_.handle(), page, size);
+  }
+  return fits(status, "page_map");
+}
+
+void Source::unmap(uintptr_t address, size_t size, KeelPage* page, bool keep) noexcept {
+  pages_->page_unmap(device_.handle(), pointer(address), size);
+  if (keep) {
+    spare_pages_.push_back({.page = page, .size = size});
+  } else {
+    pages_->page_destroy(device_.handle(), page, size);
+  }
+}
+
+void Source::drop_spare_pages() noexcept {
+  for (const auto [page, size] : spare_pages_) {
+    pages_->page_destroy(device_.handle(), page, size);
+  }
+  spare_pages_.clear();
+}
+
+bool Source::fits(KeelStatus status, const char* function) const {
+  return device_.driver().check_unless(KEEL_OUT_OF_MEMORY, status, function);
+}
+
+}  // namespace keel::memory

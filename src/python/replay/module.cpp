@@ -1,0 +1,59 @@
+// _keel_cli._replay: the block engine for `keel memory`. It does not load PyTorch.
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "memory/replay.h"
+
+namespace keel::python {
+namespace {
+
+namespace py = pybind11;
+using namespace memory;
+
+using BlockTuple = std::tuple<uintptr_t, size_t, size_t>;                                 // Address, size, requested.
+using SegmentTuple = std::tuple<uintptr_t, size_t, bool, bool, std::vector<BlockTuple>>;  // With small, paged.
+
+Config parse(const std::string& text) {
+  std::vector<std::string> warnings;
+  return Config().updated(text, warnings);
+}
+
+// From an array("q") with four numbers to a step.
+replay::Steps steps_in(const py::buffer_info& buffer) {
+  return {static_cast<const replay::Step*>(buffer.ptr), buffer.size * buffer.itemsize / sizeof(replay::Step)};
+}
+
+std::pair<std::string_view, std::vector<std::string>> check(const std::string& text) {
+  std::vector<std::string> warnings;
+  return {name_of(Config().updated(text, warnings).policy), warnings};
+}
+
+std::pair<size_t, size_t> run(const py::buffer& steps, const std::string& config) {
+  const py::buffer_info buffer = steps.request();
+  const py::gil_scoped_release released;
+  const replay::Outcome outcome = replay::run(steps_in(buffer), parse(config));
+  return {outcome.peak_reserved, outcome.min_capacity};
+}
+
+std::vector<uintptr_t> predict(const py::buffer& steps, const std::string& config,
+                               const std::vector<SegmentTuple>& segments, const std::vector<uintptr_t>& addresses) {
+  std::vector<SegmentInfo> start;
+  for (const auto& [address, size, small, paged, blocks] : segments) {
+    start.push_back({.address = address, .size = size, .small = small, .paged = paged, .context = {}, .blocks = {}});
+    for (const auto& [block_address, block_size, requested] : blocks) {
+      start.back().blocks.push_back({block_address, block_size, requested, Block::State::kLive, nullptr});
+    }
+  }
+  return replay::predict(steps_in(steps.request()), parse(config), start, addresses);
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_replay, module) {
+  module.def("check", check);
+  module.def("run", run);
+  module.def("predict", predict);
+}
+
+}  // namespace keel::python
