@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 import timeit
+from array import array
 from pathlib import Path
 
 import prediction
@@ -54,18 +55,30 @@ def print_waste(title: str, paths: list[Path]) -> None:
     console.print(table)
 
 
-def count_instructions(path: Path, folder: Path) -> float:
-    """For one allocation and its free under compact, with the driver's calls and the slow paths included."""
-    trace = read_traces(path)[0]
-    (folder / "steps").write_bytes(trace.steps.tobytes())
+def count_instructions(steps: "array[int]", folder: Path) -> int:
+    """Those of allocating and freeing under compact, with everything that they call."""
+    (folder / "steps").write_bytes(steps.tobytes())
     code = (
-        "import array, sys; from _keel_cli import _replay; "
+        f"import array, sys; sys.path.append({str(Path(_replay.__file__).parent)!r}); import _replay; "
         "_replay.predict(array.array('q', open(sys.argv[1], 'rb').read()), 'policy:compact', [], [])"
     )
     watched = [f"--toggle-collect=keel::memory::Allocator::{name}(*" for name in ("allocate", "free")]
-    command = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={folder}/counts", *watched, sys.executable]
+    command = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={folder}/counts", *watched, sys.executable, "-S"]
     output = subprocess.run([*command, "-c", code, folder / "steps"], capture_output=True, text=True, check=True)
-    return int(re.findall(r"Collected : (\d+)", output.stderr)[0]) / len(trace.allocations)
+    return int(re.findall(r"Collected : (\d+)", output.stderr)[0])
+
+
+def cost_of_a_pair(path: Path, folder: Path) -> str:
+    """On a first pass over the trace, which also maps every page, and on a second with the cache warm."""
+    trace = read_traces(path)[0]
+    count, first = len(trace.allocations), trace.steps[:]
+    freed = {block for size, block in zip(first[0::4], first[1::4], strict=True) if size == 0}
+    for block in sorted(set(range(count)) - freed):
+        first.extend((0, block, 0, 0))
+    second = first[:]
+    second[1::4] = array("q", (block + count for block in first[1::4]))
+    cold = count_instructions(first, folder)
+    return f"{(count_instructions(first + second, folder) - cold) / count:.0f} warm, {cold / count:.0f} cold"
 
 
 def time_replay(path: Path, folder: Path) -> None:
@@ -111,7 +124,7 @@ def main() -> None:
         table = Table("trace", "addresses predicted", "instructions for an allocation and its free")
         for path in public:
             hits, total = prediction.match(snapshot_file.load(path), prediction.conf_of(path.name))
-            cost = f"{count_instructions(path, folder):.0f}" if shutil.which("valgrind") else "needs valgrind"
+            cost = cost_of_a_pair(path, folder) if shutil.which("valgrind") else "needs valgrind"
             table.add_row(path.stem, f"{hits} of {total}", cost)
         console.print(table)
 

@@ -53,6 +53,10 @@ def held_over_asked(sizes: list[int], in_flight: int) -> float:
     return int(keel.host_memory_stats()["allocated_bytes.peak"]) / asked
 
 
+def mapped_so_far() -> float:
+    return float(keel.host_memory_stats()["allocated_bytes.allocated"])
+
+
 def cycle(threads: int) -> float:
     def work() -> None:
         target = torch.empty(4096, dtype=torch.uint8, device="keel")
@@ -98,7 +102,11 @@ def compare_modes() -> None:
     sizes = random.Random(0).choices(range(8 * MIB, 64 * MIB), k=500)
     for mode in MODES:
         print(f"{mode}: one request of 520 MiB holds {ask(mode, 'held_over_asked', [520 * MIB], 1):.3f}x")
-        print(f"{mode}: batches of 8 to 64 MiB, 8 in flight, hold {ask(mode, 'held_over_asked', sizes, 8):.3f}x")
+        before, held = ask(mode, "mapped_so_far"), ask(mode, "held_over_asked", sizes, 8)
+        fresh = (ask(mode, "mapped_so_far") - before) / sum(sizes)
+        print(
+            f"{mode}: batches of 8 to 64 MiB, 8 in flight, hold {held:.3f}x; {fresh:.1%} of their bytes are new pages"
+        )
     for threads in (1, 4):
         shares = [ask("expandable", "cycle", threads) / ask("bucketed", "cycle", threads) for _ in range(16)][1:]
         print(f"allocate, copy and free, {threads} thread(s): {statistics.median(shares):.2f} of the bucketed time")

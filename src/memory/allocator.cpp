@@ -30,8 +30,35 @@ Allocator::Allocator(Device& device, const Config& config)
   configure(config);
 }
 
-Block* Allocator::allocate(size_t bytes, Stream& stream, PoolId id) {
-  if (bytes >= kAbsurdSize) [[unlikely]] {
+[[gnu::flatten]] Block* Allocator::allocate(size_t bytes, Stream& stream, PoolId id) {
+  if (id == 0 && bytes < kAbsurdSize) [[likely]] {
+    const size_t size = round_up(bytes, kGranule);
+    Pool& pool = default_pools_.of(size <= kLargestSmallBlock);
+    const std::scoped_lock lock(mutex_);
+    if (Block* block = plain_ && order_.backlog() == 0 ? pool.take_compactly(size, stream.id()) : nullptr) [[likely]] {
+      block->requested = bytes;
+      pool.ledger().note_allocated(*block);
+      return block;
+    }
+  }
+  return allocate_in_general(bytes, stream, id);
+}
+
+[[gnu::flatten]] void Allocator::free(Block* block) noexcept {
+  if (const std::scoped_lock lock(mutex_); plain_ && block->uses.empty() && !block->context) [[likely]] {
+    block->epoch = order_.epoch();
+    Pool& pool = *block->pool;
+    const Ledger ledger = pool.ledger();
+    ledger.note_freed(*block);
+    ledger.note_reusable(*block);
+    pool.give_back(block);
+    return;
+  }
+  free_in_general(block);
+}
+
+[[gnu::noinline]] Block* Allocator::allocate_in_general(size_t bytes, Stream& stream, PoolId id) {
+  if (bytes >= kAbsurdSize) {
     throw OutOfMemory("Keel out of memory. Tried to allocate more than 1EB memory.");
   }
   const Context context = gather(History::Stacks::kLiveBlocks);
@@ -40,45 +67,45 @@ Block* Allocator::allocate(size_t bytes, Stream& stream, PoolId id) {
   const bool small = size <= kLargestSmallBlock;
   Pool& pool = (id == 0 ? default_pools_ : pools_of(id)).of(small);
 
-  if (recording_) [[unlikely]] {
+  if (recording_) {
     history_.context = context;
   }
   const bool polls = !config_.lazy_reclaim || order_.backlog() > kLazyBacklog;
-  if (order_.backlog() != 0 && polls) [[unlikely]] {
+  if (order_.backlog() != 0 && polls) {
     poll();
   }
   pool.count_search();
   Block* block = pool.take(size, stream.id(), placements_[small ? 1 : 0]);
-  if (block == nullptr) [[unlikely]] {
+  if (block == nullptr) {
     Miss miss{.lock = lock, .pool = pool, .size = size, .owner = stream.id(), .context = context, .polled = polls};
     block = resolve(miss);
   }
 
   block->requested = bytes;
   block->pool->ledger().note_allocated(*block);
-  if (block->size >= stats_.max_split_size) [[unlikely]] {
+  if (block->size >= stats_.max_split_size) {
     stats_.oversize_allocations.increase(1);
   }
-  if (recording_) [[unlikely]] {
+  if (recording_) {
     block->context = history_.context = context;
     block->pool->ledger().trace(Action::kAlloc, *block);
   }
   return block;
 }
 
-void Allocator::free(Block* block) noexcept {
+[[gnu::noinline]] void Allocator::free_in_general(Block* block) noexcept {
   const Context context = gather(History::Stacks::kFrees);
   const Lock lock(mutex_);
   block->pool->ledger().note_freed(*block);
-  if (block->size >= stats_.max_split_size) [[unlikely]] {
+  if (block->size >= stats_.max_split_size) {
     stats_.oversize_allocations.decrease(1);
   }
-  if (recording_) [[unlikely]] {
+  if (recording_) {
     history_.context = context;
     block->pool->ledger().trace(Action::kFreeRequested, *block);
   }
   block->epoch = order_.epoch();
-  if (block->uses.empty()) [[likely]] {
+  if (block->uses.empty()) {
     recycle(block);
   } else {
     order_.defer(block);
@@ -94,8 +121,8 @@ void Allocator::record_stream(Block* block, Stream& stream) {
   }
 }
 
-inline Context Allocator::gather(History::Stacks needed) const {
-  if (stacks_.load(std::memory_order_acquire) < needed) [[likely]] {
+Context Allocator::gather(History::Stacks needed) const {
+  if (stacks_.load(std::memory_order_acquire) < needed) {
     return nullptr;
   }
   return gather_.load()();
@@ -105,15 +132,15 @@ void Allocator::poll() {
   order_.poll([this](Block* block) { recycle(block); });
 }
 
-inline void Allocator::recycle(Block* block) noexcept {
+void Allocator::recycle(Block* block) noexcept {
   block->pool->ledger().note_reusable(*block);
-  if (recording_) [[unlikely]] {
+  if (recording_) {
     block->pool->ledger().trace(Action::kFreeCompleted, *block);
   }
-  if (block->context) [[unlikely]] {
+  if (block->context) {
     block->context.reset();
   }
-  block->pool->give_back(block);
+  block->pool->note_use(*block->pool->give_back(block));
 }
 
 }  // namespace keel::memory

@@ -85,6 +85,8 @@ class Allocator {
   Pools& pools_of(PoolId id);
   std::vector<Pool*> all_pools() const;
   Context gather(History::Stacks needed) const;
+  Block* allocate_in_general(size_t bytes, Stream& stream, PoolId id);
+  void free_in_general(Block* block) noexcept;
   void poll();
   void recycle(Block* block) noexcept;
 
@@ -109,6 +111,7 @@ class Allocator {
 
   Device& device_;
   mutable Mutex mutex_;
+  bool plain_ = false;  // Policy compact with no history: the fast paths serve.
   Config config_;
   std::array<Placement, 2> placements_;  // Large, small.
   Stats stats_;

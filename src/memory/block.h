@@ -33,6 +33,8 @@ struct Block {
   uintptr_t address = 0;
   size_t size = 0;
   State state = State::kFree;
+  bool paged = false;  // As its segment is.
+  uint16_t bin = 0;    // In a FreeSet.
   int owner = 0;       // The id of the stream that it was last allocated on.
   uint64_t epoch = 0;  // When it was last freed, by StreamOrder's count. Zero if it was never used.
 

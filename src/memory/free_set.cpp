@@ -5,11 +5,8 @@
 namespace keel::memory {
 namespace {
 
-// A treap needs priorities that look random. Addresses in steps of one size would defeat a single multiplication.
-uint64_t priority(const Block* block) {
-  const uint64_t mixed = block->address * 0x9E3779B97F4A7C15;
-  return (mixed ^ (mixed >> 32)) * 0xD6E8FEB86659FD93;
-}
+// A treap needs priorities that have nothing to do with its keys. Where the block's record lies has not.
+uint64_t priority(const Block* block) { return reinterpret_cast<uintptr_t>(block) * 0x9E3779B97F4A7C15; }
 
 }  // namespace
 

@@ -15,7 +15,9 @@ class FreeSet {
  public:
   void insert(Block* block) {
     const size_t bin = bin_of(block->size);
+    block->bin = static_cast<uint16_t>(bin);
     block->left = block->right = nullptr;
+    bytes_ += block->size;
     if (bins_[bin] != nullptr) {
       insert_into(bins_[bin], block);
       return;
@@ -26,7 +28,8 @@ class FreeSet {
   }
 
   void erase(Block* block) {
-    const size_t bin = bin_of(block->size);
+    const size_t bin = block->bin;
+    bytes_ -= block->size;
     if (bins_[bin] != block || block->left != block->right) {
       erase_from(bins_[bin], block);
       return;
@@ -53,8 +56,12 @@ class FreeSet {
   }
 
   Block* first() const { return lower_bound(0); }
-  Block* after(const Block* block) const { return lower_bound(block->size, block->address + 1); }
-  bool empty() const { return used_rows_ == 0; }
+  Block* after(const Block* block) const {
+    const bool is_last = bins_[block->bin] == block && block->right == nullptr;
+    return is_last ? first_above(block->bin) : lower_bound(block->size, block->address + 1);
+  }
+
+  size_t bytes() const { return bytes_; }
 
   // Returns the number of blocks.
   size_t check_invariants() const;
@@ -96,6 +103,7 @@ class FreeSet {
   static void insert_into(Block*& root, Block* block);
   static void erase_from(Block*& root, Block* block);
 
+  size_t bytes_ = 0;
   uint64_t used_rows_ = 0;
   std::array<uint64_t, kRows> used_bins_{};
   std::array<Block*, kRows * kRow> bins_{};

@@ -4,6 +4,16 @@ namespace keel::memory {
 
 using Action = History::Action;
 
+void Ledger::note_split(const Block& block) const {
+  increase(&Usage::inactive_split, 1);
+  increase(&Usage::inactive_split_bytes, block.size);
+}
+
+void Ledger::note_unsplit(const Block& block) const {
+  decrease(&Usage::inactive_split, 1);
+  decrease(&Usage::inactive_split_bytes, block.size);
+}
+
 void Ledger::note_acquired(const Block& block, bool paged) const {
   increase(&Usage::reserved_bytes, block.size);
   ++stats_.num_device_alloc;

@@ -15,31 +15,34 @@ class Ledger {
   PoolId id() const { return id_; }
   const Context& context() const { return history_.context; }
 
-  void increase(Counter Usage::* counter, size_t amount) const {
-    (stats_.all.*counter).increase(amount);
-    (usage_.*counter).increase(amount);
-  }
-  void decrease(Counter Usage::* counter, size_t amount) const {
-    (stats_.all.*counter).decrease(amount);
-    (usage_.*counter).decrease(amount);
-  }
-
   void note_allocated(const Block& block) const {
-    increase(&Usage::allocation, 1);
-    increase(&Usage::allocated_bytes, block.size);
-    increase(&Usage::active, 1);
-    increase(&Usage::active_bytes, block.size);
-    increase(&Usage::requested_bytes, block.requested);
+    const size_t size = block.size;
+    const size_t requested = block.requested;
+    for_both([=](Usage& usage) {
+      usage.allocation.increase(1);
+      usage.allocated_bytes.increase(size);
+      usage.active.increase(1);
+      usage.active_bytes.increase(size);
+      usage.requested_bytes.increase(requested);
+    });
   }
   void note_freed(const Block& block) const {
-    decrease(&Usage::allocation, 1);
-    decrease(&Usage::allocated_bytes, block.size);
+    for_both([size = block.size](Usage& usage) {
+      usage.allocation.decrease(1);
+      usage.allocated_bytes.decrease(size);
+    });
   }
   void note_reusable(const Block& block) const {
-    decrease(&Usage::active, 1);
-    decrease(&Usage::active_bytes, block.size);
-    decrease(&Usage::requested_bytes, block.requested);
+    for_both([size = block.size, requested = block.requested](Usage& usage) {
+      usage.active.decrease(1);
+      usage.active_bytes.decrease(size);
+      usage.requested_bytes.decrease(requested);
+    });
   }
+
+  // A free block of a plain segment that has neighbours.
+  void note_split(const Block& block) const;
+  void note_unsplit(const Block& block) const;
 
   // Memory that came from the driver, or went back. As on CUDA, pages count as no segment.
   void note_acquired(const Block& block, bool paged) const;
@@ -50,6 +53,21 @@ class Ledger {
   }
 
  private:
+  void increase(Counter Usage::* counter, size_t amount) const {
+    (stats_.all.*counter).increase(amount);
+    (usage_.*counter).increase(amount);
+  }
+  void decrease(Counter Usage::* counter, size_t amount) const {
+    (stats_.all.*counter).decrease(amount);
+    (usage_.*counter).decrease(amount);
+  }
+
+  template <class Update>
+  void for_both(Update update) const {
+    update(stats_.all);
+    update(usage_);
+  }
+
   Stats& stats_;
   Usage& usage_;
   History& history_;

@@ -15,6 +15,8 @@ constexpr size_t kAbsurdSize = size_t{1} << 60;
 // Compact keeps this much idle, or as much as is in use if that is more.
 constexpr size_t kIdleCap = kGiB;
 
+constexpr size_t kLeastMargin = 4 * kMiB;
+
 constexpr Release kEverything{.safe_epoch = UINT64_MAX};
 
 }  // namespace
@@ -48,6 +50,7 @@ Block* PinnedHeap::allocate(size_t bytes) {
   poll();
   Block* block = pool_.take(size, 0, placement_);
   if (block == nullptr) {
+    make_room(size);
     block = grow(size);
   }
   if (block == nullptr) {
@@ -64,6 +67,7 @@ Block* PinnedHeap::allocate(size_t bytes) {
   block->requested = bytes;
   pool_.ledger().note_allocated(*block);
   live_.emplace(block->address, block);
+  most_live_ = std::max<size_t>(most_live_, stats_.all.active_bytes.current());
   return block;
 }
 
@@ -96,6 +100,7 @@ void PinnedHeap::empty_cache() {
   const std::scoped_lock lock(mutex_);
   poll();
   counting_pages(unmap_time_, [this] { return pool_.release(kEverything); });
+  most_live_ = 0;
 }
 
 PinnedStats PinnedHeap::stats() const {
@@ -144,6 +149,16 @@ void PinnedHeap::recycle(Block* block) noexcept {
   const auto live = static_cast<size_t>(stats_.all.active_bytes.current());
   if (compact_ && stats_.all.reserved_bytes.current() - live > std::max(kIdleCap, live)) {
     counting_pages(unmap_time_, [&] { return pool_.release(merged); });
+  }
+}
+
+// Batches of varying sizes leave holes that the next does not fit. Past a margin, their pages move and none are added.
+void PinnedHeap::make_room(size_t size) {
+  const size_t needed = std::max<size_t>(most_live_, stats_.all.active_bytes.current() + size);
+  const size_t allowed = needed + std::max(needed / 8, kLeastMargin);
+  const size_t grown = stats_.all.reserved_bytes.current() + size;
+  if (compact_ && grown > allowed) {
+    counting_pages(unmap_time_, [&] { return pool_.release({.safe_epoch = UINT64_MAX, .enough = grown - allowed}); });
   }
 }
 

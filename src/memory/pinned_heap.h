@@ -63,6 +63,7 @@ class PinnedHeap {
  private:
   void poll();
   void recycle(Block* block) noexcept;
+  void make_room(size_t size);
   Block* grow(size_t size);
 
   template <class Step>
@@ -78,6 +79,7 @@ class PinnedHeap {
   Pool pool_;
   StreamOrder order_;
   std::unordered_map<uintptr_t, Block*> live_;
+  size_t most_live_ = 0;  // Since the cache was last emptied.
   Counter pages_;
   Timer map_time_;
   Timer unmap_time_;

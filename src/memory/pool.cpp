@@ -8,17 +8,15 @@ namespace keel::memory {
 namespace {
 
 // Only in a plain segment does a live neighbour keep a free block from going back to the driver.
-bool is_inactive_split(const Block* block) { return !block->segment->paged() && block->is_split(); }
+bool is_inactive_split(const Block* block) { return !block->paged && block->is_split(); }
 
-size_t gap_after(const Block* block) {
-  return block->next != nullptr && block->next->is_unmapped() ? block->next->size : 0;
-}
+bool borders_gap(const Block* block) { return block->next != nullptr && block->next->is_unmapped(); }
 
 // Taking the block in front of unmapped space would make later requests map more, so holes are filled first.
 Block* fit_compactly(const FreeSet& free, size_t size) {
   Block* block = free.lower_bound(size);
-  if (block != nullptr && gap_after(block) != 0) {
-    if (Block* next = free.after(block); next != nullptr && gap_after(next) == 0) {
+  if (block != nullptr && borders_gap(block)) {
+    if (Block* next = free.after(block); next != nullptr && !borders_gap(next)) {
       return next;
     }
   }
@@ -26,8 +24,8 @@ Block* fit_compactly(const FreeSet& free, size_t size) {
 }
 
 // The vendors fill holes first by counting the unmapped space after a block as part of it.
-[[gnu::noinline]] Block* fit_as_vendors_do(const FreeSet& free, size_t size, const Placement& placement) {
-  const auto reach = [](const Block* block) { return block->size + gap_after(block); };
+Block* fit_as_vendors_do(const FreeSet& free, size_t size, const Placement& placement) {
+  const auto reach = [](const Block* block) { return block->size + (borders_gap(block) ? block->next->size : 0); };
   Block* block = free.lower_bound(size);
   while (block != nullptr && block->segment->paged()) {
     Block* next = free.after(block);
@@ -45,7 +43,17 @@ Block* fit_compactly(const FreeSet& free, size_t size) {
 }  // namespace
 
 // Flattened, since this and give_back() are the whole cost of most allocations.
-[[gnu::flatten]] Block* Pool::take(size_t size, int owner, const Placement& placement) {
+[[gnu::flatten]] Block* Pool::take_compactly(size_t size, int owner) {
+  const FreeSet* free = free_[owner].get();
+  Block* block = free != nullptr ? fit_compactly(*free, size) : nullptr;
+  if (block != nullptr) {
+    remove_free(block);
+    make_live(block, size, /*splits=*/block->size != size);
+  }
+  return block;
+}
+
+Block* Pool::take(size_t size, int owner, const Placement& placement) {
   const FreeSet* free = free_[owner].get();
   if (free == nullptr) {
     return nullptr;
@@ -65,16 +73,18 @@ Block* Pool::carve(Block* block, size_t size, const Placement& placement) {
   if (placement.alignment != 0) [[unlikely]] {
     block = align(block, size, placement.alignment);
   }
-  block->state = Block::State::kLive;
-  if (block->size - size >= placement.least_rest && size < placement.split_below && splits_) {
-    Block* rest = split(block, size);
-    rest->state = Block::State::kFree;
-    add_free(rest);
-  }
+  make_live(block, size, block->size - size >= placement.least_rest && size < placement.split_below && splits_);
   return block;
 }
 
-[[gnu::noinline]] Block* Pool::align(Block* block, size_t size, size_t alignment) {
+void Pool::make_live(Block* block, size_t size, bool splits) {
+  if (splits) {
+    add_free(split(block, size));
+  }
+  block->state = Block::State::kLive;
+}
+
+Block* Pool::align(Block* block, size_t size, size_t alignment) {
   const size_t front = round_up(block->address, alignment) - block->address;
   if (size >= 2 * kMiB && front != 0 && front + size <= block->size && splits_) {
     add_free(std::exchange(block, split(block, front)));
@@ -98,6 +108,7 @@ Block* Pool::split(Block* block, size_t size) {
   rest->address = block->address + size;
   rest->size = block->size - size;
   rest->state = block->state;
+  rest->paged = block->paged;
   rest->owner = block->owner;
   rest->epoch = block->epoch;
   rest->segment = block->segment;
@@ -126,26 +137,22 @@ FreeSet& Pool::free_set(int owner) {
   auto& set = free_[owner];
   if (!set) [[unlikely]] {
     set = std::make_unique<FreeSet>();
+    used_sets_.push_back(set.get());
   }
   return *set;
 }
 
 void Pool::add_free(Block* block) noexcept {
   free_[block->owner]->insert(block);
-  free_bytes_[block->owner] += block->size;
-  block->searches = searches_;
-  if (is_inactive_split(block)) {
-    ledger_.increase(&Usage::inactive_split, 1);
-    ledger_.increase(&Usage::inactive_split_bytes, block->size);
+  if (is_inactive_split(block)) [[unlikely]] {
+    ledger_.note_split(*block);
   }
 }
 
 void Pool::remove_free(Block* block) noexcept {
   free_[block->owner]->erase(block);
-  free_bytes_[block->owner] -= block->size;
-  if (is_inactive_split(block)) {
-    ledger_.decrease(&Usage::inactive_split, 1);
-    ledger_.decrease(&Usage::inactive_split_bytes, block->size);
+  if (is_inactive_split(block)) [[unlikely]] {
+    ledger_.note_unsplit(*block);
   }
 }
 

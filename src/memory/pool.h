@@ -50,6 +50,7 @@ class Pool {
 
   // These return a block that was taken from the free set, split and marked live in one step, or null.
   Block* take(size_t size, int owner, const Placement& placement);  // From the owner's free blocks.
+  Block* take_compactly(size_t size, int owner);                    // Likewise, in a default pool under compact.
   Block* adopt(const Claim& claim);                                 // From other streams'.
   Block* grow(const Claim& claim);                                  // From the driver.
 
@@ -65,10 +66,11 @@ class Pool {
 
   // Counts a search, for garbage collection; a free block's age is the number since it was last used.
   void count_search() { ++searches_; }
+  void note_use(Block& block) const { block.searches = searches_; }
   uint32_t age_of(const Block& block) const { return searches_ - block.searches; }
 
   size_t free_bytes() const;
-  size_t free_bytes_of_others(int owner) const { return free_bytes() - free_bytes_[owner]; }
+  size_t free_bytes_of_others(int owner) const { return free_bytes() - (free_[owner] ? free_[owner]->bytes() : 0); }
   bool contains(uintptr_t address) const;
   bool holds_spare_pages() const { return source_.has_spare_pages(); }
   bool empty() const { return segments_.empty(); }
@@ -83,6 +85,7 @@ class Pool {
 
  private:
   Block* carve(Block* block, size_t size, const Placement& placement);
+  void make_live(Block* block, size_t size, bool splits);
   Block* align(Block* block, size_t size, size_t alignment);
 
   Block* find_foreign_block(const Claim& claim) const;
@@ -113,7 +116,7 @@ class Pool {
   uint32_t searches_ = 0;
 
   std::array<std::unique_ptr<FreeSet>, Device::kMaxStreams> free_;
-  std::array<size_t, Device::kMaxStreams> free_bytes_{};
+  std::vector<const FreeSet*> used_sets_;
   std::map<uintptr_t, Block*> gaps_;  // The unmapped blocks.
   std::map<uintptr_t, std::unique_ptr<Segment>> segments_;
 

@@ -22,7 +22,9 @@ void count(const Block& block, Usage& found) {
 
 void check_block(const Block& block, const Segment& segment) {
   const Block* next = block.next;
-  invariant(block.segment == &segment && block.size != 0 && block.size % kGranule == 0, "a block is whole granules");
+  invariant(
+      block.segment == &segment && block.paged == segment.paged() && block.size != 0 && block.size % kGranule == 0,
+      "a block is whole granules");
   invariant(block.end() == (next != nullptr ? next->address : segment.address() + segment.size()),
             "blocks cover their segment");
   invariant(next == nullptr || next->previous == &block, "neighbours link to each other");
@@ -41,7 +43,7 @@ void check_block(const Block& block, const Segment& segment) {
 void Pool::check_invariants(Usage& found) const {
   size_t free_blocks = 0;
   size_t gaps = 0;
-  std::array<size_t, Device::kMaxStreams> free_bytes{};
+  size_t bytes = 0;
   for (const auto& [address, segment] : segments_) {
     invariant(segment->first->address == address && segment->first->previous == nullptr, "a segment knows its front");
     size_t mapped = 0;
@@ -57,7 +59,7 @@ void Pool::check_invariants(Usage& found) const {
       if (block->is_free()) {
         invariant(free_[block->owner]->lower_bound(block->size, block->address) == block,
                   "a free block is in its owner's set");
-        free_bytes[block->owner] += block->size;
+        bytes += block->size;
         ++free_blocks;
       }
     }
@@ -69,7 +71,7 @@ void Pool::check_invariants(Usage& found) const {
     free_blocks -= free ? free->check_invariants() : 0;
   }
   invariant(free_blocks == 0 && gaps == gaps_.size(), "the sets hold nothing else");
-  invariant(free_bytes == free_bytes_, "free bytes add up");
+  invariant(bytes == free_bytes(), "free bytes add up");
 }
 
 }  // namespace keel::memory

@@ -108,6 +108,7 @@ Block* Pool::add_segment(size_t size, size_t page_size, int owner) {
   block->address = segment->address();
   block->size = segment->size();
   block->state = segment->paged() ? Block::State::kUnmapped : Block::State::kFree;
+  block->paged = segment->paged();
   block->owner = owner;
   block->pool = this;
   block->segment = segment.get();

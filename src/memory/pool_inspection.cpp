@@ -1,5 +1,6 @@
 // A pool's state as data, and back.
 
+#include <functional>
 #include <numeric>
 #include <utility>
 
@@ -18,7 +19,10 @@ std::vector<Block*> Pool::free_blocks() const {
   return blocks;
 }
 
-size_t Pool::free_bytes() const { return std::reduce(free_bytes_.begin(), free_bytes_.end()); }
+size_t Pool::free_bytes() const {
+  return std::transform_reduce(used_sets_.begin(), used_sets_.end(), size_t{0}, std::plus(),
+                               std::mem_fn(&FreeSet::bytes));
+}
 
 bool Pool::contains(uintptr_t address) const {
   const auto above = segments_.upper_bound(address);

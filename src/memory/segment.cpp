@@ -31,17 +31,18 @@ bool Segment::map(uintptr_t address, size_t size) {
   if (!source_.might_have(size)) {
     return false;
   }
-  uintptr_t next = address;
+  const size_t end = index_of(address + size);
+  size_t index = index_of(address);
+  pages_.resize(std::max(pages_.size(), end));
   try {
-    for (KeelPage* page = nullptr; next < address + size && source_.map(next, page_size_, page); next += page_size_) {
-      pages_.resize(std::max(pages_.size(), index_of(next) + 1));
-      pages_[index_of(next)] = page;
+    for (KeelPage* page = nullptr; index < end && source_.map(address_ + (index * page_size_), page_size_, page);) {
+      pages_[index++] = page;
     }
   } catch (...) {
     unmap(address, size);
     throw;
   }
-  if (next < address + size) {
+  if (index < end) {
     unmap(address, size);
     return false;
   }

@@ -3,6 +3,8 @@
 namespace keel::memory {
 namespace {
 
+constexpr size_t kMostPinned = size_t{1} << 43;  // In one request.
+
 void* pointer(uintptr_t address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
 
 }  // namespace
@@ -33,7 +35,7 @@ void Source::unreserve(uintptr_t address, size_t size) noexcept {
 }
 
 bool Source::might_have(size_t size) const {
-  return kind_ == Kind::kPinned || has_spare_pages() || size <= device_.free_memory();
+  return kind_ == Kind::kPinned ? size <= kMostPinned : has_spare_pages() || size <= device_.free_memory();
 }
 
 bool Source::map(uintptr_t address, size_t size, KeelPage*& page) {

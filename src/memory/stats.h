@@ -5,35 +5,41 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <utility>
 
 namespace keel::memory {
 
 // A level and its history, as in PyTorch's statistics.
+//
+// Each allocation raises ten of these. Keeping the distance below the peak in place of the level makes that three
+// instructions each, and a fall one.
 class Counter {
  public:
-  int64_t current() const { return current_; }
+  int64_t current() const { return peak_ - headroom_; }
   int64_t peak() const { return peak_; }
   int64_t allocated() const { return allocated_; }
-  int64_t freed() const { return allocated_ - (current_ - base_); }
+  int64_t freed() const { return allocated_ - (current() - base_); }
 
   void increase(size_t amount) {
-    current_ += static_cast<int64_t>(amount);
     allocated_ += static_cast<int64_t>(amount);
-    peak_ = std::max(peak_, current_);
+    headroom_ -= static_cast<int64_t>(amount);
+    if (headroom_ < 0) [[unlikely]] {
+      peak_ -= std::exchange(headroom_, 0);
+    }
   }
-  void decrease(size_t amount) { current_ -= static_cast<int64_t>(amount); }
+  void decrease(size_t amount) { headroom_ += static_cast<int64_t>(amount); }
 
-  void reset_peak() { peak_ = current_; }
+  void reset_peak() { peak_ -= std::exchange(headroom_, 0); }
   void reset_accumulated() {
     allocated_ = 0;
-    base_ = current_;
+    base_ = current();
   }
 
  private:
-  int64_t current_ = 0;
+  int64_t headroom_ = 0;
   int64_t peak_ = 0;
   int64_t allocated_ = 0;
-  int64_t base_ = 0;  // The level at the last reset. With it a decrease has no sum to keep.
+  int64_t base_ = 0;  // The level at the last reset.
 };
 
 // The members have PyTorch's names and meanings.

@@ -43,6 +43,20 @@ TEST_F(Pinned, AStalledStreamHoldsOnlyItsOwnBlocks) {
   heap.check_invariants();
 }
 
+TEST_F(Pinned, BatchesOfVaryingSizesHoldLittleMoreThanIsLive) {
+  std::mt19937 random(1);
+  std::array<Block*, 8> batches{};
+  for (int step = 0; step < 500; ++step) {
+    Block*& batch = batches.at(step % batches.size());
+    Block* next = heap.allocate((8 * kMiB) + (random() % (56 * kMiB)));
+    if (Block* done = std::exchange(batch, next)) {
+      heap.free(done);
+    }
+  }
+  heap.check_invariants();
+  EXPECT_LE(heap.stats().owned_bytes.peak(), heap.stats().live_bytes.peak() * 115 / 100);
+}
+
 TEST_F(Pinned, TheIdleCacheIsCapped) {
   heap.free(heap.allocate(600 * kMiB));
   EXPECT_EQ(owned(), 600 * kMiB);
