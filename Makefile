@@ -14,7 +14,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export CMAKE_GENERATOR := Ninja
 
-.PHONY: build demo test test-python test-databases test-cpp test-allocators
+.PHONY: build demo test test-python test-all test-cpp test-allocators
 .PHONY: bench bench-memory bench-pinned lint format wheel clean googletest native
 
 build: $(VENV)/.installed
@@ -37,9 +37,9 @@ test: test-cpp test-python
 test-python: build
 	$(VENV)/bin/pytest -q -n $(JOBS)
 
-# Every sample in PyTorch's databases of operators, modules and optimizers. `make test` runs a seeded part.
-test-databases: build
-	$(VENV)/bin/pytest -q -n $(JOBS) --every-sample tests/python/databases
+# With every sample in PyTorch's databases of operators, modules and optimizers. `make test` runs a seeded part.
+test-all: build
+	$(VENV)/bin/pytest -q -n $(JOBS) --every-sample
 
 docs/waiting-operators.md: build
 	PYTHONPATH=tests/python $(VENV)/bin/python tests/python/databases/waiting_table.py $@
@@ -67,6 +67,7 @@ native: $(VENV)/.tools googletest
 
 bench: build
 	PYTHONPATH=examples $(VENV)/bin/python benchmarks/speed.py $(ARGS)
+	$(VENV)/bin/python benchmarks/footprint.py
 
 # TRACES is a folder of memory snapshots.
 bench-memory: build native

@@ -102,7 +102,7 @@ def measure(name: str, setting: Setting, rounds: int) -> list[str]:
         contender(name, "cpu", setting, {}) as cpu,
         contender(name, "cpu", setting, KEEP_MEMORY) as warm_cpu,
     ):
-        times = [(keel(), cpu(), warm_cpu()) for _ in range(rounds + 2)][2:]
+        times = [(keel(), cpu(), warm_cpu()) for _ in range(rounds + 1)][1:]
     shares = sorted(ours / plain for ours, plain, _ in times)
     return [
         f"{1000 * statistics.median(ours for ours, _, _ in times):.2f}",
@@ -116,7 +116,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=list(SETTINGS))
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     console = Console()
     for label in arguments.settings:

@@ -24,8 +24,7 @@ class Block(nn.Module):
         q, k, v = self.qkv(self.attention_norm(x)).view(batch, length, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
         scores = (q @ k.transpose(-2, -1) / math.sqrt(q.size(-1))).masked_fill(future, -math.inf)
         x = x + self.project((scores.softmax(-1) @ v).transpose(1, 2).reshape(batch, length, width))
-        x = x + self.mlp(x)
-        return x
+        return torch.add(x, self.mlp(x))
 
 
 class GPT(nn.Module):

@@ -21,11 +21,19 @@ void Event::wait() const {
   }
 }
 
-void Event::synchronize() const {
-  wait();
+bool Event::query() const {
+  if (!finished()) {
+    return false;
+  }
   if (Stream* stream = stream_) {
     stream->raise_error();
   }
+  return true;
+}
+
+void Event::synchronize() const {
+  wait();
+  query();
 }
 
 double Event::milliseconds_until(const Event& end) const {

@@ -27,7 +27,8 @@ class Event {
   // A wait for Keel's own reasons, which raises no stream's error.
   void wait() const;
 
-  // A wait that the program asked for.
+  // These are for the program: once the event has finished, they raise the error of the stream it was recorded on.
+  bool query() const;
   void synchronize() const;
 
   double milliseconds_until(const Event& end) const;

@@ -9,7 +9,15 @@ from support import run_python
 
 import torch
 
+
+def poll(pollable):
+    while not pollable.query():
+        pass
+
+
 SYNCHRONISATIONS = {
+    "stream query": lambda x: poll(torch.keel.current_stream()),
+    "event query": lambda x: poll(torch.keel.current_stream().record_event()),
     "device": lambda x: torch.keel.synchronize(),
     "stream": lambda x: torch.accelerator.current_stream().synchronize(),
     "event": lambda x: torch.keel.current_stream().record_event().synchronize(),

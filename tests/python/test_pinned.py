@@ -111,7 +111,7 @@ def test_the_default_mode_holds_what_was_asked_and_counts_truly():
         a = pin(520 * M)
         stats = keel.host_memory_stats()
         assert stats["allocated_bytes.current"] == stats["active_bytes.peak"] == 520 * M
-        assert (stats["active_requests.current"], stats["active_requests.peak"], stats["active_requests.freed"]) == (1, 1, 1)
+        assert [stats[f"active_requests.{field}"] for field in ("current", "peak", "freed")] == [1, 1, 1]
         assert stats["allocations.current"] == stats["num_host_alloc"] == 260 and stats["host_alloc_time.count"] == 2
         del a
         keel.host_empty_cache(), keel.reset_peak_host_memory_stats(), keel.reset_accumulated_host_memory_stats()

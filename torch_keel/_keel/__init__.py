@@ -40,6 +40,7 @@ def __getattr__(name: str) -> bool:
 
 __all__ = [
     "OutOfMemoryError",
+    "amp",
     "can_device_access_peer",
     "current_device",
     "device",

@@ -115,7 +115,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     }
   }
 
-  bool queryEvent(void* event) const override { return event == nullptr || event_at(event).finished(); }
+  bool queryEvent(void* event) const override { return event == nullptr || event_at(event).query(); }
 
   void synchronizeEvent(void* event) const override {
     if (event != nullptr) {
