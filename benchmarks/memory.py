@@ -86,11 +86,12 @@ def time_replay(path: Path, folder: Path) -> None:
     snapshot = snapshot_file.load(path)
     events = snapshot["device_traces"][0]
     snapshot["device_traces"][0] = [dict(events[index % len(events)]) for index in range(1_000_000)]
-    (folder / "long.pickle").write_bytes(pickle.dumps(snapshot))
+    long = folder / "long.pickle"
+    long.write_bytes(pickle.dumps(snapshot))
+    keel = str(Path(sys.executable).with_name("keel"))
     for conf in CONFS.values():
         start = time.perf_counter()
-        command = [Path(sys.executable).with_name("keel"), "memory", folder / "long.pickle", "--json", "--conf", conf]
-        subprocess.run(command, capture_output=True, check=True)
+        subprocess.run([keel, "memory", str(long), "--json", "--conf", conf], capture_output=True, check=True)
         console.print(f"keel memory, 1,000,000 events, {conf}: {time.perf_counter() - start:.1f} s")
 
 

@@ -82,7 +82,7 @@ def _read_devices(segments: Any, events: Any) -> list[Trace]:
         by_device[_number(segment.get("device", 0), "device")].append(segment)
     traced = {device: trace for device, trace in enumerate(events or ()) if trace}
     traces = (_Builder(d, by_device[d], traced.get(d, [])).build() for d in sorted(by_device.keys() | traced.keys()))
-    return [trace for trace in traces if trace.allocations or max(trace.reserved)]
+    return [trace for trace in traces if trace.allocations or any(trace.reserved)]
 
 
 def _number(value: Any, name: str) -> int:
