@@ -15,7 +15,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export CMAKE_GENERATOR := Ninja
 
 .PHONY: build demo test test-python test-all test-cpp test-allocators
-.PHONY: bench bench-memory bench-pinned lint format wheel clean googletest native
+.PHONY: bench bench-memory bench-pinned bench-sanitizer lint format wheel clean googletest native
 
 build: $(VENV)/.installed
 
@@ -74,6 +74,9 @@ bench-memory: build native
 	build/native/benchmarks/keel_allocator_benchmark --benchmark_repetitions=7 \
 	  --benchmark_enable_random_interleaving --benchmark_report_aggregates_only | grep median
 	PYTHONPATH=examples $(VENV)/bin/python benchmarks/memory.py $(TRACES)
+
+bench-sanitizer: build
+	PYTHONPATH=examples $(VENV)/bin/python benchmarks/sanitizer.py
 
 bench-pinned: build
 	PYTHONPATH=examples $(VENV)/bin/python benchmarks/pinned.py

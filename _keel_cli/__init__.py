@@ -4,14 +4,14 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from _keel_cli import info, memory
+from _keel_cli import info, memory, run
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="keel", description="An accelerator runtime for PyTorch.")
     commands = parser.add_subparsers(title="commands", dest="command", required=True)
-    info.add_command(commands.add_parser)
-    memory.add_command(commands.add_parser)
+    for command in (info, run, memory):
+        command.add_command(commands.add_parser)
     arguments = parser.parse_args(argv)
     try:
         return int(arguments.run(arguments))

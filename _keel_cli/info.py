@@ -36,7 +36,9 @@ def run(arguments: argparse.Namespace) -> int:
     table.add_row("Device memory", f"policy:{allocators['policy']}")
     mode = "expandable" if allocators["pinned_expandable"] else "bucketed"
     table.add_row("Pinned memory", f"{mode}, {_describe_locking(_C.lock_limit())}")
-    table.add_row("Launches", "blocking" if driver["launch_blocking"] else "asynchronous")
+    settings = _C.describe_settings()
+    table.add_row("Launches", "blocking" if settings["launch_blocking"] else "asynchronous")
+    table.add_row("Sanitizer", "on" if settings["sanitize"] else "off")
     for index in range(_keel.device_count()):
         properties = _keel.get_device_properties(index)
         table.add_row(f"keel:{index}", f"{properties.name}, {format_bytes(properties.total_memory)}")

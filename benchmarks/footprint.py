@@ -16,7 +16,6 @@ TIME_IMPORT = "import time, torch; start = time.perf_counter(); import torch_kee
 
 
 def resident_mebibytes() -> float:
-    keel.synchronize()
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 2**20
 
 
@@ -29,6 +28,7 @@ def main() -> None:
     for index in range(1_000_000):
         base.as_strided((1, 1 + index % 1000), (index, 1)).neg()
         if (index + 1) % 100_000 == 0:
+            keel.synchronize()
             levels.append(resident_mebibytes())
     print(f"resident memory after 10^5 and 10^6 launches of new shapes: {levels[0]:.1f} and {levels[-1]:.1f} MiB")
 

@@ -20,7 +20,7 @@ from rich.table import Table
 
 import torch
 import torch_keel  # noqa: F401
-from _keel_cli import _replay
+from _keel_cli import _native
 from _keel_cli.memory import read_traces, snapshot_file
 
 keel = torch.get_device_module("keel")
@@ -48,7 +48,7 @@ def print_waste(title: str, paths: list[Path]) -> None:
     rows = []
     for path in paths:
         trace = read_traces(path)[0]
-        rows.append([size / trace.peak_requested for conf in CONFS.values() for size in _replay.run(trace.steps, conf)])
+        rows.append([size / trace.peak_requested for conf in CONFS.values() for size in _native.run(trace.steps, conf)])
     rows.append([statistics.geometric_mean(column) for column in zip(*rows, strict=True)])
     for name, row in zip([*(path.stem for path in paths), "geometric mean"], rows, strict=True):
         table.add_row(name, *(f"{row[index]:.3f} / {row[index + 1]:.3f}" for index in range(0, len(row), 2)))
@@ -59,8 +59,8 @@ def count_instructions(steps: "array[int]", folder: Path) -> int:
     """Those of allocating and freeing under compact, with everything that they call."""
     (folder / "steps").write_bytes(steps.tobytes())
     code = (
-        f"import array, sys; sys.path.append({str(Path(_replay.__file__).parent)!r}); import _replay; "
-        "_replay.predict(array.array('q', open(sys.argv[1], 'rb').read()), 'policy:compact', [], [])"
+        f"import array, sys; sys.path.append({str(Path(_native.__file__).parent)!r}); import _native; "
+        "_native.predict(array.array('q', open(sys.argv[1], 'rb').read()), 'policy:compact', [], [])"
     )
     watched = [f"--toggle-collect=keel::memory::Allocator::{name}(*" for name in ("allocate", "free")]
     command = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={folder}/counts", *watched, sys.executable, "-S"]

@@ -3,7 +3,7 @@
 from array import array
 from typing import Any
 
-from _keel_cli import _replay
+from _keel_cli import _native
 from _keel_cli.memory.trace import Allocation, traces_of
 
 MIB = 1 << 20
@@ -75,7 +75,7 @@ def match(snapshot: Any, conf: str) -> tuple[int, int]:
             steps.extend(trace.steps[position : position + 4])
             position += 4
 
-    predicted = _replay.predict(steps, conf, segments, addresses)[trace.live_at_start :]
+    predicted = _native.predict(steps, conf, segments, addresses)[trace.live_at_start :]
     recorded = [allocation.address for allocation in trace.allocations[trace.live_at_start :]]
     return sum(ours == theirs for ours, theirs in zip(predicted, recorded, strict=True)), len(recorded)
 

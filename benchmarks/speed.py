@@ -44,7 +44,7 @@ SETTINGS = {
 
 
 def serve(connection: Connection, name: str, device: str, setting: Setting) -> None:
-    if device == "keel":
+    if device != "cpu":
         import torch_keel  # noqa: F401
     if setting.threads:
         torch.set_num_threads(setting.threads)

@@ -29,6 +29,13 @@ def activate() -> None:
         sys.modules[f"torch.keel.{name}"] = getattr(_keel, name)
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     _libraries.admit_keel()
+    settings = _C.describe_settings()
+    if settings["sanitize"]:
+        _keel.sanitizer._start()
+    if settings["as_cuda"]:
+        from torch_keel import _as_cuda
+
+        _as_cuda.install()
     for warning in setting_warnings:
         warnings.warn(warning, stacklevel=3)
 

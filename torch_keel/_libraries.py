@@ -4,12 +4,10 @@ Each change is made only to a library that the program imports, and alters nothi
 """
 
 import sys
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec, SourceFileLoader
-from types import ModuleType
 from typing import Any
 
 import torch
+from _keel_boot.imports import after_import
 
 
 def _extend_kernels(kernels: Any) -> None:
@@ -32,28 +30,6 @@ def _extend_safetensors(module: Any) -> None:
         module.safe_open = safe_open
 
 
-_EXTENSIONS: dict[str, Callable[[Any], None]] = {"kernels": _extend_kernels, "safetensors.torch": _extend_safetensors}
-
-
 def admit_keel() -> None:
-    """Takes effect for each library now, or when the program imports it."""
-    for name in _EXTENSIONS.keys() & sys.modules.keys():
-        _EXTENSIONS[name](sys.modules[name])
-    sys.meta_path.insert(0, _Finder())
-
-
-class _Finder:
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name not in _EXTENSIONS:
-            return None
-        others = (finder for finder in sys.meta_path if finder is not self)
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if spec is not None and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _Loader(spec.loader.name, spec.loader.path)
-        return spec
-
-
-class _Loader(SourceFileLoader):
-    def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
-        _EXTENSIONS[self.name](module)
+    after_import("kernels", _extend_kernels)
+    after_import("safetensors.torch", _extend_safetensors)

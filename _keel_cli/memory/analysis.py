@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from _keel_cli import _replay
+from _keel_cli import _native
 from _keel_cli.memory.trace import Trace
 from _keel_cli.sizes import format_bytes
 
@@ -61,7 +61,7 @@ def in_full(conf: str) -> str:
 def check(conf: str) -> list[str]:
     """Raises ValueError for a bad setting, and returns warnings."""
     try:
-        return _replay.check(in_full(conf))[1]
+        return _native.check(in_full(conf))[1]
     except RuntimeError as error:
         raise ValueError(f"--conf '{conf}': {error}") from None
 
@@ -69,7 +69,7 @@ def check(conf: str) -> list[str]:
 def analyse(trace: Trace, confs: list[str]) -> Analysis:
     def replay(conf: str) -> Replay:
         try:
-            return Replay(conf, *_replay.run(trace.steps, in_full(conf)))
+            return Replay(conf, *_native.run(trace.steps, in_full(conf)))
         except RuntimeError as error:
             raise ValueError(f"no device fits under '{conf}': {error}") from None
 
@@ -111,7 +111,7 @@ def holders_of(trace: Trace, count: int = 10) -> list[Holder]:
 def advice(analyses: list[Analysis]) -> str:
     """The setting for real CUDA under which the fullest device is smallest. Earlier settings win ties."""
     known = [{replay.conf: replay for replay in analysis.replays} for analysis in analyses]
-    given = [conf for conf in known[0] if _replay.check(in_full(conf))[0] == "cuda"]
+    given = [conf for conf in known[0] if _native.check(in_full(conf))[0] == "cuda"]
     confs = list(dict.fromkeys([CUDA_DEFAULT, *(given or CUDA_CONFS)]))
     for replays, analysis in zip(known, analyses, strict=True):
         replays.update({r.conf: r for r in analyse(analysis.trace, [c for c in confs if c not in replays]).replays})

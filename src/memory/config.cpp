@@ -113,6 +113,8 @@ void check_together(const Config& config) {
 std::string_view name_of(Policy policy) { return std::array{"compact", "cuda", "ascend"}.at(static_cast<int>(policy)); }
 
 Config Config::read(const Environment& environment, std::vector<std::string>& warnings) {
+  Config defaults;
+  defaults.policy = Settings::read(environment).as_cuda ? Policy::kCuda : Policy::kCompact;
   for (const char* variable : {"KEEL_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF",
                                "PYTORCH_NPU_ALLOC_CONF", "PYTORCH_ALLOC_CONF"}) {
     const char* text = environment(variable);
@@ -120,12 +122,12 @@ Config Config::read(const Environment& environment, std::vector<std::string>& wa
       continue;
     }
     try {
-      return Config().updated(text, warnings);
+      return defaults.updated(text, warnings);
     } catch (const BadSetting& error) {
       throw BadSetting(variable, "='", text, "': ", error.what());
     }
   }
-  return {};
+  return defaults;
 }
 
 Config Config::updated(std::string_view text, std::vector<std::string>& warnings) const {

@@ -20,7 +20,8 @@ std::string_view name_of(Policy policy);
 
 // The allocators' settings, in PyTorch's `key:value,key:value` syntax. Sizes are in bytes.
 struct Config {
-  // From KEEL_ALLOC_CONF, or else the first of PyTorch's variables that is set.
+  // From KEEL_ALLOC_CONF, or else the first of PyTorch's variables that is set. Under --cuda the default policy is
+  // cuda.
   static Config read(const Environment& environment, std::vector<std::string>& warnings);
 
   // These settings with those in `text` applied. Throws BadSetting, and warns of each that has no effect. As in

@@ -3,7 +3,7 @@
 #include <torch/csrc/profiler/combined_traceback.h>
 
 #include "device/backend.h"
-#include "python/memory.h"
+#include "python/bindings.h"
 #include "runtime/process.h"
 
 // Its header needs a JSON library that PyTorch does not ship.

@@ -1,4 +1,4 @@
-#include "python/memory.h"
+#include "python/bindings.h"
 
 #include <pybind11/stl.h>
 

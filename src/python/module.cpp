@@ -11,7 +11,7 @@
 #include "ops/launch_stats.h"
 #include "ops/plan_cache.h"
 #include "ops/registration.h"
-#include "python/memory.h"
+#include "python/bindings.h"
 #include "python/waiting.h"
 #include "runtime/error.h"
 #include "runtime/gate.h"
@@ -37,10 +37,15 @@ Stream& stream_at(int device, int64_t id) {
   return backend::unwrap(c10::Stream(c10::Stream::UNSAFE, backend::torch_device(backend::checked_index(device)), id));
 }
 
+py::dict describe_settings() {
+  const Settings& settings = backend::settings();
+  return py::dict("launch_blocking"_a = settings.launch_blocking, "sanitize"_a = settings.sanitize,
+                  "as_cuda"_a = settings.as_cuda);
+}
+
 py::dict describe_driver() {
   const Driver& driver = backend::driver();
-  return py::dict("name"_a = driver.name, "version"_a = py::make_tuple(driver.major, driver.minor),
-                  "launch_blocking"_a = backend::settings().launch_blocking);
+  return py::dict("name"_a = driver.name, "version"_a = py::make_tuple(driver.major, driver.minor));
 }
 
 py::dict describe_device(int index) {
@@ -61,6 +66,7 @@ py::object python_default_generator(int index) {
 
 void bind_devices(py::module_& module) {
   module.def("activate", activate);
+  module.def("describe_settings", describe_settings);
   module.def("describe_driver", describe_driver);
   module.def("describe_device", describe_device);
   module.def("lock_limit", [] { return backend::device(0).info().lock_limit; });
@@ -94,6 +100,8 @@ PYBIND11_MODULE(_C, module) {
   bind_streams(module);
   bind_memory(module);
   bind_history(module);
+  bind_sanitizer(module);
+  bind_as_cuda(module);
   module.def("launch_stats", launch_stats);
   module.def("clear_plans", ops::plan_cache::clear);
 

@@ -93,8 +93,7 @@ void Device::drain() {
   }
 }
 
-void Device::synchronize() {
-  drain();
+void Device::raise_error() {
   for (Stream* stream : streams()) {
     stream->raise_error();
   }

@@ -59,7 +59,7 @@ class Device {
 
   // As for a stream, over all of them.
   void drain();
-  void synchronize();
+  void raise_error();
 
  private:
   friend struct ReturnToPool;

@@ -21,19 +21,10 @@ void Event::wait() const {
   }
 }
 
-bool Event::query() const {
-  if (!finished()) {
-    return false;
-  }
+void Event::raise_error() const {
   if (Stream* stream = stream_) {
     stream->raise_error();
   }
-  return true;
-}
-
-void Event::synchronize() const {
-  wait();
-  query();
 }
 
 double Event::milliseconds_until(const Event& end) const {

@@ -24,12 +24,10 @@ class Event {
   // Waits for one slice at most.
   bool wait_briefly() const;
 
-  // A wait for Keel's own reasons, which raises no stream's error.
   void wait() const;
 
-  // These are for the program: once the event has finished, they raise the error of the stream it was recorded on.
-  bool query() const;
-  void synchronize() const;
+  // That of the stream that it was recorded on.
+  void raise_error() const;
 
   double milliseconds_until(const Event& end) const;
 

@@ -65,11 +65,10 @@ Settings Settings::read(const Environment& environment) {
       reader.value("KEEL_MEMORY", parse_capacity, "a size from 2MiB to 4TiB, such as 512MiB, 16 GB or 1.5g")
           .value_or(0);
   settings.launch_blocking = reader.flag("KEEL_LAUNCH_BLOCKING");
+  settings.sanitize = reader.flag("KEEL_SANITIZE");
+  settings.as_cuda = reader.flag("_KEEL_AS_CUDA");
 
-  // Ignoring these would let a user believe that a run was checked, or used their kernels.
-  if (reader.flag("KEEL_SANITIZE")) {
-    throw BadSetting("KEEL_SANITIZE is set, but this version of Keel has no race checker");
-  }
+  // Ignoring it would let a user believe that a run used their kernels.
   if (!reader.text("KEEL_KERNELS").empty()) {
     throw BadSetting("KEEL_KERNELS is set, but this version of Keel cannot load kernel libraries");
   }

@@ -17,6 +17,8 @@ struct Settings {
   int devices = 0;      // Zero leaves it to the driver.
   uint64_t memory = 0;  // Likewise.
   bool launch_blocking = false;
+  bool sanitize = false;
+  bool as_cuda = false;  // From `keel run --cuda`.
 
   // Throws BadSetting, naming the variable, its value and what is accepted. An empty variable counts as unset.
   static Settings read(const Environment& environment);

@@ -92,7 +92,7 @@ TEST_F(Pinned, ThreadsMayShareIt) {
     const std::array threads{std::jthread(work, 0), std::jthread(work, 1), std::jthread(work, 2),
                              std::jthread(work, 3)};
   }
-  device.synchronize();
+  device.drain();
   heap.empty_cache();
   heap.check_invariants();
   EXPECT_EQ(owned(), 0);

@@ -48,7 +48,6 @@ TEST(Settings, ABadValueIsNamedWithWhatIsAccepted) {
 }
 
 TEST(Settings, AFeatureThatIsMissingIsNotSilentlyIgnored) {
-  EXPECT_TRUE(throws<BadSetting>([] { read({{"KEEL_SANITIZE", "1"}}); }, "no race checker"));
   EXPECT_TRUE(throws<BadSetting>([] { read({{"KEEL_KERNELS", "aten"}}); }, "kernel libraries"));
 }
 

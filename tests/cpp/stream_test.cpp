@@ -131,7 +131,7 @@ TEST_F(Streams, AStreamCanWaitForAnotherDevice) {
   other.stream(0).wait(first);
   EXPECT_FALSE(other.stream(0).idle());
   gate.open();
-  other.synchronize();
+  other.drain();
   EXPECT_TRUE(first.idle());
 }
 
@@ -145,7 +145,7 @@ TEST_F(Streams, TimingEventsMeasureTheWorkBetweenThem) {
   first.record(end);
   EXPECT_TRUE(throws<Error>([&] { start.milliseconds_until(end); }, "must be completed"));
   gate.open();
-  end.synchronize();
+  end.wait();
   EXPECT_GE(start.milliseconds_until(end), 20.0);
 }
 
@@ -166,7 +166,7 @@ TEST_F(Streams, TheFirstErrorIsRaisedOnceAndOnlyByAWaitThatTheProgramAskedFor) {
   first.drain();
   second.synchronize();
   EXPECT_TRUE(throws<Error>([&] { first.synchronize(); }, "one"));
-  EXPECT_NO_THROW(device.synchronize());
+  EXPECT_NO_THROW(device.raise_error());
 }
 
 TEST_F(Streams, AnErrorReachesAStreamThatWaitedForTheFailedOne) {

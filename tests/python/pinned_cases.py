@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import PackedSequence, pack_sequence
 from torch.utils.data import DataLoader
 
 import torch
+import torch_keel  # noqa: F401
 
 keel = torch.keel
 

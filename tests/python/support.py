@@ -6,9 +6,14 @@ import subprocess
 import sys
 import textwrap
 from collections import Counter
+from pathlib import Path
 
 import torch
 from torch_keel import _C
+
+KEEL = Path(sys.executable).with_name("keel")
+ROOT = Path(__file__).parents[2]
+SHARED = ROOT.parent / "shared"
 
 
 @contextlib.contextmanager
@@ -34,12 +39,14 @@ def waits():
     counted.update(Counter(torch.keel.launch_stats()["waited_ops"]) - before)
 
 
-def run_python(code, *, prelude="import torch, torch_keel\n", status=0, **environment):
-    """Runs code in a new process, with only the given Keel variables, and checks its exit status."""
+def run(command, *, status=0, cwd=None, stdin=None, **environment):
+    """Runs a command with only the given Keel variables, and checks its exit status."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("KEEL_")}
     result = subprocess.run(
-        [sys.executable, "-c", prelude + textwrap.dedent(code)],
+        command,
         env=inherited | environment,
+        cwd=cwd,
+        input=stdin,
         capture_output=True,
         text=True,
         timeout=600,
@@ -47,6 +54,24 @@ def run_python(code, *, prelude="import torch, torch_keel\n", status=0, **enviro
     )
     assert result.returncode == status, result.stdout + result.stderr
     return result
+
+
+def run_python(code, *, prelude="import torch, torch_keel\n", **options):
+    return run([sys.executable, "-c", prelude + textwrap.dedent(code)], **options)
+
+
+def keel_run(*arguments, **options):
+    return run([KEEL, "run", *arguments], **options)
+
+
+def run_cases(name, *flags, **environment):
+    """Runs a file of tests that needs a process with other settings."""
+    run([sys.executable, "-m", "pytest", "-q", "--noconftest", *flags, Path(__file__).with_name(name)], **environment)
+
+
+def write(path, code):
+    path.write_text(textwrap.dedent(code).lstrip())
+    return path
 
 
 def assert_same(on_device, expected, **tolerances):

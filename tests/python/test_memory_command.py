@@ -10,14 +10,14 @@ from pathlib import Path
 
 import prediction
 import pytest
-from support import blocked
+from support import SHARED, blocked
 
 import torch
-from _keel_cli import _replay, main
+from _keel_cli import _native, main
 from _keel_cli.memory import read_traces, snapshot_file
 
 MIB = 1 << 20
-TRACES = Path(__file__).parents[3] / "shared" / "traces"
+TRACES = SHARED / "traces"
 
 # Peak requested and recorded peak reserved.
 PUBLIC = {
@@ -209,7 +209,7 @@ def test_the_vendor_policies_predict_every_address(name):
 @needs_traces
 def test_compact_wastes_little_on_the_public_traces():
     traces = [read_traces(TRACES / f"{name}.pickle")[0] for name in PUBLIC]
-    ratios = [[size / trace.peak_requested for size in _replay.run(trace.steps, "")] for trace in traces]
+    ratios = [[size / trace.peak_requested for size in _native.run(trace.steps, "")] for trace in traces]
     reserved, smallest = (math.prod(column) ** (1 / len(traces)) for column in zip(*ratios, strict=True))
     assert reserved <= 1.04
     assert smallest <= 1.02

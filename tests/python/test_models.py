@@ -1,9 +1,6 @@
 """Whole models, against the CPU. The pretrained ones are downloaded from Hugging Face."""
 
 import copy
-import subprocess
-import sys
-from pathlib import Path
 
 import huggingface_hub
 import pytest
@@ -11,7 +8,7 @@ import safetensors.torch
 import transformers
 from gpt import GPT
 from resnet import ResNet18
-from support import blocked, waits
+from support import ROOT, blocked, keel_run, run_cases, waits
 from torch.nn import functional as F
 
 import torch
@@ -107,8 +104,10 @@ def test_fused_attention_has_the_cpus_gradients(options):
 
 
 def test_the_demo_trains_and_reports_speed_and_memory():
-    demo = Path(__file__).parents[2] / "examples" / "demo.py"
-    result = subprocess.run([sys.executable, demo, "--steps", "20"], capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stderr
+    result = keel_run("--sanitize", ROOT / "examples" / "demo.py", "--steps", "20")
     assert "of the CPU's time" in result.stdout
     assert "MiB" in result.stdout
+
+
+def test_the_hugging_face_model_has_no_race_under_cuda():
+    run_cases("test_models.py", "--keel-cuda", "-k", "test_distilgpt2")

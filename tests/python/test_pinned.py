@@ -1,8 +1,6 @@
-from pathlib import Path
-
 import pytest
 from pinned_cases import *  # noqa: F403 - they run here in the default mode.
-from support import run_python
+from support import run_cases, run_python
 
 import torch
 
@@ -25,8 +23,11 @@ def run_with(conf, code):
 
 @pytest.mark.parametrize("conf", [BUCKETED, ASCEND_EXPANDABLE])
 def test_the_other_modes_pass_the_same_cases(conf):
-    cases = str(Path(__file__).with_name("pinned_cases.py"))
-    run_with(conf, f"import pytest; sys.exit(pytest.main(['-q', '--noconftest', '-k', 'not spawn', {cases!r}]))")
+    run_cases("pinned_cases.py", "-k", "not spawn", KEEL_ALLOC_CONF=conf)
+
+
+def test_the_same_cases_pass_under_the_sanitizer():
+    run_cases("pinned_cases.py", "--keel", "-k", "not spawn")
 
 
 def test_bucketed_statistics_step_by_step():

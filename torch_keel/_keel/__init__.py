@@ -2,7 +2,7 @@
 
 import torch
 from torch_keel import _C
-from torch_keel._keel import amp, memory, random, streams
+from torch_keel._keel import amp, memory, random, sanitizer, streams
 from torch_keel._keel._devices import (
     can_device_access_peer,
     current_device,
@@ -23,7 +23,7 @@ from torch_keel._keel.memory import *  # noqa: F403
 from torch_keel._keel.random import *  # noqa: F403
 from torch_keel._keel.streams import *  # noqa: F403
 
-_SUBMODULES = ("amp", "memory", "random", "streams")
+_SUBMODULES = ("amp", "memory", "random", "sanitizer", "streams")
 
 OutOfMemoryError = torch.OutOfMemoryError
 
@@ -54,6 +54,7 @@ __all__ = [
     "is_bf16_supported",
     "is_initialized",
     "launch_stats",
+    "sanitizer",
     "set_device",
     "synchronize",
 ]

@@ -70,15 +70,19 @@ class Stream(torch.Stream):
         return f"<torch.keel.Stream device={self.device} stream_id={self.stream_id}>"
 
 
+def _stream_at(device_index: int, stream_id: int) -> Stream:
+    return Stream(stream_id=stream_id, device_index=device_index, device_type=_DEVICE_TYPE)
+
+
 def current_stream(device: DeviceLike = None) -> Stream:
     """This thread's current stream on a device."""
     index = index_of(device)
-    return Stream(stream_id=_C.current_stream_id(index), device_index=index, device_type=_DEVICE_TYPE)
+    return _stream_at(index, _C.current_stream_id(index))
 
 
 def default_stream(device: DeviceLike = None) -> Stream:
     """The stream that is current on a device until another is set."""
-    return Stream(stream_id=0, device_index=index_of(device), device_type=_DEVICE_TYPE)
+    return _stream_at(index_of(device), 0)
 
 
 def set_stream(stream: torch.Stream | None) -> None:

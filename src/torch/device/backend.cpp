@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "runtime/bytes.h"
+#include "runtime/notes.h"
 #include "runtime/process.h"
 
 namespace keel::backend {
@@ -66,6 +67,7 @@ void open_devices() {
   }
   if (!g_state->scratch) {
     g_state->scratch = std::make_unique<memory::Scratch>(kScratchCapacity);
+    leave_note("used");
   }
   g_state->initialized.store(true, std::memory_order_release);
 }

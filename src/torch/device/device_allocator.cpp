@@ -1,6 +1,7 @@
 #include "device/device_allocator.h"
 
 #include "device/backend.h"
+#include "device/sanitizing.h"
 #include "device/stats.h"
 #include "runtime/error.h"
 #include "runtime/process.h"
@@ -14,7 +15,19 @@ memory::Allocator& allocator_of(const memory::Block& block) { return backend::al
 
 void free_block(void* context) {
   if (auto* block = static_cast<memory::Block*>(context); !process::forked()) {
+    if (g_sanitizer != nullptr) [[unlikely]] {
+      g_sanitizer->free(block->data());
+    }
     allocator_of(*block).free(block);
+  }
+}
+
+void copy_bytes(Stream& stream, std::string_view op, void* to, const void* from, size_t bytes) {
+  stream.copy(to, from, bytes, KEEL_DEVICE_TO_DEVICE);
+  if (g_sanitizer != nullptr) {
+    const std::array<sanitizer::Operand, 2> operands{
+        {{.bytes = {from, bytes}, .written = false}, {.bytes = {to, bytes}, .written = true}}};
+    g_sanitizer->launch(actor_of(stream), op, operands);
   }
 }
 
@@ -36,7 +49,7 @@ class DeviceAllocator final : public c10::DeviceAllocator {
   void copy_data(void* to, const void* from, size_t bytes) const override {
     if (bytes != 0) {
       // Copy-on-write calls this with no device guard, and has just allocated `to` on the current device.
-      backend::current_stream(backend::current_device()).copy(to, from, bytes, KEEL_DEVICE_TO_DEVICE);
+      copy_bytes(backend::current_stream(backend::current_device()), "copy-on-write", to, from, bytes);
     }
   }
 
@@ -56,6 +69,9 @@ class DeviceAllocator final : public c10::DeviceAllocator {
     Stream& user = backend::unwrap(stream);
     if (auto* block = data.cast_context<memory::Block>(free_block)) {
       allocator_of(*block).record_stream(block, user);
+      if (g_sanitizer != nullptr) {
+        g_sanitizer->record_stream(block->data(), actor_of(user));
+      }
     }
   }
 
@@ -113,7 +129,11 @@ c10::DataPtr allocate_on(Stream& stream, size_t bytes) {
   }
   try {
     memory::Block* block = backend::allocator(index).allocate(bytes, stream, backend::current_pool(index));
-    return {block->data(), block, free_block, backend::torch_device(index)};
+    c10::DataPtr data(block->data(), block, free_block, backend::torch_device(index));
+    if (g_sanitizer != nullptr) [[unlikely]] {
+      g_sanitizer->allocate(data.get(), bytes, actor_of(stream));
+    }
+    return data;
   } catch (const OutOfMemory& error) {
     C10_THROW_ERROR(OutOfMemoryError, error.what());
   }
@@ -124,7 +144,7 @@ void resize_storage(c10::StorageImpl& storage, size_t bytes) {
   Stream& stream = backend::current_stream(storage.device().index());
   c10::DataPtr data = allocate_on(stream, bytes);
   if (const size_t kept = std::min(bytes, storage.nbytes()); kept != 0 && storage.data() != nullptr) {
-    stream.copy(data.get(), storage.data(), kept, KEEL_DEVICE_TO_DEVICE);
+    copy_bytes(stream, "aten::resize_", data.get(), storage.data(), kept);
   }
   storage.set_data_ptr_noswap(std::move(data));
   storage.set_nbytes(bytes);

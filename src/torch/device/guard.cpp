@@ -14,9 +14,9 @@ namespace {
 using backend::checked_index;
 using backend::unwrap;
 
-Event& event_at(void* event) {
+ProgramEvent& event_at(void* event) {
   backend::initialize();
-  return *static_cast<Event*>(event);
+  return *static_cast<ProgramEvent*>(event);
 }
 
 class Guard final : public c10::impl::DeviceGuardImplInterface {
@@ -80,12 +80,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
 
   void* getStreamNativeHandle(c10::Stream stream) const override { return unwrap(stream).handle(); }
 
-  bool queryStream(const c10::Stream& stream) const override {
-    // A program that polls must learn of an error as surely as one that waits.
-    const bool idle = unwrap(stream).idle();
-    unwrap(stream).raise_error();
-    return idle;
-  }
+  bool queryStream(const c10::Stream& stream) const override { return query(unwrap(stream)); }
 
   void synchronizeStream(const c10::Stream& stream) const override { synchronize(unwrap(stream)); }
 
@@ -98,20 +93,20 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
                 " does not match recording stream's device index ", static_cast<int>(stream.device_index()), ".");
     Stream& target = unwrap(stream);
     if (*event == nullptr) {
-      *event = new Event(target.device(), /*timing=*/flag == c10::EventFlag::BACKEND_DEFAULT);
+      *event = new ProgramEvent(target.device(), /*timing=*/flag == c10::EventFlag::BACKEND_DEFAULT);
     }
-    target.record(event_at(*event));
+    event_at(*event).record(target);
   }
 
   void destroyEvent(void* event, c10::DeviceIndex /*index*/) const noexcept override {
     if (!process::forked()) {
-      delete static_cast<Event*>(event);
+      delete static_cast<ProgramEvent*>(event);
     }
   }
 
   void block(void* event, const c10::Stream& stream) const override {
     if (event != nullptr) {
-      unwrap(stream).wait(event_at(event));
+      event_at(event).block(unwrap(stream));
     }
   }
 
@@ -119,7 +114,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
 
   void synchronizeEvent(void* event) const override {
     if (event != nullptr) {
-      synchronize(event_at(event));
+      event_at(event).synchronize();
     }
   }
 

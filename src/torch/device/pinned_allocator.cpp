@@ -11,6 +11,10 @@ bool pinned_memory_is_expandable() {
 }
 
 PinnedAllocator& pinned_allocator() {
+  return backend::settings().sanitize ? guarded_pinned_allocator() : unguarded_pinned_allocator();
+}
+
+PinnedAllocator& unguarded_pinned_allocator() {
   return pinned_memory_is_expandable() ? expandable_pinned_allocator() : bucketed_pinned_allocator();
 }
 

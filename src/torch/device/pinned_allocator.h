@@ -20,6 +20,10 @@ bool pinned_memory_is_expandable();
 
 PinnedAllocator& pinned_allocator();
 
+// With and without the sanitizer's layout. The first takes its blocks from the second.
+PinnedAllocator& guarded_pinned_allocator();
+PinnedAllocator& unguarded_pinned_allocator();
+
 // The two modes.
 PinnedAllocator& expandable_pinned_allocator();
 PinnedAllocator& bucketed_pinned_allocator();

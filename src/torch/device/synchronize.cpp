@@ -5,6 +5,8 @@
 #include <mutex>
 #include <vector>
 
+#include "device/sanitizing.h"
+
 namespace keel {
 namespace {
 
@@ -41,14 +43,105 @@ DeferredWarnings& deferred() {
   return *instance;
 }
 
-}  // namespace
-
-c10::WarningHandler& deferring_warning_handler() { return deferred(); }
-
 void emit_deferred_warnings() {
   for (const auto& warning : deferred().take()) {
     c10::warn(warning);
   }
+}
+
+// Taken before a wait, since other threads may launch during it.
+sanitizer::Clock clock_of(const Stream& stream) {
+  return g_sanitizer != nullptr ? g_sanitizer->clock_of(actor_of(stream)) : sanitizer::Clock();
+}
+
+void order_after(sanitizer::Actor actor, const sanitizer::Clock& clock) {
+  if (g_sanitizer != nullptr) {
+    g_sanitizer->order_after(actor, clock);
+  }
+}
+
+constexpr auto kHost = sanitizer::Actor::host();
+
+}  // namespace
+
+c10::WarningHandler& deferring_warning_handler() { return deferred(); }
+
+void synchronize(Stream& stream) {
+  const sanitizer::Clock clock = clock_of(stream);
+  stream.drain();
+  order_after(kHost, clock);
+  stream.raise_error();
+  emit_deferred_warnings();
+}
+
+void synchronize(Device& device) {
+  const auto clock = g_sanitizer != nullptr ? g_sanitizer->clock_of_device(device.index()) : sanitizer::Clock();
+  device.drain();
+  order_after(kHost, clock);
+  device.raise_error();
+  emit_deferred_warnings();
+}
+
+bool query(Stream& stream) {
+  const sanitizer::Clock clock = clock_of(stream);
+  const bool idle = stream.idle();
+  if (idle) {
+    order_after(kHost, clock);
+  }
+  stream.raise_error();  // A program that polls must learn of an error as surely as one that waits.
+  return idle;
+}
+
+void wait_stream(Stream& waiter, Stream& other) {
+  const sanitizer::Clock clock = clock_of(other);
+  waiter.wait(other);
+  order_after(actor_of(waiter), clock);
+}
+
+void synchronize_unasked(Stream& stream) {
+  stream.synchronize();
+  emit_deferred_warnings();
+}
+
+void ProgramEvent::record(Stream& stream) {
+  sanitizer::Clock clock = clock_of(stream);
+  stream.record(event_);
+  if (g_sanitizer != nullptr) {
+    const std::scoped_lock lock(mutex_);
+    clock_ = std::move(clock);
+  }
+}
+
+void ProgramEvent::block(Stream& stream) const {
+  const sanitizer::Clock recorded = clock();
+  stream.wait(event_);
+  order_after(actor_of(stream), recorded);
+}
+
+bool ProgramEvent::query() const {
+  const sanitizer::Clock recorded = clock();
+  if (!event_.finished()) {
+    return false;
+  }
+  order_after(kHost, recorded);
+  event_.raise_error();
+  return true;
+}
+
+void ProgramEvent::synchronize() const {
+  const sanitizer::Clock recorded = clock();
+  event_.wait();
+  order_after(kHost, recorded);
+  event_.raise_error();
+  emit_deferred_warnings();
+}
+
+sanitizer::Clock ProgramEvent::clock() const {
+  if (g_sanitizer == nullptr) {
+    return {};
+  }
+  const std::scoped_lock lock(mutex_);
+  return clock_;
 }
 
 }  // namespace keel

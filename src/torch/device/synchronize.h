@@ -2,19 +2,42 @@
 
 #include <c10/util/Exception.h>
 
-// The waits that a program asks for. They also deliver the errors and warnings of the kernels that have run.
+#include <mutex>
+
+#include "runtime/device.h"
+#include "sanitizer/clock.h"
+
+// The waits that a program asks for. They order its accesses for the sanitizer, and deliver the errors and warnings of
+// the kernels that have run.
 namespace keel {
 
 // Keeps a worker's warnings for the next synchronisation, where Python can see them.
 c10::WarningHandler& deferring_warning_handler();
 
-void emit_deferred_warnings();
+void synchronize(Stream& stream);
+void synchronize(Device& device);
+bool query(Stream& stream);
+void wait_stream(Stream& waiter, Stream& other);
 
-// For a Stream, an Event or a Device.
-template <class Waitable>
-void synchronize(Waitable& waitable) {
-  waitable.synchronize();
-  emit_deferred_warnings();
-}
+// A wait that CUDA would not make, so the program may not rely on it for order.
+void synchronize_unasked(Stream& stream);
+
+class ProgramEvent {
+ public:
+  ProgramEvent(Device& device, bool timing) : event_(device, timing) {}
+
+  void record(Stream& stream);
+  void block(Stream& stream) const;
+  bool query() const;
+  void synchronize() const;
+  double milliseconds_until(const ProgramEvent& end) const { return event_.milliseconds_until(end.event_); }
+
+ private:
+  sanitizer::Clock clock() const;
+
+  Event event_;
+  mutable std::mutex mutex_;
+  sanitizer::Clock clock_;
+};
 
 }  // namespace keel

@@ -4,9 +4,11 @@
 
 #include "device/backend.h"
 #include "device/pinned_allocator.h"
+#include "device/synchronize.h"
 #include "ops/dry_run.h"
 #include "ops/launch.h"
 #include "ops/layout.h"
+#include "ops/races.h"
 #include "ops/registration.h"
 
 namespace keel::ops {
@@ -35,18 +37,41 @@ void queue_copy(const at::Tensor& to, const at::Tensor& from, KeelCopyKind kind,
   }
   const size_t bytes = to.nbytes();
   stream.copy(checked_address(to, bytes, true), checked_address(from, bytes, false), bytes, kind);
+  if (g_sanitizer != nullptr) {
+    note_launch(stream, kCopy, {operand_of(from, false), operand_of(to, true)});
+  }
   finish_launch(kCopy, stream);
+}
+
+// The stream uses the pinned block's twin, so that the block's own pages can be protected.
+void queue_guarded_copy(const at::Tensor& to, const at::Tensor& from, KeelCopyKind kind, Stream& stream) {
+  const bool download = kind == KEEL_DEVICE_TO_HOST;
+  const at::Tensor& host = download ? to : from;
+  const Layout layout(host);
+  checked_address(host, layout.span, download);
+  g_sanitizer->launch_pinned_copy(actor_of(stream), kCopy, operand_of(host, download), [&](void* address) {
+    const at::Tensor twin = layout.cpu_view(address);
+    queue_copy(download ? twin : to, download ? from : twin, kind, stream);
+  });
 }
 
 // As on CUDA, it runs on the source's current stream, and is ordered with the destination's on both sides.
 void copy_between_devices(const at::Tensor& to, const at::Tensor& from) {
-  stream_of(from).wait(stream_of(to));
+  wait_stream(stream_of(from), stream_of(to));
   queue_copy(to, from, KEEL_DEVICE_TO_DEVICE, stream_of(from));
-  stream_of(to).wait(stream_of(from));
+  wait_stream(stream_of(to), stream_of(from));
 }
 
-void copy_now(const at::Tensor& to, const at::Tensor& from, KeelCopyKind kind, Stream& stream) {
-  wait_for_values(kCopy, stream);
+void copy_now(const at::Tensor& to, const at::Tensor& from, KeelCopyKind kind, Stream& stream, bool non_blocking) {
+  const bool download = kind == KEEL_DEVICE_TO_HOST;
+  if (g_sanitizer != nullptr) {
+    note_launch(stream, kCopy, operand_of(download ? from : to, !download));
+  }
+  // CUDA may return from an upload of pageable memory as soon as it has staged it.
+  non_blocking && !download ? wait_unasked(kCopy, stream) : wait_for_values(kCopy, stream);
+  if (g_sanitizer != nullptr) {
+    g_sanitizer->admit_host(kCopy, operand_of(download ? to : from, download));
+  }
   const Layout to_layout(to);
   const Layout from_layout(from);
   void* to_address = checked_address(to, to_layout.span, true);
@@ -58,6 +83,9 @@ void copy_now(const at::Tensor& to, const at::Tensor& from, KeelCopyKind kind, S
   } else {
     const KernelScope scope;
     to_layout.cpu_view(to_address).copy_(from_layout.cpu_view(from_address));
+  }
+  if (g_sanitizer != nullptr) {
+    g_sanitizer->protect_again();
   }
 }
 
@@ -71,9 +99,9 @@ void copy_with_host(const at::Tensor& to, const at::Tensor& from, bool non_block
   const c10::Stream stream = backend::current_torch_stream(device.device().index());
   if (non_blocking && (pinned_allocator().record_event(memory.get(), memory.get_context(), stream) ||
                        pinned_allocator().contains(memory.get()))) {
-    queue_copy(to, from, kind, stream_of(device));
+    (g_sanitizer != nullptr && host.numel() != 0 ? queue_guarded_copy : queue_copy)(to, from, kind, stream_of(device));
   } else {
-    copy_now(to, from, kind, stream_of(device));
+    copy_now(to, from, kind, stream_of(device), non_blocking);
   }
 }
 
@@ -105,6 +133,9 @@ at::Scalar item(const at::Tensor& self) {
   TORCH_CHECK(self.numel() > 0, "_local_scalar_dense: Empty tensor not supported");
   Stream& stream = stream_of(self);
   const void* address = checked_address(self, self.itemsize(), false);
+  if (g_sanitizer != nullptr) {
+    note_launch(stream, "aten::item", sanitizer::Operand{.bytes = {address, self.itemsize()}, .written = false});
+  }
   wait_for_values("aten::_local_scalar_dense", stream);
 
   alignas(c10::complex<double>) std::array<std::byte, sizeof(c10::complex<double>)> value{};

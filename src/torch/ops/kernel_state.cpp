@@ -1,6 +1,7 @@
 #include "ops/kernel_state.h"
 
 #include <ATen/Parallel.h>
+#include <ATen/record_function.h>
 #include <dlfcn.h>
 
 #include "device/synchronize.h"
@@ -40,6 +41,7 @@ void KernelState::apply_to_worker() const {
   }
   c10::impl::_force_tls_local_dispatch_key_set(kernel_keys());
   c10::WarningUtils::set_warning_handler(&deferring_warning_handler());
+  at::enableRecordFunction(false);  // Observers have seen the operator at its launch.
   c10::GradMode::set_enabled(grad_mode);
   if (current.threads != threads) {
     set_own_thread_count(threads);

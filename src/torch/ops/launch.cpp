@@ -7,6 +7,7 @@
 #include "ops/launch_stats.h"
 #include "ops/learn.h"
 #include "ops/plan_cache.h"
+#include "ops/races.h"
 #include "ops/shells.h"
 #include "runtime/process.h"
 
@@ -86,6 +87,9 @@ void enqueue(const Call& call, PlanRef plan, Results& results) {
   }
   call.stream().call(execute, record.data(), record.size_in_bytes());
   plan.release();  // NOLINT(bugprone-unused-return-value): the record holds this reference now.
+  if (g_sanitizer != nullptr) [[unlikely]] {
+    note_launch(call, results);
+  }
   finish_launch(call.op().name, call.stream());
 }
 
@@ -97,7 +101,12 @@ void launch_without_plan(const Call& call, Results& results) {
     enqueue(call, plan_cache::insert(call.key(), std::move(plan)), results);
     return;
   }
-  if (needs_values) {
+  if (call.op().foreign) {
+    wait_unasked(call.op().name, call.stream());
+  } else if (needs_values) {
+    if (g_sanitizer != nullptr) {
+      note_launch(call, {});
+    }
     wait_for_values(call.op().name, call.stream());
   } else {
     LaunchStats::count_waited(call.op().name);
@@ -121,6 +130,11 @@ void launch_without_plan(const Call& call, Results& results) {
     plan_cache::insert(call.key(), std::move(lesson.plan));
   }
   results.append(std::move_iterator(lesson.results.begin()), std::move_iterator(lesson.results.end()));
+  // On CUDA too, an operator that waits to learn a shape launches again to fill its results.
+  const auto is_number = [](const c10::IValue& result) { return result.isScalar(); };
+  if (g_sanitizer != nullptr && (call.op().foreign || results.empty() || !std::ranges::all_of(results, is_number))) {
+    note_launch(call, results);
+  }
 }
 
 void dispatch(const Call& call, Results& results) {
@@ -163,7 +177,7 @@ void launch_in_place(const Call& call) {
 
 void finish_launch(std::string_view op, Stream& stream) {
   if (backend::settings().launch_blocking) [[unlikely]] {
-    wait_for_values(op, stream);
+    wait_unasked(op, stream);
   } else {
     LaunchStats::count_queued();
   }
@@ -172,6 +186,11 @@ void finish_launch(std::string_view op, Stream& stream) {
 void wait_for_values(std::string_view op, Stream& stream) {
   LaunchStats::count_waited(op);
   synchronize(stream);
+}
+
+void wait_unasked(std::string_view op, Stream& stream) {
+  LaunchStats::count_waited(op);
+  synchronize_unasked(stream);
 }
 
 }  // namespace keel::ops

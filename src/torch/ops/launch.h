@@ -16,4 +16,7 @@ void finish_launch(std::string_view op, Stream& stream);
 // Counts an operator that needs its stream's results now, and synchronises.
 void wait_for_values(std::string_view op, Stream& stream);
 
+// Likewise, where CUDA would not wait: for the sanitizer it orders nothing.
+void wait_unasked(std::string_view op, Stream& stream);
+
 }  // namespace keel::ops

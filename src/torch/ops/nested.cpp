@@ -8,6 +8,7 @@
 #include "ops/call.h"
 #include "ops/launch.h"
 #include "ops/layout.h"
+#include "ops/races.h"
 
 namespace keel::ops {
 namespace {
@@ -59,6 +60,19 @@ c10::Device device_of(const c10::FunctionSchema& schema, Values arguments) {
   return device.value();
 }
 
+void note_arguments(const c10::FunctionSchema& schema, Values arguments, Stream& stream) {
+  std::vector<sanitizer::Operand> operands;
+  for (size_t parameter = 0; parameter < arguments.size(); ++parameter) {
+    const bool written = schema.is_mutable({c10::SchemaArgType::input, parameter});
+    for_each_tensor(arguments[parameter], [&](const at::Tensor& tensor) {
+      operands.push_back(operand_of(
+          tensor.is_nested() ? at::native::get_nested_tensor_impl(tensor)->get_unsafe_storage_as_tensor() : tensor,
+          written));
+    });
+  }
+  note_launch(stream, schema.name(), operands);
+}
+
 }  // namespace
 
 void run_nested(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
@@ -69,7 +83,8 @@ void run_nested(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
   }
   const torch::jit::Stack arguments = torch::jit::pop(*stack, schema.arguments().size());
   const c10::Device device = device_of(schema, arguments);
-  wait_for_values(schema.name(), backend::current_stream(device.index()));
+  Stream& stream = backend::current_stream(device.index());
+  wait_unasked(schema.name(), stream);
 
   const KernelScope scope;
   // Attention tells self-attention by the identity of its arguments.
@@ -87,7 +102,11 @@ void run_nested(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
   }
   handle.callBoxed(results);
 
-  const auto to_device = [&](const at::Tensor& dense) { return dense.to(device); };
+  if (g_sanitizer != nullptr) {
+    note_arguments(schema, arguments, stream);
+  }
+
+  const auto to_device = [&](const at::Tensor& dense) { return dense.to(device, /*non_blocking=*/true); };
   for (size_t index = 0; index < results.size(); ++index) {
     const int parameter = returned_parameter(schema, schema.returns()[index]);
     stack->push_back(parameter >= 0 ? arguments[parameter] : map_tensors(results[index], [&](const at::Tensor& result) {

@@ -157,6 +157,9 @@ Operator::Operator(const c10::OperatorHandle& handle)
     if (kind == c10::TypeKind::GeneratorType) {
       generator = static_cast<int>(index);
     }
+    if (kind == c10::TypeKind::BoolType && argument.name() == "training" && name.find("batch_norm") != name.npos) {
+      training_ = static_cast<int>(index);
+    }
   }
 }
 
@@ -174,6 +177,11 @@ bool Operator::depends_on_values(c10::ArrayRef<c10::IValue> arguments) const {
     return arguments[2].isTensor();  // The lengths decide, and they are in the key if they are plain numbers.
   }
   return true;
+}
+
+bool Operator::writes(size_t parameter, c10::ArrayRef<c10::IValue> arguments) const {
+  return parameters[parameter].written &&
+         (training_ < 0 || parameters[parameter].is_out || arguments[training_].toBool());
 }
 
 bool Operator::returns_only_arguments() const { return std::ranges::count(returned_parameters, -1) == 0; }

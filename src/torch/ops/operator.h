@@ -36,6 +36,9 @@ struct Operator {
 
   bool returns_only_arguments() const;
 
+  // Unlike Parameter::written, it knows that batch norm only reads its statistics in evaluation.
+  bool writes(size_t parameter, c10::ArrayRef<c10::IValue> arguments) const;
+
   c10::OperatorHandle handle;
   std::string name;  // Without the overload.
   std::vector<Parameter> parameters;
@@ -51,6 +54,7 @@ struct Operator {
 
  private:
   bool dynamic_ = false;
+  int training_ = -1;  // The parameter that says so.
 };
 
 }  // namespace keel::ops

@@ -1,4 +1,4 @@
-// _keel_cli._replay: the block engine for `keel memory`. It does not load PyTorch.
+// _keel_cli._native: the block engine and the settings, for the command line. It does not load PyTorch.
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -48,10 +48,17 @@ std::vector<uintptr_t> predict(const py::buffer& steps, const std::string& confi
   return replay::predict(steps_in(steps.request()), parse(config), start, addresses);
 }
 
+void check_environment() {
+  std::vector<std::string> warnings;
+  Settings::read(std::getenv);
+  Config::read(std::getenv, warnings);
+}
+
 }  // namespace
 
-PYBIND11_MODULE(_replay, module) {
+PYBIND11_MODULE(_native, module) {
   module.def("check", check);
+  module.def("check_environment", check_environment);
   module.def("run", run);
   module.def("predict", predict);
 }

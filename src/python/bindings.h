@@ -2,9 +2,12 @@
 
 #include <pybind11/pybind11.h>
 
+// The parts of torch_keel._C that have files of their own.
 namespace keel::python {
 
 void bind_memory(pybind11::module_& module);
 void bind_history(pybind11::module_& module);
+void bind_sanitizer(pybind11::module_& module);
+void bind_as_cuda(pybind11::module_& module);
 
 }  // namespace keel::python

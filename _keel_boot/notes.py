@@ -1,0 +1,43 @@
+"""How the first process of a ``keel run`` learns what the others did.
+
+They append lines of "<pid> used", "<pid> raced" or "<pid> cleared" to an anonymous file of the first, which they reach
+through /proc. So nothing is left behind, and no supervisor has to stand between the program and its signals.
+"""
+
+import atexit
+import os
+import sys
+
+_VARIABLE = "_KEEL_NOTES"
+
+
+def create() -> None:
+    """Makes the file, for the program that this process is about to become."""
+    name = f"keel-notes-{os.urandom(8).hex()}"
+    descriptor = os.memfd_create(name, flags=0)
+    os.environ[_VARIABLE] = f"/proc/{os.getpid()}/fd/{descriptor} {name}"
+
+
+def read_at_exit(race_status: int) -> None:
+    atexit.register(_conclude, *os.environ.get(_VARIABLE, " ").split(" ", 1), race_status)
+
+
+def _conclude(path: str, name: str, race_status: int) -> None:
+    if not path.startswith(f"/proc/{os.getpid()}/"):
+        return
+    try:
+        if not os.readlink(path).startswith(f"/memfd:{name}"):
+            return
+        with open(path) as file:
+            last_notes = dict(line.split() for line in file)
+    except OSError:
+        return  # The program has closed it.
+    if not last_notes:
+        hint = "" if os.environ.get("_KEEL_AS_CUDA") else " A program that is written for CUDA needs --cuda."
+        print(f"keel: the program never used the device.{hint}", file=sys.stderr)
+    last_notes.pop(str(os.getpid()), None)
+    if raced := list(last_notes.values()).count("raced"):
+        from _keel_boot import _exit_status
+
+        print(f"keel: stream races were reported in {raced} child process{'es' * (raced > 1)}", file=sys.stderr)
+        _exit_status.replace_success(race_status)

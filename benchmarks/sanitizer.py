@@ -1,0 +1,48 @@
+"""What the sanitizer and --cuda cost, as ratios to Keel without them, and the sanitizer's memory over a long run."""
+
+import os
+import statistics
+import subprocess
+import sys
+
+from speed import Setting, contender
+
+ROUNDS = 7
+
+# The host never waits for the device, so the sanitizer can forget nothing on those grounds.
+LONG_RUN = """
+import torch
+from footprint import keel, resident_mebibytes
+rows, main, side = torch.ones(2_000_000, device="keel"), keel.current_stream(), keel.Stream()
+pinned, levels = torch.ones(1, pin_memory=True), []
+for index in range(250_000):
+    rows[2 * index].copy_(pinned[0], non_blocking=True)
+    side.wait_stream(main)
+    with side:
+        rows[2 * index].neg().neg()
+    main.wait_stream(side)
+    rows[2 * index].neg_()
+    if index % 25_000 == 24_999:
+        levels.append(resident_mebibytes())
+print(f"resident memory after 10^5 and 10^6 checked launches: {levels[0]:.1f} and {levels[-1]:.1f} MiB")
+"""
+
+
+def compare(name: str, device: str, environment: dict[str, str]) -> tuple[float, float]:
+    """The median ratio, and the median extra seconds."""
+    with contender(name, device, Setting(), environment) as on, contender(name, "keel", Setting(), {}) as off:
+        times = [(on(), off()) for _ in range(ROUNDS + 1)][1:]
+    return statistics.median(a / b for a, b in times), statistics.median(a - b for a, b in times)
+
+
+def main() -> None:
+    for name in ("add", "small-gpt", "medium-gpt"):
+        print(f"{name}: {compare(name, 'keel', {'KEEL_SANITIZE': '1'})[0]:.2f} times as long with the sanitizer")
+        ratio, extra = compare(name, "cuda", {"_KEEL_AS_CUDA": "1"})
+        print(f"{name}: {ratio:.2f} times as long under --cuda" + f", {extra * 1e6:+.0f} ns each" * (name == "add"))
+    environment = os.environ | {"KEEL_SANITIZE": "1"}
+    subprocess.run([sys.executable, "-c", LONG_RUN], cwd=os.path.dirname(__file__), env=environment, check=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,138 @@
+#include "python/places.h"
+
+#include <c10/util/ScopeExit.h>
+#include <frameobject.h>
+#include <torch/csrc/autograd/function.h>
+#include <torch/csrc/autograd/graph_task.h>
+
+#include <set>
+#include <unordered_map>
+
+#include "runtime/process.h"
+
+namespace keel::python {
+namespace {
+
+namespace py = pybind11;
+using sanitizer::Place;
+
+struct File {
+  py::object key;  // Keeps its address from being reused.
+  std::string name;
+  bool is_library;
+  std::unordered_map<int, const Place*> lines;
+};
+
+// The GIL guards it.
+struct Atlas {
+  py::function is_library;
+  std::unordered_map<PyObject*, File> files;
+  std::set<Place> places;
+};
+
+Atlas* g_atlas = nullptr;
+
+template <class Object>
+py::object own(Object* object) {
+  return py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(object));
+}
+
+PyFrameObject* as_frame(const py::object& frame) { return reinterpret_cast<PyFrameObject*>(frame.ptr()); }
+
+// The frame keeps it alive.
+PyCodeObject* code_of(const py::object& frame) {
+  return reinterpret_cast<PyCodeObject*>(own(PyFrame_GetCode(as_frame(frame))).ptr());
+}
+
+File& file_of(const py::object& frame) {
+  PyObject* name = code_of(frame)->co_filename;
+  if (const auto found = g_atlas->files.find(name); found != g_atlas->files.end()) {
+    return found->second;
+  }
+  const auto key = py::reinterpret_borrow<py::object>(name);
+  File file{.key = key,
+            .name = own(PyUnicode_EncodeFSDefault(name)).cast<std::string>(),
+            .is_library = g_atlas->is_library(key).cast<bool>(),
+            .lines = {}};
+  return g_atlas->files.try_emplace(name, std::move(file)).first->second;
+}
+
+const Place* place_of(const py::object& frame) {
+  File& file = file_of(frame);
+  const int line = PyFrame_GetLineNumber(as_frame(frame));
+  const Place*& place = file.lines[line];
+  if (place == nullptr) {
+    place = &*g_atlas->places.insert({.file = file.name, .line = line, .node = {}}).first;
+  }
+  return place;
+}
+
+// The innermost frame that is not a library's.
+const Place* own_line(py::object frame) {
+  while (frame && file_of(frame).is_library) {
+    frame = own(PyFrame_GetBack(as_frame(frame)));
+  }
+  return frame ? place_of(frame) : nullptr;
+}
+
+// Autograd's threads have no frames of the program's, so this looks for the thread that is waiting for them. It gives
+// up if several are.
+const Place* backward_line() {
+  std::set<const Place*> lines;
+  for (const auto& [thread, top] : py::dict(py::module_::import("sys").attr("_current_frames")())) {
+    const auto frame = py::reinterpret_borrow<py::object>(top);
+    if (PyUnicode_CompareWithASCIIString(code_of(frame)->co_name, "_engine_run_backward") == 0) {
+      lines.insert(own_line(frame));
+    }
+  }
+  lines.erase(nullptr);
+  return lines.size() == 1 ? *lines.begin() : nullptr;
+}
+
+const Place* in_backward(const Place* line, const torch::autograd::Node* node, int task) {
+  constinit thread_local int t_task = -1;
+  constinit thread_local const Place* t_line = nullptr;
+  if (line == nullptr && (std::exchange(t_task, task) != task || t_line == nullptr)) {
+    t_line = backward_line();
+  }
+  line = line != nullptr ? line : t_line;
+  if (node == nullptr) {
+    return line;
+  }
+  Place place = line != nullptr ? *line : Place();
+  place.node = node->name();
+  return &*g_atlas->places.insert(std::move(place)).first;
+}
+
+const Place* find_place() {
+  const auto top = own(PyThreadState_GetFrame(PyThreadState_Get()));
+  const Place* line = own_line(top);
+  if (const int task = torch::autograd::get_current_graph_task_id(); task >= 0) {
+    return in_backward(line, torch::autograd::get_current_node().get(), task);
+  }
+  return line != nullptr || !top ? line : place_of(top);
+}
+
+}  // namespace
+
+void start_locating(py::function is_library) {
+  g_atlas = new Atlas{.is_library = std::move(is_library), .files = {}, .places = {}};
+}
+
+const Place* locate() {
+  // A thread that Python does not know has no frames, and the GIL's holder may be waiting for it.
+  if (Py_IsInitialized() == 0 || process::exiting() || PyGILState_GetThisThreadState() == nullptr) {
+    return nullptr;
+  }
+  const py::gil_scoped_acquire gil;
+  const py::error_scope pending_error;
+  // Making frame objects could otherwise run finalisers in the middle of a launch or a page fault.
+  const auto collect_again = c10::make_scope_exit([was_on = PyGC_Disable()] {
+    if (was_on != 0) {
+      PyGC_Enable();
+    }
+  });
+  return find_place();
+}
+
+}  // namespace keel::python

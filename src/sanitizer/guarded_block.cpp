@@ -1,0 +1,154 @@
+#include "sanitizer/guarded_block.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "runtime/bytes.h"
+
+namespace keel::sanitizer {
+namespace {
+
+void* pointer(uintptr_t address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
+
+// Disjoint ranges: each one's beginning, by its end.
+using Ranges = std::map<uintptr_t, uintptr_t>;
+
+void add(Ranges& ranges, uintptr_t begin, uintptr_t end) {
+  for (auto next = ranges.lower_bound(begin); next != ranges.end() && next->second <= end; next = ranges.erase(next)) {
+    begin = std::min(begin, next->second);
+    end = std::max(end, next->first);
+  }
+  ranges.emplace(end, begin);
+}
+
+}  // namespace
+
+size_t GuardedBlock::page_size() {
+  static const auto size = static_cast<size_t>(getpagesize());
+  return size;
+}
+
+GuardedBlock::GuardedBlock(uintptr_t begin, size_t size)
+    : begin_(begin), size_(round_up(size, page_size())), pages_(size_ / page_size()) {}
+
+void* GuardedBlock::stage(const Footprint& bytes) {
+  const Pages pages = pages_of(bytes);
+  Ranges arriving;
+  if (std::ranges::any_of(std::span(pages_).subspan(pages.first, pages.end - pages.first), &Page::downloads)) {
+    for (const auto& [flight, time] : flights_) {
+      if (flight.download && flight.bytes.intersects(bytes)) {
+        flight.bytes.for_each_run([&](uintptr_t begin, size_t size) { add(arriving, begin, begin + size); });
+      }
+    }
+  }
+  relax(pages, kReadable);
+  bytes.for_each_run([&](uintptr_t begin, size_t size) {
+    const uintptr_t end = begin + size;
+    for (auto skipped = arriving.upper_bound(begin); begin < end;) {
+      const bool last = skipped == arriving.end();
+      const uintptr_t stop = last ? end : std::clamp(skipped->second, begin, end);
+      std::memcpy(pointer(begin + size_), pointer(begin), stop - begin);
+      begin = last ? end : (skipped++)->first;
+    }
+  });
+  return pointer(bytes.begin() + size_);
+}
+
+void GuardedBlock::take_off(const Operand& copy, Moment moment) {
+  const auto [entry, is_new] =
+      flights_.insert_or_assign({.bytes = copy.bytes, .download = copy.written, .stream = moment.actor}, moment.time);
+  if (is_new) {
+    count(entry->first, 1);
+  }
+  settle();
+}
+
+void GuardedBlock::land(const Clock& finished) {
+  std::erase_if(flights_, [&](const auto& entry) {
+    const auto& [flight, time] = entry;
+    if (!finished.includes({.actor = flight.stream, .time = time})) {
+      return false;
+    }
+    deliver(flight);
+    count(flight, -1);
+    return true;
+  });
+  settle();
+}
+
+void GuardedBlock::admit(const Operand& access) {
+  for (const auto& [flight, time] : flights_) {
+    if ((access.written || flight.download) && flight.bytes.intersects(access.bytes)) {
+      relax(pages_of(flight.bytes), kOpen);
+      deliver(flight);
+    }
+  }
+  relax(pages_of(access.bytes), access.written ? kOpen : kReadable);
+}
+
+void GuardedBlock::settle() {
+  protect_each(std::exchange(unsettled_, {.first = SIZE_MAX, .end = 0}), [](const Page& page) {
+    if (page.downloads != 0) {
+      return kClosed;
+    }
+    return page.uploads != 0 ? kReadable : kOpen;
+  });
+}
+
+GuardedBlock::Pages GuardedBlock::pages_of(const Footprint& bytes) const {
+  return {.first = page_of(bytes.begin()), .end = std::min(page_of(bytes.end() - 1) + 1, pages_.size())};
+}
+
+void GuardedBlock::count(const Flight& flight, int change) {
+  const Pages pages = pages_of(flight.bytes);
+  for (size_t page = pages.first; page < pages.end; ++page) {
+    (flight.download ? pages_[page].downloads : pages_[page].uploads) += change;
+  }
+  unsettle(pages);
+}
+
+void GuardedBlock::deliver(const Flight& flight) {
+  if (flight.download) {
+    relax(pages_of(flight.bytes), kOpen);
+    flight.bytes.for_each_run(
+        [this](uintptr_t begin, size_t size) { std::memcpy(pointer(begin), pointer(begin + size_), size); });
+  }
+}
+
+void GuardedBlock::relax(Pages pages, Level level) {
+  protect_each(pages, [level](const Page& page) { return std::max(page.level, level); });
+  unsettle(pages);
+}
+
+void GuardedBlock::unsettle(Pages pages) {
+  unsettled_ = {.first = std::min(unsettled_.first, pages.first), .end = std::max(unsettled_.end, pages.end)};
+}
+
+template <class Wanted>
+void GuardedBlock::protect_each(Pages pages, const Wanted& wanted) {
+  for (size_t first = pages.first, end = first; first < pages.end; first = end) {
+    const Level level = wanted(pages_[first]);
+    while (++end < pages.end && wanted(pages_[end]) == level) {
+    }
+    protect({.first = first, .end = end}, level);
+  }
+}
+
+void GuardedBlock::protect(Pages pages, Level level) {
+  static constexpr std::array kFlags{PROT_NONE, PROT_READ, PROT_READ | PROT_WRITE};
+  const auto changed = std::span(pages_).subspan(pages.first, pages.end - pages.first);
+  if (std::ranges::all_of(changed, [level](const Page& page) { return page.level == level; })) {
+    return;
+  }
+  if (mprotect(pointer(begin_ + (pages.first * page_size())), changed.size() * page_size(), kFlags.at(level)) == 0) {
+    std::ranges::for_each(changed, [level](Page& page) { page.level = level; });
+  } else if (changed.size() != pages_.size()) {
+    protect(all(), kOpen);  // The process has too many mappings. This makes fewer.
+  }
+}
+
+}  // namespace keel::sanitizer

@@ -1,0 +1,92 @@
+#include "sanitizer/report.h"
+
+#include <filesystem>
+#include <fstream>
+
+#include "runtime/bytes.h"
+#include "runtime/error.h"
+#include "runtime/text.h"
+
+namespace keel::sanitizer {
+namespace {
+
+constexpr std::string_view kIndent = "\n          ";
+
+std::string source_of(const Place& place) {
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(place.file, error)) {
+    return "";
+  }
+  std::ifstream file(place.file);
+  std::string line;
+  for (int number = 0; number < place.line && std::getline(file, line); ++number) {
+  }
+  return file ? concat("  ", trim(line)) : "";
+}
+
+std::string describe(const Place* place) {
+  if (place == nullptr || place->file.empty()) {
+    return "(no Python line)";
+  }
+  std::error_code error;
+  const std::string folder = std::filesystem::current_path(error).string() + "/";
+  const bool nearby = !error && place->file.starts_with(folder);
+  return concat(place->file.substr(nearby ? folder.size() : 0), ":", place->line, source_of(*place));
+}
+
+std::string name_of(Actor actor, std::string_view device_type) {
+  if (actor.is_host()) {
+    return "the host";
+  }
+  return concat(actor.stream == 0 ? "the default stream" : concat("stream ", actor.stream), " of ", device_type, ":",
+                actor.device);
+}
+
+const char* verb_of(const Access& access) {
+  if (access.op.empty() && !access.written) {
+    return "access";  // A page fault does not tell which.
+  }
+  return access.written ? "write" : "read";
+}
+
+std::string row(std::string_view label, const std::string& text) {
+  return concat("\n  ", label, std::string(kIndent.size() - 3 - label.size(), ' '), text);
+}
+
+std::string describe(const Access& access, std::string_view device_type) {
+  const bool in_backward = access.place != nullptr && !access.place->node.empty();
+  return row(verb_of(access), concat(access.op.empty() ? "through a pointer, as NumPy does," : access.op,
+                                     in_backward ? concat(" in ", access.place->node) : "", " on ",
+                                     name_of(access.moment.actor, device_type), kIndent, describe(access.place)));
+}
+
+}  // namespace
+
+std::string Report::fix(std::string_view device_type) const {
+  const std::string earlier = name_of(first.moment.actor, device_type);
+  if (second.moment.actor.is_host()) {
+    return concat("Wait for the copy first: call synchronize() on ", earlier, ", or on an event recorded after it.");
+  }
+  if (kind == Kind::kReuse && first.moment.actor != allocation.owner) {
+    return concat("Before the tensor is freed, call tensor.record_stream(s), where s is ", earlier, ".");
+  }
+  return concat(kind == Kind::kReuse ? "After allocating the new tensor" : "Between the two",
+                ", call b.wait_stream(a), where a is ", earlier, " and b is ",
+                name_of(second.moment.actor, device_type), ".");
+}
+
+std::string Report::text(std::string_view device_type) const {
+  const std::string headline =
+      kind == Kind::kReuse
+          ? concat("a new tensor may be given a freed one's memory, and its write is not ordered after that one's ",
+                   verb_of(first))
+          : concat(second.moment.actor.is_host() ? "the host's " : "a ", verb_of(second), " is not ordered after a ",
+                   verb_of(first));
+  const std::string memory = concat(format_bytes(allocation.size), ", ", kind == Kind::kReuse ? "now freed, " : "",
+                                    allocation.owner.is_host() ? "pinned" : "allocated", " on ",
+                                    name_of(allocation.owner, device_type), kIndent, describe(allocation.place));
+  return concat("keel: stream race: ", headline, describe(first, device_type), describe(second, device_type),
+                row("memory", memory), row("fix", fix(device_type)));
+}
+
+}  // namespace keel::sanitizer

@@ -1,0 +1,198 @@
+#include "sanitizer/sanitizer.h"
+
+#include <pthread.h>
+
+#include <atomic>
+
+#include "runtime/error.h"
+#include "sanitizer/faults.h"
+
+namespace keel::sanitizer {
+namespace {
+
+// For the handlers of faults and forks.
+std::atomic<Sanitizer*> g_instance{nullptr};
+
+uintptr_t number(const void* address) { return reinterpret_cast<uintptr_t>(address); }
+
+}  // namespace
+
+Sanitizer::Sanitizer(Hooks hooks) : hooks_(std::move(hooks)), checker_([this](const Report& report) { keep(report); }) {
+  g_instance = this;
+  static std::once_flag once;
+  std::call_once(once, watch_for_forks);
+}
+
+Sanitizer::~Sanitizer() { g_instance = nullptr; }
+
+// A child has no streams, so nothing would ever open its pages.
+void Sanitizer::watch_for_forks() {
+  pthread_atfork(
+      [] {
+        if (Sanitizer* self = g_instance) {
+          self->mutex_.lock();
+        }
+      },
+      [] {
+        if (Sanitizer* self = g_instance) {
+          self->mutex_.unlock();
+        }
+      },
+      [] {
+        if (Sanitizer* self = g_instance) {
+          self->busy_.clear();
+          self->blocks_.clear();
+          self->reports_.clear();
+          self->mutex_.unlock();
+        }
+      });
+}
+
+Clock Sanitizer::clock_of(Actor stream) {
+  const Lock lock(mutex_);
+  return checker_.clock_of(stream);
+}
+
+Clock Sanitizer::clock_of_device(int device) {
+  const Lock lock(mutex_);
+  return checker_.clock_of_device(device);
+}
+
+void Sanitizer::order_after(Actor actor, const Clock& clock) {
+  const Lock lock(mutex_);
+  checker_.order_after(actor, clock);
+  for (auto next = busy_.begin(); actor.is_host() && next != busy_.end();) {
+    GuardedBlock& block = **next++;
+    block.land(checker_.clock_of(actor));
+    set_busy(block, !block.idle());
+  }
+}
+
+void Sanitizer::allocate(const void* address, size_t size, Actor owner) {
+  const Place* place = hooks_.locate();
+  const Lock lock(mutex_);
+  checker_.allocate(number(address), {.owner = owner, .size = size, .place = place});
+  if (owner.is_host()) {
+    blocks_.try_emplace(number(address), number(address), size);
+  }
+}
+
+void Sanitizer::record_stream(const void* address, Actor stream) {
+  const Lock lock(mutex_);
+  checker_.record_stream(number(address), stream);
+}
+
+void Sanitizer::free(const void* address) {
+  const Lock lock(mutex_);
+  checker_.free(number(address));
+  if (const auto found = blocks_.find(number(address)); found != blocks_.end()) {
+    set_busy(found->second, false);
+    blocks_.erase(found);
+  }
+}
+
+void Sanitizer::launch(Actor stream, std::string_view op, std::span<const Operand> operands) {
+  const Place* place = hooks_.locate();
+  const Lock lock(mutex_);
+  checker_.launch(stream, intern(op), place, operands);
+}
+
+void Sanitizer::launch_pinned_copy(Actor stream, std::string_view op, const Operand& pinned,
+                                   const std::function<void(void*)>& queue) {
+  const Place* place = hooks_.locate();
+  Lock lock(mutex_);
+  GuardedBlock* block = block_at(pinned.bytes.begin());
+  if (block == nullptr) {
+    throw Error(op, " was given pinned memory that has been freed");
+  }
+  void* twin = block->stage(pinned.bytes);
+  lock.unlock();
+  // Only now is it in flight. Otherwise another thread's synchronisation could land it before it is queued.
+  queue(twin);
+  lock.lock();
+  intercept_faults(handle_fault);
+  block->take_off(pinned, checker_.launch(stream, intern(op), place, {&pinned, 1}));
+  set_busy(*block, true);
+}
+
+bool Sanitizer::has_flights(const void* address) {
+  const Lock lock(mutex_);
+  return busy_.contains(block_at(number(address)));
+}
+
+void Sanitizer::admit_host(std::string_view op, const Operand& operand) {
+  Lock lock(mutex_);
+  admit(lock, intern(op), operand);
+}
+
+void Sanitizer::admit(Lock& lock, std::string_view op, const Operand& operand) {
+  if (checker_.host_would_race(operand)) {
+    lock.unlock();
+    const Place* place = hooks_.locate();
+    lock.lock();
+    checker_.check_host(op, place, operand);
+  }
+  if (GuardedBlock* block = block_at(operand.bytes.begin()); block != nullptr && !operand.bytes.empty()) {
+    block->admit(operand);
+  }
+}
+
+void Sanitizer::protect_again() {
+  const Lock lock(mutex_);
+  std::ranges::for_each(busy_, &GuardedBlock::settle);
+}
+
+// The fault comes from code that was reading or writing a tensor, so this thread holds neither the mutex nor malloc's.
+bool Sanitizer::handle_fault(uintptr_t address) {
+  Sanitizer* self = g_instance;
+  if (self == nullptr) {
+    return false;
+  }
+  Lock lock(self->mutex_);
+  const GuardedBlock* block = self->block_at(address);
+  if (block != nullptr) {
+    self->admit(lock, "", {.bytes = Footprint(address, 1), .written = block->readable(address)});
+  }
+  return block != nullptr;
+}
+
+std::vector<Report> Sanitizer::reports() {
+  const Lock lock(mutex_);
+  return reports_;
+}
+
+void Sanitizer::clear() {
+  const Lock lock(mutex_);
+  reports_.clear();
+  reported_.clear();
+}
+
+void Sanitizer::keep(const Report& report) {
+  if (reported_.emplace(std::minmax(report.first.place, report.second.place, std::less())).second) {
+    hooks_.announce(reports_.emplace_back(report));
+  }
+}
+
+void Sanitizer::set_busy(GuardedBlock& block, bool busy) {
+  const bool had_any = !busy_.empty();
+  if (busy) {
+    busy_.insert(&block);
+  } else {
+    busy_.erase(&block);
+  }
+  if (had_any == busy_.empty()) {
+    hooks_.flights_changed(!had_any);
+  }
+}
+
+GuardedBlock* Sanitizer::block_at(uintptr_t address) {
+  const auto found = blocks_.lower_bound(address);
+  return found != blocks_.end() && found->second.contains(address) ? &found->second : nullptr;
+}
+
+std::string_view Sanitizer::intern(std::string_view name) {
+  const auto found = names_.find(name);
+  return found != names_.end() ? *found : *names_.emplace(name).first;
+}
+
+}  // namespace keel::sanitizer

@@ -1,0 +1,47 @@
+#include "sanitizer/footprint.h"
+
+#include "random_views.h"
+#include "support.h"
+
+namespace keel::test {
+namespace {
+
+using sanitizer::Footprint;
+
+Footprint strided(size_t offset, size_t item, std::vector<int64_t> sizes, std::vector<int64_t> strides) {
+  return View{.begin = offset, .item = item, .sizes = std::move(sizes), .strides = std::move(strides)}.footprint();
+}
+
+TEST(Footprints, AgreeWithTheSetsOfTheirBytes) {
+  std::mt19937 random(1);
+  int meetings = 0;
+  for (int round = 0; round < 20'000; ++round) {
+    const View a = View::random(random, 4096);
+    const View b = View::random(random, 4096);
+    const bool meet = (a.bytes() & b.bytes()).any();
+    meetings += meet ? 1 : 0;
+    ASSERT_EQ(a.footprint().intersects(b.footprint()), meet) << round;
+    ASSERT_TRUE(!a.footprint().covers(b.footprint()) || (b.bytes() & ~a.bytes()).none()) << round;
+
+    View::Bytes visited;
+    a.footprint().for_each_run([&](uintptr_t begin, size_t size) {
+      for (size_t byte = 0; byte < size; ++byte) {
+        visited.set((begin + byte) % View::kSpace);
+      }
+    });
+    ASSERT_EQ(visited, a.bytes()) << round;
+  }
+  EXPECT_GT(meetings, 2000);
+}
+
+TEST(Footprints, ATransposedTensorIsDense) { EXPECT_TRUE(strided(0, 4, {3, 5}, {1, 3}).dense()); }
+
+TEST(Footprints, HugeViewsAreComparedWithoutWalkingThem) {
+  constexpr int64_t kMany = int64_t{1} << 36;
+  EXPECT_FALSE(strided(0, 4, {kMany}, {4}).intersects(strided(4, 4, {kMany}, {6})));
+  EXPECT_TRUE(strided(0, 4, {kMany}, {4}).intersects(strided(8, 4, {kMany}, {6})));
+  EXPECT_FALSE(strided(0, 4, {kMany, 500}, {1001, 1}).intersects(strided(2000, 4, {kMany, 501}, {1001, 1})));
+}
+
+}  // namespace
+}  // namespace keel::test
