@@ -14,6 +14,10 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+# Reading PyTorch's headers takes longer than compiling a file does, so each target's files are compiled together.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each target's files as one")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 add_compile_options(-Wall -Wextra -fno-plt)
 if(KEEL_SANITIZERS)
   add_compile_options(-fsanitize=${KEEL_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer)
@@ -30,13 +34,14 @@ keel_driver(host)
 keel_layer(runtime src/runtime USES keel_headers Threads::Threads ${CMAKE_DL_LIBS})
 keel_layer(memory src/memory USES keel_runtime)
 keel_layer(sanitizer src/sanitizer USES keel_runtime)
+keel_layer(symmetric src/symmetric USES keel_runtime)
 
 if(KEEL_TORCH)
   include(cmake/PyTorch.cmake)
-  keel_layer(device src/torch/device USES keel_memory keel_sanitizer pytorch)
+  keel_layer(device src/torch/device USES keel_memory keel_sanitizer keel_symmetric pytorch)
   keel_layer(ops src/torch/ops USES keel_device)
-  keel_layer(python src/python USES keel_ops pytorch_python)
-  target_precompile_headers(keel_ops PRIVATE <ATen/core/dispatch/Dispatcher.h> <ATen/core/Tensor.h>)
+  keel_layer(distributed src/torch/distributed USES keel_ops)
+  keel_layer(python src/python USES keel_distributed pytorch_python)
 
   Python_add_library(_C MODULE WITH_SOABI $<TARGET_OBJECTS:keel_python>)
   target_link_libraries(_C PRIVATE keel_python)

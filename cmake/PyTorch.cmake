@@ -27,7 +27,7 @@ message(STATUS "Building against PyTorch ${PYTORCH_VERSION}")
 # No run path is needed: the package imports torch first, which loads these libraries.
 add_library(pytorch INTERFACE)
 target_include_directories(pytorch SYSTEM INTERFACE ${folder}/include)
-target_compile_definitions(pytorch INTERFACE AT_PER_OPERATOR_HEADERS)
+target_compile_definitions(pytorch INTERFACE AT_PER_OPERATOR_HEADERS USE_DISTRIBUTED)
 target_link_directories(pytorch INTERFACE ${folder}/lib)
 target_link_libraries(pytorch INTERFACE torch_cpu c10)
 

@@ -37,7 +37,8 @@ typedef enum KeelStatus {
 } KeelStatus;
 
 /* Bits of KeelDriver.capabilities. */
-#define KEEL_HOST_ADDRESSABLE UINT64_C(1) /* The CPU can read and write device memory through its addresses. */
+#define KEEL_HOST_ADDRESSABLE UINT64_C(1)          /* The CPU can read and write device memory through its addresses. */
+#define KEEL_SYMMETRIC_ACROSS_MACHINES UINT64_C(2) /* The ranks of a window need not share a machine. */
 
 typedef enum KeelCopyKind { KEEL_HOST_TO_DEVICE = 0, KEEL_DEVICE_TO_HOST = 1, KEEL_DEVICE_TO_DEVICE = 2 } KeelCopyKind;
 
@@ -46,6 +47,7 @@ typedef struct KeelDevice KeelDevice;
 typedef struct KeelStream KeelStream;
 typedef struct KeelEvent KeelEvent;
 typedef struct KeelPage KeelPage;
+typedef struct KeelWindow KeelWindow;
 
 /* What the user asked for. Zero leaves the choice to the driver. Drivers of real hardware ignore both. */
 typedef struct KeelOptions {
@@ -86,6 +88,65 @@ typedef struct KeelVirtualMemory {
   /* Undoes exactly one page_map. The page may be mapped again, anywhere. */
   void (*page_unmap)(KeelDevice* device, void* address, size_t size);
 } KeelVirtualMemory;
+
+/* Some of a job's processes, its ranks. It is borrowed for one call. */
+typedef struct KeelTeam {
+  size_t struct_size;
+  int32_t rank;
+  int32_t size;
+  const int32_t* world_ranks; /* Each member's rank in the whole job. */
+
+  /* Collective: fills `all` with every rank's `size` bytes, by rank. If it fails, the driver's call fails. */
+  KeelStatus (*gather)(void* context, const void* mine, size_t size, void* all);
+  void* context;
+} KeelTeam;
+
+typedef enum KeelSignal { KEEL_SIGNAL_SET = 0, KEEL_SIGNAL_ADD = 1 } KeelSignal;
+
+typedef enum KeelAwait {
+  KEEL_AWAIT_EQUAL = 0,
+  KEEL_AWAIT_TAKE = 1 /* Until the word is at least the value, which is then subtracted from it. */
+} KeelAwait;
+
+/* While a stream waits for a signal, the driver should ask this every few milliseconds, with a copy of the payload as
+ * for a KeelCallback. At an answer of zero the stream goes on. A driver that cannot ask waits for ever. */
+typedef struct KeelPatience {
+  int32_t (*keep_waiting)(const void* payload, uint64_t waited_ms);
+  const void* payload;
+  size_t size;
+} KeelPatience;
+
+/* Optional: device memory that other ranks can reach. A window joins one allocation from each rank of a team. Ranks are
+ * the team's, offsets count bytes from an allocation's start, and Keel has checked both. */
+typedef struct KeelSymmetric {
+  size_t struct_size;
+
+  /* As memory_allocate, but the memory is zeroed. `world` is the team of all ranks, or null if there is none yet. A
+   * driver may require it, and may require that all ranks allocate and free alike. */
+  KeelStatus (*allocate)(KeelDevice* device, const KeelTeam* world, size_t size, void** address);
+  /* Its windows are closed. Other ranks may still have theirs open. */
+  void (*free)(KeelDevice* device, void* address, size_t size);
+
+  /* Collective, with a whole allocation of the same size on every rank. An allocation may be in several windows. */
+  KeelStatus (*window_open)(KeelDevice* device, const KeelTeam* team, void* address, size_t size, KeelWindow** window);
+  /* Not collective. No queued work uses the window. */
+  void (*window_close)(KeelWindow* window);
+  /* Where this device sees that rank's allocation, or null if it does not. */
+  void* (*window_address)(KeelWindow* window, int32_t rank);
+  /* Zero if that rank's process is known to have ended. This is the one function that a callback may call. */
+  int32_t (*window_alive)(KeelWindow* window, int32_t rank);
+
+  /* These queue work, in which the other rank takes no part. The local side is any of the device's memory. */
+  KeelStatus (*put)(KeelStream* stream, KeelWindow* window, int32_t rank, size_t offset, const void* from, size_t size);
+  KeelStatus (*get)(KeelStream* stream, KeelWindow* window, int32_t rank, size_t offset, void* to, size_t size);
+  /* Atomically changes an aligned 64-bit word. Whoever sees the change also sees all that the stream wrote before it. A
+   * driver whose signals are narrower refuses the values that do not fit. */
+  KeelStatus (*signal)(KeelStream* stream, KeelWindow* window, int32_t rank, size_t offset, KeelSignal how,
+                       uint64_t value);
+  /* Makes the stream wait for a word of this rank's own allocation. */
+  KeelStatus (*wait)(KeelStream* stream, KeelWindow* window, size_t offset, KeelAwait how, uint64_t value,
+                     const KeelPatience* patience);
+} KeelSymmetric;
 
 typedef struct KeelDriver {
   size_t struct_size;
@@ -159,6 +220,7 @@ typedef struct KeelDriver {
   /* The same calls for pinned memory. Keel passes device 0, and the pages serve every device. Without it, pinned
    * requests are rounded up to powers of two. */
   const KeelVirtualMemory* pinned_virtual_memory;
+  const KeelSymmetric* symmetric;
 } KeelDriver;
 
 /* The one symbol that a driver exports. The table stays valid and unchanged for the life of the process. */

@@ -8,6 +8,7 @@ namespace keel::python {
 void bind_memory(pybind11::module_& module);
 void bind_history(pybind11::module_& module);
 void bind_sanitizer(pybind11::module_& module);
+void bind_distributed(pybind11::module_& module);
 void bind_as_cuda(pybind11::module_& module);
 
 }  // namespace keel::python

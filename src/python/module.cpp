@@ -101,6 +101,7 @@ PYBIND11_MODULE(_C, module) {
   bind_memory(module);
   bind_history(module);
   bind_sanitizer(module);
+  bind_distributed(module);
   bind_as_cuda(module);
   module.def("launch_stats", launch_stats);
   module.def("clear_plans", ops::plan_cache::clear);

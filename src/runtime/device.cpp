@@ -1,5 +1,10 @@
 #include "runtime/device.h"
 
+#include <algorithm>
+#include <span>
+
+#include "runtime/error.h"
+
 namespace keel {
 namespace {
 
@@ -52,14 +57,32 @@ Stream& Device::create_stream(int id) {
   const std::scoped_lock lock(mutex_);
   auto& slot = streams_.at(id);
   if (slot == nullptr) {
+    streams_end_ = std::max(streams_end_.load(), id + 1);
     slot = new Stream(*this, id, priority_of(id));
   }
   return *slot;
 }
 
+Stream& Device::lease_stream() {
+  std::unique_lock lock(mutex_);
+  auto* const free = std::find(leased_.begin() + kFirstLeased, leased_.end(), false);
+  if (free == leased_.end()) {
+    throw Error("process groups are using all ", kMaxStreams - kFirstLeased, " streams that device ", index_,
+                " has for them. Destroy the groups that are no longer needed.");
+  }
+  *free = true;
+  lock.unlock();
+  return stream(static_cast<int>(free - leased_.begin()));
+}
+
+void Device::return_stream(const Stream& stream) {
+  const std::scoped_lock lock(mutex_);
+  leased_.at(stream.id()) = false;
+}
+
 std::vector<Stream*> Device::streams() const {
   std::vector<Stream*> existing;
-  for (const auto& slot : streams_) {
+  for (const auto& slot : std::span(streams_).first(streams_end_)) {
     if (Stream* stream = slot.load(std::memory_order_acquire)) {
       existing.push_back(stream);
     }

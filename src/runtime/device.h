@@ -26,7 +26,8 @@ class Device {
  public:
   static constexpr int kDefaultStream = 0;
   static constexpr int kStreamsPerPriority = 32;
-  static constexpr int kMaxStreams = 1 + (2 * kStreamsPerPriority);
+  static constexpr int kFirstLeased = 1 + (2 * kStreamsPerPriority);
+  static constexpr int kMaxStreams = 256;
 
   Device(const Driver& driver, const KeelOptions& options, int index);
   Device(const Device&) = delete;
@@ -39,7 +40,7 @@ class Device {
   const KeelDeviceInfo& info() const { return info_; }
   uint64_t free_memory() const;
 
-  static int priority_of(int stream_id) { return stream_id > kStreamsPerPriority ? -1 : 0; }
+  static int priority_of(int stream_id) { return stream_id > kStreamsPerPriority && stream_id < kFirstLeased ? -1 : 0; }
   int next_stream_id(int priority);
 
   // Creates the stream on first use.
@@ -47,6 +48,10 @@ class Device {
     Stream* stream = streams_.at(id).load(std::memory_order_acquire);
     return stream != nullptr ? *stream : create_stream(id);
   }
+
+  // A stream outside the pool, which nobody else gets until it is returned.
+  Stream& lease_stream();
+  void return_stream(const Stream& stream);
 
   // Those that exist.
   std::vector<Stream*> streams() const;
@@ -73,9 +78,11 @@ class Device {
   KeelDeviceInfo info_{};
 
   std::array<std::atomic<Stream*>, kMaxStreams> streams_{};
+  std::atomic<int> streams_end_{0};                       // Past the highest that exists.
   std::array<std::atomic<unsigned>, 2> streams_given_{};  // By priority.
 
   std::mutex mutex_;
+  std::array<bool, kMaxStreams> leased_{};
   std::vector<std::unique_ptr<Event>> spare_events_;
 };
 

@@ -20,6 +20,14 @@ Table padded(const Table& table) {
   return copy;
 }
 
+template <class Table>
+void adopt(const Table*& extension, Table& copy) {
+  if (extension != nullptr) {
+    copy = padded(*extension);
+    extension = &copy;
+  }
+}
+
 std::string bundled_names(const std::filesystem::path& folder) {
   std::set<std::string> names;
   std::error_code ignored;
@@ -79,6 +87,18 @@ void check_required(const KeelDriver& driver) {
     KEEL_REQUIRE(*pages, page_map);
     KEEL_REQUIRE(*pages, page_unmap);
   }
+  if (const KeelSymmetric* symmetric = driver.symmetric) {
+    KEEL_REQUIRE(*symmetric, allocate);
+    KEEL_REQUIRE(*symmetric, free);
+    KEEL_REQUIRE(*symmetric, window_open);
+    KEEL_REQUIRE(*symmetric, window_close);
+    KEEL_REQUIRE(*symmetric, window_address);
+    KEEL_REQUIRE(*symmetric, window_alive);
+    KEEL_REQUIRE(*symmetric, put);
+    KEEL_REQUIRE(*symmetric, get);
+    KEEL_REQUIRE(*symmetric, signal);
+    KEEL_REQUIRE(*symmetric, wait);
+  }
 }
 
 #undef KEEL_REQUIRE
@@ -93,14 +113,9 @@ Driver::Driver(const KeelDriver& table) : KeelDriver(padded(table)) {
   if (name == nullptr) {
     throw Error("the driver's table has no name");
   }
-  if (virtual_memory != nullptr) {
-    virtual_memory_ = padded(*virtual_memory);
-    virtual_memory = &virtual_memory_;
-  }
-  if (pinned_virtual_memory != nullptr) {
-    pinned_virtual_memory_ = padded(*pinned_virtual_memory);
-    pinned_virtual_memory = &pinned_virtual_memory_;
-  }
+  adopt(virtual_memory, virtual_memory_);
+  adopt(pinned_virtual_memory, pinned_virtual_memory_);
+  adopt(symmetric, symmetric_);
   check_required(*this);
 }
 

@@ -46,6 +46,7 @@ class Driver : public KeelDriver {
 
   KeelVirtualMemory virtual_memory_{};
   KeelVirtualMemory pinned_virtual_memory_{};
+  KeelSymmetric symmetric_{};
 };
 
 }  // namespace keel

@@ -26,26 +26,14 @@ Signal& signal() {
   return *instance;
 }
 
-struct Stop {
-  Stream& stream;
-  std::shared_ptr<bool> open;  // Null for a plain delay.
-  Seconds at_most;
-};
-
-void wait_at(const void* payload) {
-  const std::unique_ptr<Stop> stop(*static_cast<Stop* const*>(payload));
-  std::unique_lock lock(signal().mutex);
-  signal().changed.wait_for(lock, stop->at_most, [&] { return process::exiting() || (stop->open && *stop->open); });
-  lock.unlock();
-  stop->stream.take_turn();
-}
-
-void queue_stop(Stream& stream, std::shared_ptr<bool> open, Seconds at_most) {
-  auto stop =
-      std::make_unique<Stop>(Stop{.stream = stream, .open = std::move(open), .at_most = std::min(at_most, kForever)});
-  const void* const payload = stop.get();
-  stream.call(wait_at, static_cast<const void*>(&payload), sizeof(payload));
-  stop.release();  // NOLINT(bugprone-unused-return-value): the worker owns it now.
+// `open` is null for a plain delay.
+void queue_stop(Stream& stream, const std::shared_ptr<bool>& open, Seconds at_most) {
+  stream.call([&stream, open, at_most] {
+    std::unique_lock lock(signal().mutex);
+    signal().changed.wait_for(lock, std::min(at_most, kForever), [&] { return process::exiting() || (open && *open); });
+    lock.unlock();
+    stream.take_turn();
+  });
 }
 
 }  // namespace

@@ -33,6 +33,15 @@ Stream::~Stream() {
   }
 }
 
+void Stream::call(std::function<void()> task) {
+  using Task = std::function<void()>;
+  auto owned = std::make_unique<Task>(std::move(task));
+  const void* const payload = owned.get();
+  call([](const void* copy) { (*std::unique_ptr<Task>(*static_cast<Task* const*>(copy)))(); },
+       static_cast<const void*>(&payload), sizeof(payload));
+  owned.release();  // NOLINT(bugprone-unused-return-value): the driver's thread owns it now.
+}
+
 void Stream::copy(void* to, const void* from, size_t size, KeelCopyKind kind) {
   enqueue([&] { return driver_.copy_async(handle_, to, from, size, kind); }, "copy_async");
 }

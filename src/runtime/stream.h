@@ -30,10 +30,19 @@ class Stream {
   void call(KeelCallback callback, const void* payload, size_t size) {
     enqueue([&] { return driver_.stream_call(handle_, callback, payload, size); }, "stream_call");
   }
+  void call(std::function<void()> task);  // It must not throw, and is destroyed on the driver's thread.
   void copy(void* to, const void* from, size_t size, KeelCopyKind kind);
   void record(Event& event);
   void wait(const Event& event);
   void wait(Stream& other);
+
+  // Likewise, for any function of the driver's that queues.
+  template <class Push>
+  void enqueue(Push push, const char* function) {
+    if (!driver_.ready(push(), function)) [[unlikely]] {
+      wait_until([&] { return driver_.ready(push(), function); });
+    }
+  }
 
   // False if the queue is full.
   bool try_record(Event& event);
@@ -62,13 +71,6 @@ class Stream {
   uint64_t turns() const { return turns_.load(std::memory_order_relaxed); }
 
  private:
-  template <class Push>
-  void enqueue(Push push, const char* function) {
-    if (!driver_.ready(push(), function)) [[unlikely]] {
-      wait_until([&] { return driver_.ready(push(), function); });
-    }
-  }
-
   Device& device_;
   const Driver& driver_;
   const int id_;

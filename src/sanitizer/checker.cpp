@@ -35,11 +35,14 @@ void Checker::record_stream(uintptr_t address, Actor stream) {
 
 void Checker::free(uintptr_t address) {
   const auto node = live_.extract(address);
-  // The pinned allocator always waits for a block's copies.
-  if (node.empty() || node.mapped().allocation.owner.is_host()) {
+  if (node.empty()) {
     return;
   }
   const Live& live = node.mapped();
+  // The pinned allocator always waits for a block's copies.
+  if (const Actor owner = live.allocation.owner; owner.is_host() || owner == Actor::whole_device(owner.device)) {
+    return;
+  }
   Stream& owner = streams_[live.allocation.owner];
   for (const Shadow& shadow : live.shadows) {
     const Remains remains{.use = shadow.latest(), .allocation = live.allocation, .serial = serial_};

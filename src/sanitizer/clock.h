@@ -9,6 +9,8 @@ namespace keel::sanitizer {
 // A stream, or the host, whose threads count as one.
 struct Actor {
   static constexpr Actor host() { return {.device = -1, .stream = 0}; }
+  // The owner of memory that no stream reuses, because freeing it waits for the device.
+  static constexpr Actor whole_device(int device) { return {.device = device, .stream = -1}; }
   bool is_host() const { return device < 0; }
 
   auto operator<=>(const Actor&) const = default;

@@ -38,6 +38,9 @@ std::string name_of(Actor actor, std::string_view device_type) {
   if (actor.is_host()) {
     return "the host";
   }
+  if (actor == Actor::whole_device(actor.device)) {
+    return concat(device_type, ":", actor.device);
+  }
   return concat(actor.stream == 0 ? "the default stream" : concat("stream ", actor.stream), " of ", device_type, ":",
                 actor.device);
 }

@@ -104,6 +104,7 @@ def _start() -> None:
     ours = folders(*torch.__path__, *sys.modules["torch_keel"].__path__)
     standard = folders(sysconfig.get_path("stdlib"))
     packages = folders(*site.getsitepackages())
+    ours += folders(*(os.path.join(folder, "numpy") for folder in (*packages, site.getusersitepackages())))
 
     def is_library(file: str) -> bool:
         return file.startswith((*ours, "<frozen ")) or (file.startswith(standard) and not file.startswith(packages))

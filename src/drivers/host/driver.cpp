@@ -4,19 +4,9 @@
 
 #include <cstdio>
 #include <cstring>
-#include <new>
-#include <string>
-#include <system_error>
 
 #include "event.h"
-#include "pages.h"
-#include "queue.h"
-
-struct KeelDevice {
-  keel::host::Capacity capacity;
-};
-
-struct KeelStream : keel::host::Queue {};
+#include "table.h"
 
 struct KeelEvent : keel::host::Event {
   using Event::Event;
@@ -26,29 +16,6 @@ namespace keel::host {
 namespace {
 
 using std::chrono::milliseconds;
-
-thread_local std::string t_last_error;
-
-KeelStatus fail(KeelStatus status, const char* reason) {
-  t_last_error = reason;
-  return status;
-}
-
-KeelStatus ready_if(bool ready) { return ready ? KEEL_OK : KEEL_NOT_READY; }
-
-// Keeps exceptions from crossing the C interface.
-template <auto function, class... Args>
-KeelStatus guarded(Args... args) noexcept {
-  try {
-    return function(args...);
-  } catch (const std::bad_alloc&) {
-    return fail(KEEL_OUT_OF_MEMORY, "no memory");
-  } catch (const std::system_error& error) {
-    return fail(error.code() == std::errc::not_enough_memory ? KEEL_OUT_OF_MEMORY : KEEL_FAILED, error.what());
-  } catch (const std::exception& error) {
-    return fail(KEEL_FAILED, error.what());
-  }
-}
 
 KeelStatus device_count(const KeelOptions* options, int32_t* count) {
   *count = options->device_count > 0 ? options->device_count : 1;
@@ -224,6 +191,7 @@ constexpr KeelDriver kDriver{
     .copy_async = guarded<copy_async>,
     .virtual_memory = &DeviceMemory::kPages,
     .pinned_virtual_memory = &PinnedMemory::kPages,
+    .symmetric = &kSymmetric,
 };
 
 }  // namespace

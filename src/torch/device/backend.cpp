@@ -40,6 +40,7 @@ struct State {
   std::mutex mutex;
   std::atomic<bool> initialized{false};
   std::array<std::unique_ptr<OpenDevice>, kMaxDevices> devices;
+  symmetric::Heap symmetric_heap;
   std::unique_ptr<memory::Scratch> scratch;  // No sooner than the devices, since a forked child does not inherit it.
 };
 
@@ -116,6 +117,8 @@ const memory::Config& memory_config() { return *g_state->memory_config.load(); }
 int device_count() noexcept { return g_state->device_count; }
 
 memory::Scratch& scratch() { return *g_state->scratch; }
+
+symmetric::Heap& symmetric_heap() { return g_state->symmetric_heap; }
 
 bool initialized() noexcept { return g_state->initialized.load(std::memory_order_acquire); }
 

@@ -9,6 +9,7 @@
 #include "memory/scratch.h"
 #include "runtime/device.h"
 #include "runtime/settings.h"
+#include "symmetric/heap.h"
 
 // The process's one driver with its devices, and each thread's current device and streams.
 namespace keel::backend {
@@ -32,6 +33,8 @@ bool initialized() noexcept;
 
 // Only once initialised.
 memory::Scratch& scratch();
+
+symmetric::Heap& symmetric_heap();
 
 // These initialise. The index has been checked.
 Device& device(int index);
@@ -61,5 +64,7 @@ inline c10::Device torch_device(int index) { return {kDeviceType, static_cast<c1
 inline c10::Stream torch_stream(int device, int id) {
   return c10::Stream(c10::Stream::UNSAFE, torch_device(device), id);
 }
+
+inline c10::Stream torch_stream(const Stream& stream) { return torch_stream(stream.device().index(), stream.id()); }
 
 }  // namespace keel::backend

@@ -55,6 +55,9 @@ class Hooks final : public at::PrivateUse1HooksInterface {
         return backend::torch_device(index);
       }
     }
+    if (const auto region = backend::symmetric_heap().find(data)) {
+      return backend::torch_device(region->device().index());
+    }
     TORCH_CHECK(false, "The address ", data, " is not in the memory of any keel device");
   }
 

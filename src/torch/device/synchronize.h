@@ -30,6 +30,7 @@ class ProgramEvent {
   void block(Stream& stream) const;
   bool query() const;
   void synchronize() const;
+  bool wait_briefly() const { return event_.wait_briefly(); }  // It orders nothing.
   double milliseconds_until(const ProgramEvent& end) const { return event_.milliseconds_until(end.event_); }
 
  private:

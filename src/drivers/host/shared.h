@@ -1,0 +1,63 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+
+#include "descriptors.h"
+
+namespace keel::host {
+
+// A mapping of a file that has no name, so that nothing is left when its last process dies. After the caller's bytes it
+// holds a bell, which wakes those who wait for one of its words to change.
+class SharedMemory {
+ public:
+  static Descriptor create(size_t size);
+
+  SharedMemory(const Descriptor& file, size_t size);
+  SharedMemory(const SharedMemory&) = delete;
+  SharedMemory& operator=(const SharedMemory&) = delete;
+  ~SharedMemory();
+
+  std::byte* data() const { return data_; }
+  std::atomic_ref<uint64_t> word(size_t offset) const {
+    return std::atomic_ref(*reinterpret_cast<uint64_t*>(data_ + offset));
+  }
+
+  void ring() const;
+
+  // Sleeps until a ring, unless the word has changed from `seen`.
+  void sleep(size_t offset, uint64_t seen, std::chrono::milliseconds at_most) const;
+
+ private:
+  struct Bell {
+    std::atomic<uint32_t> rings;
+    std::atomic<uint32_t> sleepers;
+  };
+
+  static size_t length_for(size_t size);
+  Bell& bell() const { return *reinterpret_cast<Bell*>(data_ + length_ - sizeof(Bell)); }
+
+  size_t length_;
+  std::byte* data_;
+};
+
+// Tells whether another process is alive. Each holds a lock on a file of its own, which the kernel drops at its death.
+// Unlike a socket, a lock is not inherited by forked workers; unlike a process id, it crosses namespaces.
+class Pulse {
+ public:
+  // For giving to others.
+  static int own_file();
+
+  // One for each process, however many windows it shares.
+  static std::shared_ptr<const Pulse> of(Descriptor file);
+
+  bool beats() const;
+
+ private:
+  explicit Pulse(Descriptor file) : file_(std::move(file)) {}
+
+  Descriptor file_;  // None for this process.
+};
+
+}  // namespace keel::host

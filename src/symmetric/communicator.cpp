@@ -1,0 +1,73 @@
+#include "symmetric/communicator.h"
+
+#include <cstring>
+
+#include "runtime/bytes.h"
+
+namespace keel::symmetric {
+namespace {
+
+// Up to here a second round costs more than every rank reducing everything does.
+constexpr size_t kLargestOneShot = 32 * kKiB;
+
+// A multiple of every element's size.
+constexpr size_t kShareAlignment = 64;
+
+size_t board_size(int near) { return Exchange::board_size(near) + Pipes::board_size(near); }
+
+template <class Bytes>
+std::vector<Bytes> split(Bytes whole, size_t count) {
+  const size_t share = round_up((whole.size() + count - 1) / count, kShareAlignment);
+  std::vector<Bytes> shares;
+  for (; shares.size() < count; whole = whole.subspan(shares.back().size())) {
+    shares.push_back(whole.first(std::min(share, whole.size())));
+  }
+  return shares;
+}
+
+}  // namespace
+
+Communicator::Communicator(Device& device, const Team& team, const std::function<std::unique_ptr<Link>()>& connect)
+    : peers_(device, team, board_size, connect),
+      exchange_(peers_),
+      pipes_(peers_, Exchange::board_size(static_cast<int>(peers_.near().size()))) {}
+
+void Communicator::move(const Label& label, bool shared, std::span<const Source> outgoing,
+                        std::span<const Target> incoming) {
+  std::vector<size_t> expected(incoming.size());
+  std::ranges::transform(incoming, expected.begin(), &Target::size);
+  const size_t own = peers_.roster().rank;
+  exchange_.run(label, shared, outgoing, expected, [&](std::span<const Source> pieces, size_t offset) {
+    // This rank's piece is the only one that has not been copied yet, so it goes before any can overwrite it.
+    for (size_t step = 0; step < pieces.size(); ++step) {
+      const size_t rank = (own + step) % pieces.size();
+      if (!pieces[rank].empty() && pieces[rank].data() != incoming[rank].data() + offset) {
+        std::memmove(incoming[rank].data() + offset, pieces[rank].data(), pieces[rank].size());
+      }
+    }
+  });
+}
+
+void Communicator::reduce(const Label& label, bool shared, std::span<const Source> parts, Target result,
+                          Reducer reducer) {
+  const std::vector<size_t> expected(parts.size(), result.size());
+  exchange_.run(label, shared, parts, expected, [&](std::span<const Source> pieces, size_t offset) {
+    if (!pieces[0].empty()) {
+      reducer(result.subspan(offset, pieces[0].size()), pieces);
+    }
+  });
+}
+
+void Communicator::all_reduce(const Label& label, Source input, Target result, Reducer reducer) {
+  const size_t count = peers_.roster().size();
+  if (count <= 2 || input.size() <= kLargestOneShot) {
+    reduce(label, /*shared=*/true, std::vector(count, input), result, reducer);
+    return;
+  }
+  const std::vector<Target> shares = split(result, count);
+  const Target mine = shares[peers_.roster().rank];
+  reduce(label, /*shared=*/false, split(input, count), mine, reducer);
+  move(label, /*shared=*/true, std::vector<Source>(count, mine), shares);
+}
+
+}  // namespace keel::symmetric

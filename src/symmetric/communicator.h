@@ -1,0 +1,35 @@
+#pragma once
+
+#include "symmetric/exchange.h"
+#include "symmetric/pipes.h"
+
+namespace keel::symmetric {
+
+// Combines equally long arrays, in the order given, into one that may be among them.
+using Reducer = void (*)(Target result, std::span<const Source> parts);
+
+// A group's collectives on memory that the CPU can address. They block, so they belong on a stream, and they take one
+// caller at a time. Reductions go in the order of the ranks, so all get the same bits. Failures throw RankError.
+class Communicator {
+ public:
+  // Collective.
+  Communicator(Device& device, const Team& team, const std::function<std::unique_ptr<Link>()>& connect);
+
+  Peers& peers() { return peers_; }
+  Pipes& pipes() { return pipes_; }
+
+  // Each rank's outgoing[r] goes to rank r's incoming[that rank]. `shared` is as in Exchange::run().
+  void move(const Label& label, bool shared, std::span<const Source> outgoing, std::span<const Target> incoming);
+
+  // Each rank's parts[r] goes into rank r's result.
+  void reduce(const Label& label, bool shared, std::span<const Source> parts, Target result, Reducer reducer);
+
+  void all_reduce(const Label& label, Source input, Target result, Reducer reducer);
+
+ private:
+  Peers peers_;
+  Exchange exchange_;
+  Pipes pipes_;
+};
+
+}  // namespace keel::symmetric

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <set>
+
+#include "symmetric/window.h"
+
+namespace keel::symmetric {
+
+// A process's regions, and the windows that each has joined. Any thread may call it.
+class Heap {
+ public:
+  void* allocate(Device& device, const Team* world, size_t buffer_size, size_t pad_size);
+
+  // The memory stays until its last window is dropped too.
+  void free(const void* address) noexcept;
+
+  // The region that an address lies in, or null.
+  std::shared_ptr<Region> find(const void* address) const;
+
+  // Those that have regions.
+  std::set<Device*> devices() const;
+
+  // Null before the rendezvous.
+  std::shared_ptr<Window> window(const Region& region, const std::string& group) const;
+
+  // Collective the first time for each region and group.
+  std::shared_ptr<Window> rendezvous(const std::shared_ptr<Region>& region, const std::string& group, const Team& team);
+
+ private:
+  struct Entry {
+    std::shared_ptr<Region> region;
+    std::map<std::string, std::shared_ptr<Window>> windows;
+  };
+
+  std::unique_lock<std::mutex> take_turn(const std::string& group);
+
+  mutable std::mutex mutex_;
+  std::map<const void*, Entry, std::greater<>> entries_;
+  std::map<std::string, std::mutex> turns_;  // A group holds one rendezvous at a time.
+};
+
+}  // namespace keel::symmetric

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <mutex>
+
+#include "symmetric/link.h"
+#include "symmetric/window.h"
+
+namespace keel::symmetric {
+
+// A group's other ranks as its collectives see them. Each near one has a board of shared memory, which only it writes
+// to and whose bell it rings. The far ones are behind a link. One failure breaks the group for good, on every rank.
+class Peers {
+ public:
+  // Collective. `connect` is called, on every rank, only if some are far.
+  Peers(Device& device, const Team& team, const std::function<size_t(int near)>& board_size,
+        const std::function<std::unique_ptr<Link>()>& connect);
+  Peers(const Peers&) = delete;
+  Peers& operator=(const Peers&) = delete;
+  ~Peers();
+
+  const Roster& roster() const { return roster_; }
+
+  // This rank is one of the near, and a seat is a place among them.
+  const std::vector<int>& near() const { return near_; }
+  const std::vector<int>& far() const { return far_; }
+  bool is_near(int rank) const { return seats_[rank] >= 0; }
+  int seat(int rank) const { return seats_[rank]; }
+
+  std::byte* board(int rank) const;
+
+  // Stores to a counter on this rank's board, and wakes those who await it.
+  void publish(size_t offset, uint64_t value) const;
+
+  // Waits until that counter on each of these ranks' boards has reached the value.
+  void await(std::span<const int> ranks, size_t offset, uint64_t value);
+
+  void transfer(Link::Lane lane, std::span<const Link::Message<Source>> sends,
+                std::span<const Link::Message<Target>> receives);
+
+  void set_timeout(Duration timeout) { timeout_ = timeout; }
+
+  // Only the first reason is kept. fail() also throws it, as does check() from then on.
+  void abandon(const std::string& reason) noexcept;
+  [[noreturn]] void fail(const std::string& reason);
+  void check() const;
+  bool broken() const;
+
+ private:
+  struct Head;
+
+  Head& head(int rank) const { return *reinterpret_cast<Head*>(heads_[seats_[rank]]); }
+  bool has_reached(int rank, size_t offset, uint64_t value) const;
+  std::string trouble_with(int rank) const;
+  void sleep(int rank, size_t offset, uint64_t value) const;
+
+  const Roster roster_;
+  std::atomic<Duration> timeout_;
+  std::vector<int> near_;
+  std::vector<int> far_;
+  std::vector<int> seats_;
+  std::vector<std::byte*> heads_;       // By seat.
+  std::unique_ptr<Window> window_;      // Null if no other rank is near.
+  std::shared_ptr<std::byte> private_;  // The board in that case.
+  std::unique_ptr<Link> link_;
+  std::mutex abandon_mutex_;
+};
+
+}  // namespace keel::symmetric

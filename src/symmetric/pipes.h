@@ -1,0 +1,37 @@
+#pragma once
+
+#include "symmetric/peers.h"
+
+namespace keel::symmetric {
+
+// Messages from one rank to another, in order. Each direction between two ranks takes one caller at a time, and is
+// independent of all the others. Between near ranks it is a ring on the sender's board.
+class Pipes {
+ public:
+  static size_t board_size(int near);
+
+  // Its part of each board starts at `offset`.
+  Pipes(Peers& peers, size_t offset);
+
+  void send(int rank, Source bytes);
+
+  // Fails the group unless the message has exactly this size.
+  void receive(int rank, Target bytes);
+
+ private:
+  // Offsets in a board, of what it holds for one other rank.
+  size_t written_at(int rank) const;
+  size_t read_at(int rank) const;
+  size_t ring_at(int rank) const;
+
+  void write(int rank, Source bytes);
+  void read(int rank, Target bytes);
+
+  Peers& peers_;
+  const size_t offset_;
+  const int rank_;
+  std::vector<uint64_t> written_;  // Bytes so far, by rank.
+  std::vector<uint64_t> read_;
+};
+
+}  // namespace keel::symmetric

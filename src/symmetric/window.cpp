@@ -1,0 +1,223 @@
+#include "symmetric/window.h"
+
+#include "runtime/process.h"
+
+namespace keel::symmetric {
+namespace {
+
+// What the ranks must agree on.
+std::string describe(const Region& region) {
+  return concat(region.buffer_size(), " bytes with a signal pad of ", region.pad_size());
+}
+
+void check_agreement(const Region& region, const Team& team) {
+  const std::string mine = describe(region) + "\n" + machine_name();
+  const std::vector<std::string> all = team.gather(mine);
+  const auto size_of = [&](int rank) { return all[rank].substr(0, all[rank].find('\n')); };
+  for (int rank = 1; rank < team.size(); ++rank) {
+    if (size_of(rank) != size_of(0)) {
+      throw RankError("a rendezvous needs the same size on every rank, but ", team.name(0), " has ", size_of(0),
+                      " and ", team.name(rank), " has ", size_of(rank));
+    }
+    if (all[rank] != all[0] && (region.device().driver().capabilities & KEEL_SYMMETRIC_ACROSS_MACHINES) == 0) {
+      throw RankError("symmetric memory needs all ranks on one machine, but ", team.name(0), " and ", team.name(rank),
+                      " are on different machines (or have different users or network namespaces)");
+    }
+  }
+}
+
+}  // namespace
+
+// The payload of one queued wait.
+struct Window::Wait {
+  // Runs on the driver's thread, again and again.
+  static int32_t keep_waiting(const void* payload, uint64_t waited_ms) noexcept {
+    const Wait& wait = *static_cast<const Wait*>(payload);
+    const std::string reason = wait.reason_to_stop(Duration(waited_ms));
+    if (!reason.empty()) {
+      wait.window->failed_ = true;
+      wait.stream->fail(std::make_exception_ptr(RankError(wait.name, " on symmetric memory failed: ", reason)));
+    }
+    return reason.empty() ? 1 : 0;
+  }
+
+  std::string reason_to_stop(Duration waited) const {
+    const Roster& roster = window->roster_;
+    std::vector<int> missing;
+    for (int rank = first; rank <= last; ++rank) {
+      // Looking at the word second means that one who signals and then exits is not taken for lost.
+      if (const bool alive = window->alive(rank); rank != roster.rank && !has_come(rank)) {
+        if (!alive) {
+          return concat(roster.name(rank), " has exited or been killed");
+        }
+        missing.push_back(rank);
+      }
+    }
+    if (stopped_waiting_for_ranks()) {
+      return "this process is exiting";
+    }
+    if (waited < timeout && !(after_first && window->failed_)) {
+      return "";
+    }
+    return concat(missing.empty() ? "the signal" : roster.name(missing), " did not arrive within ", timeout.count(),
+                  " ms");
+  }
+
+  bool has_come(int rank) const {
+    if (window->readable_ == nullptr) {
+      return false;
+    }
+    auto* word = reinterpret_cast<uint64_t*>(window->readable_ + offset) + (rank - first);
+    const uint64_t seen = std::atomic_ref(*word);
+    return how == KEEL_AWAIT_EQUAL ? seen == value : seen >= value;
+  }
+
+  const Window* window;
+  Stream* stream;
+  const char* name;
+  size_t offset;
+  KeelAwait how = KEEL_AWAIT_TAKE;
+  uint64_t value = 1;
+  int first;                 // Whose word this is.
+  int last;                  // A barrier has yet to wait for those up to here, whose words follow.
+  bool after_first = false;  // Of a barrier's waits.
+  Duration timeout;
+};
+
+Window::Window(std::shared_ptr<Region> region, const Team& team) : region_(std::move(region)), roster_(team) {
+  check_agreement(*region_, team);
+  Device& device = region_->device();
+  team.lend([&](const KeelTeam& lent) {
+    device.driver().check(
+        region_->calls().window_open(device.handle(), &lent, region_->data(), region_->size(), &handle_),
+        "window_open");
+  });
+  readable_ = device.driver().host_addressable() ? region_->data() : nullptr;
+}
+
+Window::~Window() {
+  if (!process::forked()) {
+    drain_quietly(region_->device());
+    region_->calls().window_close(handle_);
+  }
+}
+
+std::byte* Window::address(int rank) const {
+  return static_cast<std::byte*>(region_->calls().window_address(handle_, rank));
+}
+
+void Window::put(Stream& stream, int rank, size_t offset, const void* from, size_t size) const {
+  check_rank(rank);
+  if (size != 0) {
+    stream.enqueue([&] { return region_->calls().put(stream.handle(), handle_, rank, offset, from, size); }, "put");
+  }
+}
+
+void Window::get(Stream& stream, int rank, size_t offset, void* to, size_t size) const {
+  check_rank(rank);
+  if (size != 0) {
+    stream.enqueue([&] { return region_->calls().get(stream.handle(), handle_, rank, offset, to, size); }, "get");
+  }
+}
+
+void Window::set_word(Stream& stream, int rank, size_t offset, uint64_t value) const {
+  check_rank(rank);
+  signal(stream, rank, offset, KEEL_SIGNAL_SET, value);
+}
+
+void Window::wait_for_word(Stream& stream, int rank, size_t offset, uint64_t value) const {
+  check_rank(rank);
+  queue({.window = this,
+         .stream = &stream,
+         .name = "wait_for_signal",
+         .offset = offset,
+         .how = KEEL_AWAIT_EQUAL,
+         .value = value,
+         .first = rank,
+         .last = rank,
+         .timeout = {}});
+}
+
+// As many as PyTorch fits in the pad.
+int Window::channels() const { return static_cast<int>(region_->pad_size() / sizeof(uint32_t) / roster_.size()); }
+
+void Window::put_signal(Stream& stream, int rank, int channel) const {
+  check_rank(rank);
+  check_channel(channel);
+  signal(stream, rank, counter(channel, roster_.rank), KEEL_SIGNAL_ADD, 1);
+}
+
+void Window::wait_signal(Stream& stream, int rank, int channel, Duration timeout) const {
+  check_rank(rank);
+  check_channel(channel);
+  queue({.window = this,
+         .stream = &stream,
+         .name = "wait_signal",
+         .offset = counter(channel, rank),
+         .first = rank,
+         .last = rank,
+         .timeout = timeout});
+}
+
+void Window::barrier(Stream& stream, int channel, Duration timeout) const {
+  check_channel(channel);
+  meet(stream, channel, timeout);
+}
+
+void Window::own_barrier(Stream& stream) const {
+  check_channel(0);
+  meet(stream, channels(), {});
+}
+
+void Window::meet(Stream& stream, int channel, Duration timeout) const {
+  for (int rank = 0; rank < roster_.size(); ++rank) {
+    if (rank != roster_.rank) {
+      signal(stream, rank, counter(channel, roster_.rank), KEEL_SIGNAL_ADD, 1);
+    }
+  }
+  for (int rank = 0, waits = 0; rank < roster_.size(); ++rank) {
+    if (rank != roster_.rank) {
+      queue({.window = this,
+             .stream = &stream,
+             .name = "barrier",
+             .offset = counter(channel, rank),
+             .first = rank,
+             .last = roster_.size() - 1,
+             .after_first = waits++ != 0,
+             .timeout = timeout});
+    }
+  }
+}
+
+void Window::check_rank(int64_t rank) const {
+  if (rank < 0 || rank >= roster_.size()) {
+    throw Error("peer ", rank, " is out of range: the group has ranks 0 to ", roster_.size() - 1);
+  }
+}
+
+void Window::check_channel(int channel) const {
+  if (channel < 0 || channel >= channels()) {
+    throw Error("channel ", channel, " is out of range: a signal pad of ", region_->pad_size(), " bytes has ",
+                channels(), " channels for ", roster_.size(), " ranks");
+  }
+}
+
+size_t Window::counter(int channel, int sender) const {
+  return region_->counters_offset() + (sizeof(uint64_t) * ((static_cast<size_t>(channel) * roster_.size()) + sender));
+}
+
+void Window::signal(Stream& stream, int rank, size_t offset, KeelSignal how, uint64_t value) const {
+  stream.enqueue([&] { return region_->calls().signal(stream.handle(), handle_, rank, offset, how, value); }, "signal");
+}
+
+void Window::queue(Wait wait) const {
+  wait.timeout = wait.timeout > Duration::zero() ? wait.timeout : roster_.timeout;
+  const KeelPatience patience{.keep_waiting = Wait::keep_waiting, .payload = &wait, .size = sizeof(wait)};
+  wait.stream->enqueue(
+      [&] {
+        return region_->calls().wait(wait.stream->handle(), handle_, wait.offset, wait.how, wait.value, &patience);
+      },
+      "wait");
+}
+
+}  // namespace keel::symmetric

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+
+#include "symmetric/region.h"
+
+namespace keel::symmetric {
+
+// The regions of a team's ranks, one from each. Offsets count from the start of a region, and ranks are the team's.
+// Functions that take a stream queue their work on it; a wait that ends in vain fails that stream.
+class Window {
+ public:
+  // Collective. Throws on every rank if their sizes differ, or if the driver cannot join their machines.
+  Window(std::shared_ptr<Region> region, const Team& team);
+  Window(const Window&) = delete;
+  Window& operator=(const Window&) = delete;
+  ~Window();
+
+  const Region& region() const { return *region_; }
+  const Roster& roster() const { return roster_; }
+
+  // Null if the device cannot address that rank's memory.
+  std::byte* address(int rank) const;
+  bool alive(int rank) const { return region_->calls().window_alive(handle_, rank) != 0; }
+
+  void put(Stream& stream, int rank, size_t offset, const void* from, size_t size) const;
+  void get(Stream& stream, int rank, size_t offset, void* to, size_t size) const;
+
+  // On a 64-bit word of the program's. `rank` in wait_for_word() is who is expected to set it, if that is known.
+  void set_word(Stream& stream, int rank, size_t offset, uint64_t value) const;
+  void wait_for_word(Stream& stream, int rank, size_t offset, uint64_t value) const;
+
+  // Each wait takes one signal. Channels are independent. A time-out of zero means the team's.
+  int channels() const;
+  void put_signal(Stream& stream, int rank, int channel) const;
+  void wait_signal(Stream& stream, int rank, int channel, Duration timeout) const;
+  void barrier(Stream& stream, int channel, Duration timeout) const;
+
+  // On a channel that the program cannot use.
+  void own_barrier(Stream& stream) const;
+
+  void check_rank(int64_t rank) const;
+
+ private:
+  struct Wait;
+
+  void check_channel(int channel) const;
+  size_t counter(int channel, int sender) const;
+  void signal(Stream& stream, int rank, size_t offset, KeelSignal how, uint64_t value) const;
+  void meet(Stream& stream, int channel, Duration timeout) const;
+  void queue(Wait wait) const;
+
+  const std::shared_ptr<Region> region_;
+  const Roster roster_;
+  KeelWindow* handle_ = nullptr;
+  std::byte* readable_ = nullptr;            // This rank's region, if the CPU can address it.
+  mutable std::atomic<bool> failed_{false};  // Counters are then out of step, so later waits do not linger.
+};
+
+}  // namespace keel::symmetric

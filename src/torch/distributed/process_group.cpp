@@ -1,0 +1,106 @@
+#include "distributed/process_group.h"
+
+#include "device/backend.h"
+#include "distributed/gloo_link.h"
+#include "distributed/store_team.h"
+
+namespace keel::distributed {
+
+using symmetric::Communicator;
+
+ProcessGroup::ProcessGroup(const c10::intrusive_ptr<c10d::Store>& store, const symmetric::Roster& roster,
+                           const std::function<c10::intrusive_ptr<c10d::Backend>()>& make_gloo)
+    : Backend(roster.rank, roster.size()),
+      options_(c10::make_intrusive<Options>("keel", roster.timeout)),
+      group_(team_of(store, roster), [&] { return link_over(make_gloo(), roster); }) {
+  options_->global_ranks_in_group.assign(roster.world_ranks.begin(), roster.world_ranks.end());
+}
+
+void ProcessGroup::setTimeout(std::chrono::milliseconds timeout) {
+  options_->timeout = timeout;
+  group_.peers().set_timeout(timeout);
+}
+
+c10d::ErrorType ProcessGroup::getError() {
+  return group_.peers().broken() ? c10d::ErrorType::COMM_ERROR : c10d::ErrorType::SUCCESS;
+}
+
+void ProcessGroup::shutdown() {
+  group_.flush();
+  group_.leave(" has left the group");
+}
+
+void ProcessGroup::startCoalescing() { coalesced_.emplace(); }
+
+// Each call was queued as it came, which lanes make safe. Only their Work is joined.
+ProcessGroup::Result ProcessGroup::endCoalescing() {
+  TORCH_CHECK(coalesced_.has_value(), "Coalescing was ended without having been started");
+  return c10::make_intrusive<Work>(rank_, c10d::OpType::COALESCED, *std::exchange(coalesced_, std::nullopt), Tensors());
+}
+
+ProcessGroup::Result ProcessGroup::finish(Operation& operation, c10d::OpType type, bool async, const Tensors& results) {
+  ++sequence_;
+  if (!async) {
+    return nullptr;
+  }
+  const auto completion = operation.complete();
+  if (coalesced_) {
+    coalesced_->push_back(completion);
+  }
+  return c10::make_intrusive<Work>(rank_, type, std::vector{completion}, results);
+}
+
+ProcessGroup::Result ProcessGroup::barrier(const c10d::BarrierOptions& options) {
+  const int index = !options.device_ids.empty() ? static_cast<int>(options.device_ids[0])
+                                                : getBoundDeviceId().value_or(backend::torch_device(-1)).index();
+  const at::Tensor nothing = at::empty({0}, backend::torch_device(backend::checked_index(index)));
+  Operation operation(group_, "barrier", nothing, options.asyncOp);
+  operation.queue([count = size_](Communicator& communicator) {
+    communicator.move({"barrier()"}, /*shared=*/true, std::vector<symmetric::Source>(count),
+                      std::vector<symmetric::Target>(count));
+  });
+  return finish(operation, c10d::OpType::BARRIER, /*async=*/true, {});  // Its Work is what makes the host wait.
+}
+
+// Tags are ignored, as by NCCL.
+ProcessGroup::Result ProcessGroup::send(Tensors& tensors, int peer, int /*tag*/) {
+  Operation operation(group_, "send", only(tensors), /*async=*/true,
+                      {.kind = Lane::kSends, .peer = checked_rank(peer)});
+  operation.queue([peer, bytes = operation.read(tensors[0])](Communicator& communicator) {
+    communicator.pipes().send(peer, bytes);
+  });
+  return finish(operation, c10d::OpType::SEND, /*async=*/true, tensors);
+}
+
+ProcessGroup::Result ProcessGroup::recv(Tensors& tensors, int peer, int /*tag*/) {
+  Operation operation(group_, "recv", only(tensors), /*async=*/true,
+                      {.kind = Lane::kReceives, .peer = checked_rank(peer)});
+  operation.queue([peer, bytes = operation.write(tensors[0])](Communicator& communicator) {
+    communicator.pipes().receive(peer, bytes);
+  });
+  return finish(operation, c10d::OpType::RECV, /*async=*/true, tensors);
+}
+
+int ProcessGroup::checked_rank(int64_t rank) const {
+  TORCH_CHECK_VALUE(rank >= 0 && rank < size_, "Rank ", rank, " is out of range: the group has ranks 0 to ", size_ - 1);
+  return static_cast<int>(rank);
+}
+
+const ProcessGroup::Tensors& ProcessGroup::for_each_rank(const Tensors& tensors, const at::Tensor& like) const {
+  TORCH_CHECK_VALUE(std::ssize(tensors) == size_, "Expected a tensor for each of ", size_, " ranks, but got ",
+                    tensors.size());
+  for (const at::Tensor& tensor : tensors) {
+    TORCH_CHECK_TYPE(tensor.dtype() == like.dtype(), "Expected all tensors to be ", like.dtype(), ", but one is ",
+                     tensor.dtype());
+  }
+  return tensors;
+}
+
+void ProcessGroup::check_shares(const at::Tensor& whole, const at::Tensor& share) const {
+  TORCH_CHECK_TYPE(whole.dtype() == share.dtype(), "Expected one type, but got ", whole.dtype(), " and ",
+                   share.dtype());
+  TORCH_CHECK_VALUE(whole.numel() == share.numel() * size_, "Expected a tensor of ", share.numel(),
+                    " elements for each of ", size_, " ranks, but got one of ", whole.numel());
+}
+
+}  // namespace keel::distributed

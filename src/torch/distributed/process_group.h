@@ -1,0 +1,99 @@
+#pragma once
+
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+
+#include "device/torch_version.h"
+#include "distributed/operation.h"
+
+namespace keel::distributed {
+
+// The c10d backend. As with NCCL, a synchronous call runs on the current stream and returns no Work, and an
+// asynchronous one runs on a stream of the group's own.
+class ProcessGroup final : public c10d::Backend {
+ public:
+  using Tensors = std::vector<at::Tensor>;
+  using Result = c10::intrusive_ptr<c10d::Work>;
+
+  // Collective. `make_gloo` is called, on every rank, only if they do not all share memory.
+  ProcessGroup(const c10::intrusive_ptr<c10d::Store>& store, const symmetric::Roster& roster,
+               const std::function<c10::intrusive_ptr<c10d::Backend>()>& make_gloo);
+
+  const std::string getBackendName() const override { return "keel"; }
+  c10::intrusive_ptr<Options> getBackendOptions() override { return options_; }
+  void setTimeout(std::chrono::milliseconds timeout) override;
+  void setSequenceNumberForGroup() override {}  // It starts at zero on every rank.
+  uint64_t getSequenceNumberForGroup() override { return sequence_; }
+  c10d::ErrorType getError() override;
+  void waitForPendingWorks() override { group_.flush(); }
+  void shutdown() override;
+  void abort() override { group_.leave(" has aborted the group"); }
+
+  bool supportsCoalescing() const override { return true; }
+  void startCoalescing() override;
+  Result endCoalescing() override;
+
+  Result barrier(const c10d::BarrierOptions& options) override;
+  Result send(Tensors& tensors, int peer, int tag) override;
+  Result recv(Tensors& tensors, int peer, int tag) override;
+
+  // In reductions.cpp.
+  Result allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override;
+  Result allreduce_coalesced(Tensors& tensors, const c10d::AllreduceCoalescedOptions& options) override;
+  Result reduce(Tensors& tensors, const c10d::ReduceOptions& options) override;
+  Result reduce_scatter(Tensors& outputs, std::vector<Tensors>& inputs,
+                        const c10d::ReduceScatterOptions& options) override;
+  Result _reduce_scatter_base(at::Tensor& output, at::Tensor& input,
+                              const c10d::ReduceScatterOptions& options) override;
+  Result reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
+                                         const c10d::ReduceScatterOptions& options) override;
+
+  // In movements.cpp.
+  Result broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) override;
+  Result allgather(std::vector<Tensors>& outputs, Tensors& inputs, const c10d::AllgatherOptions& options) override;
+  Result _allgather_base(at::Tensor& output, at::Tensor& input, const c10d::AllgatherOptions& options) override;
+  Result allgather_coalesced(std::vector<Tensors>& outputs, Tensors& inputs,
+                             const c10d::AllgatherOptions& options) override;
+  Result allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs,
+                                         const c10d::AllgatherOptions& options) override;
+  Result gather(std::vector<Tensors>& outputs, Tensors& inputs, const c10d::GatherOptions& options) override;
+  Result scatter(Tensors& outputs, std::vector<Tensors>& inputs, const c10d::ScatterOptions& options) override;
+  Result alltoall(Tensors& outputs, Tensors& inputs, const c10d::AllToAllOptions& options) override;
+  Result alltoall_base(at::Tensor& output, at::Tensor& input, std::vector<int64_t>& output_splits,
+                       std::vector<int64_t>& input_splits, const c10d::AllToAllOptions& options) override;
+#if KEEL_TORCH_SINCE(2, 14)
+  Result gather_single(at::Tensor& output, at::Tensor& input, const c10d::GatherOptions& options) override;
+#endif
+
+ private:
+  Result finish(Operation& operation, c10d::OpType type, bool async, const Tensors& results);
+
+  template <class T>
+  static const T& only(const std::vector<T>& list) {
+    TORCH_CHECK_VALUE(list.size() == 1, "Expected one tensor, or one list of them, but got ", list.size());
+    return list[0];
+  }
+
+  int checked_rank(int64_t rank) const;
+
+  // Throws unless there is one tensor for each rank, with the type of `like`.
+  const Tensors& for_each_rank(const Tensors& tensors, const at::Tensor& like) const;
+
+  // Throws unless `whole` is as large as one `share` for each rank, and has its type.
+  void check_shares(const at::Tensor& whole, const at::Tensor& share) const;
+
+  template <class Bytes>
+  std::vector<Bytes> shares_of(Bytes whole) const {
+    std::vector<Bytes> shares(size_);
+    for (size_t rank = 0; rank < shares.size(); ++rank) {
+      shares[rank] = whole.subspan(rank * (whole.size() / size_), whole.size() / size_);
+    }
+    return shares;
+  }
+
+  c10::intrusive_ptr<Options> options_;
+  Group group_;
+  std::atomic<uint64_t> sequence_{0};
+  std::optional<std::vector<std::shared_ptr<Completion>>> coalesced_;
+};
+
+}  // namespace keel::distributed

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <torch/csrc/distributed/c10d/Types.hpp>
+
+#include "symmetric/communicator.h"
+
+namespace keel::distributed {
+
+const char* name_of(c10d::ReduceOp::RedOpType op);
+
+// Throws if the operation is not defined for the type. PREMUL_SUM is a sum: the caller multiplies.
+symmetric::Reducer reducer_for(c10d::ReduceOp::RedOpType op, c10::ScalarType type);
+
+}  // namespace keel::distributed

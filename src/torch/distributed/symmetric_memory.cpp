@@ -1,0 +1,205 @@
+#include "distributed/symmetric_memory.h"
+
+#include <torch/csrc/distributed/c10d/GroupRegistry.hpp>
+
+#include "device/backend.h"
+#include "device/sanitizing.h"
+#include "distributed/store_team.h"
+#include "ops/launch_stats.h"
+#include "runtime/process.h"
+
+namespace keel::distributed {
+namespace {
+
+namespace symm_mem = c10d::symmetric_memory;
+using symmetric::Duration;
+using symmetric::Window;
+
+constexpr const char* kNotSymmetric = "the tensor is not symmetric: allocate it with symm_mem.empty()";
+
+c10::intrusive_ptr<c10d::ProcessGroup> find_group(const std::string& name) {
+  try {
+    return c10d::resolve_process_group(name);
+  } catch (const c10::Error&) {
+    return nullptr;
+  }
+}
+
+// Any backend's group will do, since only its store is used.
+symmetric::Roster roster_of(c10d::ProcessGroup& group) {
+  symmetric::Roster roster{.rank = group.getRank(),
+                           .world_ranks = std::vector<int>(group.getSize()),
+                           .timeout = group.getStore()->getTimeout()};
+  std::iota(roster.world_ranks.begin(), roster.world_ranks.end(), 0);
+  for (const c10::Device device : group.getDeviceTypes()) {
+    const auto backend = group.getBackend(device.type());
+    if (const std::string name = backend->getBackendName(); name == "keel" || name == "gloo") {
+      const auto options = backend->getBackendOptions();
+      roster.timeout = options->timeout;
+      std::ranges::copy(options->global_ranks_in_group, roster.world_ranks.begin());
+    }
+  }
+  return roster;
+}
+
+class Handle final : public symm_mem::SymmetricMemory {
+ public:
+  explicit Handle(std::shared_ptr<Window> window) : window_(std::move(window)) {}
+
+  const Window& window() const { return *window_; }
+
+  std::vector<void*> get_buffer_ptrs() override { return addresses(0); }
+  std::vector<void*> get_signal_pad_ptrs() override { return addresses(window_->region().pad_offset()); }
+  void** get_buffer_ptrs_dev() override { return on_device(buffers_, get_buffer_ptrs()); }
+  void** get_signal_pad_ptrs_dev() override { return on_device(pads_, get_signal_pad_ptrs()); }
+  size_t get_buffer_size() override { return window_->region().buffer_size(); }
+  size_t get_offset() override { return 0; }
+  bool has_multicast_support() override { return false; }
+  void* get_multicast_ptr() override { return nullptr; }
+
+  void barrier(int channel, size_t timeout_ms) override { window_->barrier(launch(), channel, Duration(timeout_ms)); }
+
+  // It never waits, since signals are counted.
+  void put_signal(int rank, int channel, size_t /*timeout_ms*/) override {
+    window_->put_signal(launch(), rank, channel);
+  }
+
+  void wait_signal(int rank, int channel, size_t timeout_ms) override {
+    window_->wait_signal(launch(), rank, channel, Duration(timeout_ms));
+  }
+
+  int get_rank() override { return window_->roster().rank; }
+  int get_world_size() override { return window_->roster().size(); }
+  c10::Device get_device() override { return backend::torch_device(window_->region().device().index()); }
+  const std::vector<int>& get_rank_to_global_rank() override { return window_->roster().world_ranks; }
+  int* get_rank_to_global_rank_dev() override { return on_device(world_ranks_, get_rank_to_global_rank()); }
+  bool world_within_direct_access() override { return std::ranges::count(addresses(0), nullptr) == 0; }
+
+ private:
+  Stream& launch() const {
+    ops::LaunchStats::count_queued();
+    return backend::current_stream(window_->region().device().index());
+  }
+
+  std::vector<void*> addresses(size_t offset) const {
+    std::vector<void*> all(window_->roster().size());
+    for (int rank = 0; std::cmp_less(rank, all.size()); ++rank) {
+      std::byte* start = window_->address(rank);
+      all[rank] = start != nullptr ? start + offset : nullptr;
+    }
+    return all;
+  }
+
+  template <class T>
+  T* on_device(at::Tensor& copy, std::vector<T> values) {
+    if (!copy.defined()) {
+      copy =
+          at::from_blob(static_cast<void*>(values.data()), {static_cast<int64_t>(values.size() * sizeof(T))}, at::kByte)
+              .to(get_device());
+    }
+    return static_cast<T*>(copy.mutable_data_ptr());
+  }
+
+  const std::shared_ptr<Window> window_;
+  at::Tensor buffers_;
+  at::Tensor pads_;
+  at::Tensor world_ranks_;
+};
+
+class Allocator final : public symm_mem::SymmetricMemoryAllocator {
+ public:
+  void* alloc(size_t size, int index, const std::optional<std::string>& /*group*/) override {
+    index = backend::checked_index(index);
+    const auto world = find_group(kWorldGroup);
+    const symmetric::Team team = world ? team_of(world->getStore(), roster_of(*world)) : symmetric::Team();
+    const auto allocate = [&] {
+      return backend::symmetric_heap().allocate(backend::device(index), world ? &team : nullptr, size,
+                                                symm_mem::get_signal_pad_size());
+    };
+    void* address = nullptr;
+    try {
+      try {
+        address = allocate();
+      } catch (const OutOfMemory&) {
+        backend::allocator(index).empty_cache();
+        address = allocate();
+      }
+    } catch (const OutOfMemory& error) {
+      C10_THROW_ERROR(OutOfMemoryError, error.what());
+    }
+    if (g_sanitizer != nullptr) {
+      g_sanitizer->allocate(address, size, sanitizer::Actor::whole_device(index));
+    }
+    return address;
+  }
+
+  void free(void* address) override {
+    if (process::forked()) {
+      return;
+    }
+    if (g_sanitizer != nullptr) {
+      g_sanitizer->free(address);
+    }
+    std::vector<c10::intrusive_ptr<Handle>> dropped;  // After the lock, since that may wait for the device.
+    if (const std::scoped_lock lock(mutex_); handles_.contains(address)) {
+      dropped = std::move(handles_.extract(address).mapped());
+    }
+    backend::symmetric_heap().free(address);
+  }
+
+  size_t get_alloc_size(void* address) override {
+    const auto region = backend::symmetric_heap().find(address);
+    TORCH_CHECK_VALUE(region != nullptr, kNotSymmetric);
+    return region->buffer_size();
+  }
+
+  c10::intrusive_ptr<symm_mem::SymmetricMemory> rendezvous(void* address,
+                                                           const std::optional<std::string>& group) override {
+    const auto window = distributed::rendezvous(address, group.value_or(kWorldGroup));
+    const std::scoped_lock lock(mutex_);
+    auto& known = handles_[window->region().data()];
+    const auto found = std::ranges::find(known, window.get(), [](const auto& handle) { return &handle->window(); });
+    return found != known.end() ? *found : known.emplace_back(c10::make_intrusive<Handle>(window));
+  }
+
+  bool has_allocation(void* address) override { return backend::symmetric_heap().find(address) != nullptr; }
+  bool has_multicast_support(int /*device*/) override { return false; }
+  c10::DeviceType supported_device_type() override { return backend::kDeviceType; }
+  std::string name() override { return "KEEL"; }
+
+ private:
+  std::mutex mutex_;
+  std::map<void*, std::vector<c10::intrusive_ptr<Handle>>> handles_;
+};
+
+}  // namespace
+
+void register_symmetric_memory() {
+  static const auto* const allocator = new auto(c10::make_intrusive<Allocator>());  // Outlives PyTorch's registry.
+  symm_mem::register_allocator(backend::kDeviceType, *allocator);
+  symm_mem::register_availability((*allocator)->name(), *allocator);
+}
+
+std::shared_ptr<Window> rendezvous(const void* address, const std::string& group_name) {
+  backend::initialize();
+  symmetric::Heap& heap = backend::symmetric_heap();
+  const auto region = heap.find(address);
+  if (auto known = region ? heap.window(*region, group_name) : nullptr) {
+    return known;
+  }
+  const auto group = find_group(group_name);
+  TORCH_CHECK_VALUE(group, "There is no process group named '", group_name, "'. Call init_process_group() first.");
+  if (!region) {
+    refuse_meeting(*group->getStore(), roster_of(*group), kNotSymmetric);
+    TORCH_CHECK_VALUE(false, kNotSymmetric);
+  }
+  return heap.rendezvous(region, group_name, team_of(group->getStore(), roster_of(*group)));
+}
+
+const Window& window_of(symm_mem::SymmetricMemory& handle) {
+  const auto* ours = dynamic_cast<const Handle*>(&handle);
+  TORCH_CHECK_VALUE(ours != nullptr, "The handle is not of Keel's symmetric memory");
+  return ours->window();
+}
+
+}  // namespace keel::distributed

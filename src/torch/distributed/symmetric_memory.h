@@ -1,0 +1,20 @@
+#pragma once
+
+#include <torch/csrc/distributed/c10d/symm_mem/SymmetricMemory.hpp>
+
+#include "symmetric/window.h"
+
+namespace keel::distributed {
+
+inline constexpr const char* kWorldGroup = "0";
+
+// The allocator behind symm_mem.empty(), and the symm_mem operators.
+void register_symmetric_memory();
+void register_symmetric_operators();
+
+// Collective the first time. If the address is not symmetric, this rank and the others throw.
+std::shared_ptr<symmetric::Window> rendezvous(const void* address, const std::string& group);
+
+const symmetric::Window& window_of(c10d::symmetric_memory::SymmetricMemory& handle);
+
+}  // namespace keel::distributed

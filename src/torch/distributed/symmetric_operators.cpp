@@ -1,0 +1,232 @@
+// The symm_mem operators. All are made of puts, gets and barriers, so they work with every driver that has those.
+
+#include <torch/library.h>
+
+#include "device/backend.h"
+#include "device/torch_version.h"
+#include "distributed/symmetric_memory.h"
+#include "ops/launch_stats.h"
+#include "ops/layout.h"
+#include "ops/races.h"
+
+namespace keel::distributed {
+namespace {
+
+using symmetric::Window;
+
+// A tensor's place in a window. It is the same place on every rank, wherever in its buffer the tensor starts.
+class Place {
+ public:
+  Place(const char* op, const Window& window, size_t offset) : op_(op), window_(&window), offset_(offset) {}
+
+  // For one-sided operators, which cannot hold a rendezvous.
+  static Place in_world(const char* op, const at::Tensor& tensor) {
+    check_plain(op, tensor);
+    const auto region = backend::symmetric_heap().find(tensor.storage().data());
+    TORCH_CHECK_VALUE(region != nullptr, op, ": the tensor is not symmetric: allocate it with symm_mem.empty()");
+    const auto window = backend::symmetric_heap().window(*region, kWorldGroup);
+    TORCH_CHECK_VALUE(window != nullptr, op, ": call symm_mem.rendezvous() on the tensor with the default group first");
+    return {op, *window, tensor};
+  }
+
+  static Place in_group(const char* op, const at::Tensor& tensor, const std::string& group) {
+    const auto window = rendezvous(tensor.storage().data(), group);
+    check_plain(op, tensor);
+    return {op, *window, tensor};
+  }
+
+  static void check_plain(const char* op, const at::Tensor& tensor) {
+    TORCH_CHECK_VALUE(tensor.is_privateuseone(), op, ": expected a keel tensor, but got one on ", tensor.device());
+    TORCH_CHECK_VALUE(tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg(), op,
+                      ": the tensor must be contiguous");
+  }
+
+  const Window& window() const { return *window_; }
+  int rank() const { return window_->roster().rank; }
+  int ranks() const { return window_->roster().size(); }
+  Stream& stream() const { return backend::current_stream(window_->region().device().index()); }
+  Place after(size_t bytes) const { return {op_, *window_, offset_ + bytes}; }
+
+  void put(int64_t peer, const at::Tensor& from) const {
+    window_->put(stream(), checked(peer), offset_, ops::checked_address(from, from.nbytes(), false), from.nbytes());
+    note(from, /*written=*/false);
+  }
+
+  void get(int64_t peer, const at::Tensor& to) const {
+    TORCH_CHECK_VALUE(to.device().index() == stream().device().index(), op_, ": the tensors are on different devices");
+    window_->get(stream(), checked(peer), offset_, ops::checked_address(to, to.nbytes(), true), to.nbytes());
+    note(to, /*written=*/true);
+  }
+
+  void barrier() const { window_->own_barrier(stream()); }
+
+  // As the offset of a signal.
+  size_t word() const {
+    TORCH_CHECK_VALUE(offset_ % sizeof(uint64_t) == 0 &&
+                          window_->region().holds(window_->region().data() + offset_, sizeof(uint64_t)),
+                      op_, ": a signal needs 8 bytes that start at a multiple of 8");
+    return offset_;
+  }
+
+  int checked(int64_t peer) const {
+    window_->check_rank(peer);
+    return static_cast<int>(peer);
+  }
+
+ private:
+  Place(const char* op, const Window& window, const at::Tensor& tensor)
+      : Place(op, window,
+              (tensor.storage_offset() * tensor.itemsize()) +
+                  (static_cast<const std::byte*>(tensor.storage().data()) - window.region().data())) {
+    TORCH_CHECK_VALUE(window.region().holds(window.region().data() + offset_, tensor.nbytes()), op,
+                      ": the tensor reaches beyond its symmetric allocation");
+  }
+
+  void note(const at::Tensor& tensor, bool written) const {
+    ops::LaunchStats::count_queued();
+    if (g_sanitizer != nullptr) {
+      ops::note_launch(stream(), op_, ops::operand_of(tensor, written));
+    }
+  }
+
+  const char* op_;
+  const Window* window_;  // The tensor or the handle keeps it alive.
+  size_t offset_;
+};
+
+void put(at::Tensor& tensor, int64_t peer) { Place::in_world("nvshmem_put", tensor).put(peer, tensor); }
+
+void get(at::Tensor& tensor, int64_t peer) { Place::in_world("nvshmem_get", tensor).get(peer, tensor); }
+
+void get_out(at::Tensor& out, const c10::intrusive_ptr<c10d::symmetric_memory::SymmetricMemory>& handle, int64_t offset,
+             int64_t size, int64_t peer) {
+  constexpr const char* kOp = "nvshmem_get_out";
+  Place::check_plain(kOp, out);
+  const auto available = static_cast<int64_t>(handle->get_buffer_size() / out.itemsize());
+  TORCH_CHECK_VALUE(offset >= 0 && size >= 0 && size <= out.numel() && size <= available - offset, kOp,
+                    ": cannot read ", size, " elements at offset ", offset, " from a buffer of ", available,
+                    " into a tensor of ", out.numel());
+  Place(kOp, window_of(*handle), offset * out.itemsize()).get(peer, out.view(-1).narrow(0, 0, size));
+}
+
+void put_with_signal(at::Tensor& tensor, at::Tensor& pad, int64_t signal, int64_t peer) {
+  const Place data = Place::in_world("nvshmem_put_with_signal", tensor);
+  const Place flag = Place::in_world("nvshmem_put_with_signal", pad);
+  const size_t word = flag.word();
+  data.put(peer, tensor);
+  flag.window().set_word(data.stream(), flag.checked(peer), word, signal);
+}
+
+void wait_for_signal(const at::Tensor& pad, int64_t signal, int64_t peer) {
+  const Place flag = Place::in_world("nvshmem_wait_for_signal", pad);
+  flag.window().wait_for_word(flag.stream(), flag.checked(peer), flag.word(), signal);
+}
+
+at::Tensor broadcast(at::Tensor& tensor, int64_t root, const std::string& group) {
+  const Place place = Place::in_group("nvshmem_broadcast", tensor, group);
+  const bool is_root = place.checked(root) == place.rank();
+  place.barrier();
+  if (!is_root) {
+    place.get(root, tensor);
+  }
+  place.barrier();
+  return tensor;
+}
+
+at::Tensor all_to_all(const at::Tensor& input, at::Tensor& out, const std::string& group) {
+  constexpr const char* kOp = "nvshmem_all_to_all";
+  const Place place = Place::in_group(kOp, input, group);
+  Place::check_plain(kOp, out);
+  TORCH_CHECK_VALUE(input.dtype() == out.dtype() && input.numel() == out.numel() && input.numel() % place.ranks() == 0,
+                    kOp, ": both tensors need the same type, and the same number of elements, divisible by ",
+                    place.ranks());
+  at::assert_no_overlap(out, input);
+  const at::Tensor shares = out.view({place.ranks(), out.numel() / place.ranks()});
+  place.barrier();
+  for (int rank = 0; rank < place.ranks(); ++rank) {
+    place.after(place.rank() * shares[0].nbytes()).get(rank, shares[rank]);
+  }
+  place.barrier();
+  return out;
+}
+
+// The sum over the ranks of what lies at the place, in their order, so that all get the same bits.
+at::Tensor sum_at(const Place& place, const at::Tensor& like) {
+  const at::Tensor part = at::empty(like.sizes(), like.options());
+  at::Tensor total = at::empty(like.sizes(), like.options().dtype(at::toOpMathType(like.scalar_type())));
+  for (int rank = 0; rank < place.ranks(); ++rank) {
+    place.get(rank, part);
+    rank == 0 ? total.copy_(part) : total.add_(part);
+  }
+  return total.to(like.scalar_type());
+}
+
+void check_sum(const std::string& op) { TORCH_CHECK_VALUE(op == "sum", "Only 'sum' is supported, but got '", op, "'"); }
+
+at::Tensor one_shot_all_reduce(const at::Tensor& input, const std::string& op, const std::string& group) {
+  check_sum(op);
+  const Place place = Place::in_group("one_shot_all_reduce", input, group);
+  place.barrier();
+  at::Tensor total = sum_at(place, input);
+  place.barrier();
+  return total;
+}
+
+// Each rank sums one share, which no other touches, and puts it everywhere.
+at::Tensor two_shot_all_reduce(at::Tensor& input, const std::string& op, const std::string& group) {
+  check_sum(op);
+  const Place whole = Place::in_group("two_shot_all_reduce_", input, group);
+  const at::Tensor share = input.view(-1).tensor_split(whole.ranks())[whole.rank()];
+  const Place place = whole.after((share.storage_offset() - input.storage_offset()) * input.itemsize());
+  place.barrier();
+  const at::Tensor total = sum_at(place, share);
+  for (int rank = 0; rank < place.ranks(); ++rank) {
+    place.put(rank, total);
+  }
+  place.barrier();
+  if (g_sanitizer != nullptr) {
+    ops::note_launch(place.stream(), "two_shot_all_reduce_", ops::operand_of(input, /*written=*/true));
+  }
+  return input;
+}
+
+// Boxed, so that these kernels do not have to match the C++ signatures of CUDA's.
+template <class Result, class... Arguments>
+torch::CppFunction boxed(Result (*function)(Arguments...)) {
+  struct Kernel final : c10::OperatorKernel {
+    explicit Kernel(c10::KernelFunction inner) : inner(std::move(inner)) {}
+
+    void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) const {
+      const at::AutoDispatchBelowADInplaceOrView below_autograd;
+      inner.callBoxed(op, keys, stack);
+    }
+
+    c10::KernelFunction inner;
+  };
+  return torch::CppFunction::makeFromBoxedFunctor(
+      std::make_unique<Kernel>(c10::KernelFunction::makeFromUnboxedRuntimeFunction(function)));
+}
+
+}  // namespace
+
+void register_symmetric_operators() {
+#if !KEEL_TORCH_SINCE(2, 14)
+  (new torch::Library(torch::Library::FRAGMENT, "symm_mem", std::nullopt, __FILE__, __LINE__))
+      ->def(
+          "nvshmem_get_out(Tensor(a!) dst, __torch__.torch.classes.c10d.SymmetricMemory hdl, int offset, int size, int "
+          "peer) -> ()");
+#endif
+  auto& library =
+      *new torch::Library(torch::Library::IMPL, "symm_mem", c10::DispatchKey::PrivateUse1, __FILE__, __LINE__);
+  library.impl("nvshmem_put", boxed(put));
+  library.impl("nvshmem_get", boxed(get));
+  library.impl("nvshmem_get_out", boxed(get_out));
+  library.impl("nvshmem_put_with_signal", boxed(put_with_signal));
+  library.impl("nvshmem_wait_for_signal", boxed(wait_for_signal));
+  library.impl("nvshmem_broadcast", boxed(broadcast));
+  library.impl("nvshmem_all_to_all", boxed(all_to_all));
+  library.impl("one_shot_all_reduce", boxed(one_shot_all_reduce));
+  library.impl("two_shot_all_reduce_", boxed(two_shot_all_reduce));
+}
+
+}  // namespace keel::distributed
