@@ -15,7 +15,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export CMAKE_GENERATOR := Ninja
 
 .PHONY: build demo test test-python test-all test-cpp test-allocators
-.PHONY: bench bench-memory bench-pinned bench-sanitizer lint format wheel clean googletest native
+.PHONY: bench bench-memory bench-pinned bench-sanitizer bench-distributed lint format wheel clean googletest native
 
 build: $(VENV)/.installed
 
@@ -77,6 +77,11 @@ bench-memory: build native
 
 bench-sanitizer: build
 	PYTHONPATH=examples $(VENV)/bin/python benchmarks/sanitizer.py
+
+bench-distributed: build
+	for ranks in 2 4 8; do \
+	  OMP_NUM_THREADS=1 torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node $$ranks benchmarks/distributed.py || exit; \
+	done
 
 bench-pinned: build
 	PYTHONPATH=examples $(VENV)/bin/python benchmarks/pinned.py

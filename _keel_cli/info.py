@@ -23,6 +23,7 @@ def _describe_locking(limit: int) -> str:
 
 def run(arguments: argparse.Namespace) -> int:
     import torch
+
     from torch_keel import _C, _keel
 
     driver = _C.describe_driver()

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import torch
+
 import torch_keel  # noqa: F401
 
 keel = torch.get_device_module("keel")

@@ -14,11 +14,11 @@ from array import array
 from pathlib import Path
 
 import prediction
+import torch
 from gpt import GPT
 from rich.console import Console
 from rich.table import Table
 
-import torch
 import torch_keel  # noqa: F401
 from _keel_cli import _native
 from _keel_cli.memory import read_traces, snapshot_file

@@ -12,9 +12,9 @@ import threading
 import time
 from collections.abc import Callable
 
+import torch
 from workloads import WORKLOADS
 
-import torch
 import torch_keel  # noqa: F401
 
 keel = torch.get_device_module("keel")

@@ -17,11 +17,10 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from unittest import mock
 
+import torch
 from rich.console import Console
 from rich.table import Table
 from workloads import WORKLOADS
-
-import torch
 
 # Told to keep its memory, glibc spares the CPU the page faults that Keel's cache spares Keel.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}

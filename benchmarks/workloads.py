@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from gpt import GPT
-
 import torch
+from gpt import GPT
 from torch import nn
 
 Step = Callable[[], object]

@@ -7,13 +7,13 @@ import time
 from collections.abc import Iterable, Iterator
 from pydoc_data.topics import topics
 
+import torch
 from gpt import GPT
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 from torch.utils.data import DataLoader, TensorDataset
 
-import torch
 import torch_keel  # noqa: F401
 
 CONTEXT, BATCH, WIDTH = 32, 8, 64

@@ -2,10 +2,9 @@
 
 import math
 
-from torch.nn import functional as F
-
 import torch
 from torch import nn
+from torch.nn import functional as F
 
 
 class Block(nn.Module):

@@ -6,9 +6,9 @@ import threading
 import warnings
 from pathlib import Path
 
+import torch
 from torch.utils import backend_registration
 
-import torch
 from torch_keel import _libraries
 
 

@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 import torch
+
 from _keel_boot.imports import after_import
 
 

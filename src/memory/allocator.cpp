@@ -14,8 +14,6 @@ using Action = History::Action;
 // Under multi_stream_lazy_reclaim, a hit polls only when more events than this are queued.
 constexpr size_t kLazyBacklog = 512;
 
-constexpr size_t kAbsurdSize = size_t{1} << 60;
-
 }  // namespace
 
 Allocator::Pools::Pools(Allocator& allocator, PoolId id, PoolOptions options)

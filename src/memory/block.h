@@ -21,6 +21,9 @@ using Context = std::shared_ptr<void>;
 // Every block's address and size are multiples of this.
 inline constexpr size_t kGranule = 512;
 
+// No device is this large, and sums of such sizes cannot wrap.
+inline constexpr size_t kAbsurdSize = size_t{1} << 60;
+
 // A piece of a segment. A segment's blocks form a list that covers it without gaps.
 struct Block {
   enum class State : uint8_t {

@@ -104,6 +104,7 @@ constexpr KeelDriver kTable{
     .copy_async = refuse,
     .virtual_memory = &kPages,
     .pinned_virtual_memory = nullptr,
+    .symmetric = nullptr,
 };
 
 const Driver& driver() {

@@ -10,7 +10,6 @@ namespace keel::memory {
 namespace {
 
 constexpr size_t kRangeSize = 72 * kGiB;
-constexpr size_t kAbsurdSize = size_t{1} << 60;
 
 // Compact keeps this much idle, or as much as is in use if that is more.
 constexpr size_t kIdleCap = kGiB;

@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "runtime/bytes.h"
+#include "runtime/device.h"
 #include "runtime/error.h"
 #include "runtime/text.h"
 
@@ -41,6 +42,9 @@ std::string name_of(Actor actor, std::string_view device_type) {
   if (actor == Actor::whole_device(actor.device)) {
     return concat(device_type, ":", actor.device);
   }
+  if (actor.stream >= Device::kFirstLeased) {
+    return concat("a process group's stream of ", device_type, ":", actor.device);
+  }
   return concat(actor.stream == 0 ? "the default stream" : concat("stream ", actor.stream), " of ", device_type, ":",
                 actor.device);
 }
@@ -69,6 +73,9 @@ std::string Report::fix(std::string_view device_type) const {
   const std::string earlier = name_of(first.moment.actor, device_type);
   if (second.moment.actor.is_host()) {
     return concat("Wait for the copy first: call synchronize() on ", earlier, ", or on an event recorded after it.");
+  }
+  if (first.moment.actor.stream >= Device::kFirstLeased && kind == Kind::kRace) {
+    return concat("Between the two, call work.wait() on what ", first.op, " returned.");
   }
   if (kind == Kind::kReuse && first.moment.actor != allocation.owner) {
     return concat("Before the tensor is freed, call tensor.record_stream(s), where s is ", earlier, ".");

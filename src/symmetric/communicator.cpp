@@ -1,5 +1,6 @@
 #include "symmetric/communicator.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "runtime/bytes.h"

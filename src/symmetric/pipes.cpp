@@ -1,5 +1,6 @@
 #include "symmetric/pipes.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "runtime/bytes.h"

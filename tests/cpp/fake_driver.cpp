@@ -156,6 +156,7 @@ constexpr KeelDriver kDriver{
     .copy_async = [](KeelStream*, void*, const void*, size_t, KeelCopyKind) { return KEEL_FAILED; },
     .virtual_memory = &kVirtualMemory,
     .pinned_virtual_memory = nullptr,
+    .symmetric = nullptr,
 };
 
 }  // namespace

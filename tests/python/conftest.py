@@ -5,8 +5,8 @@ for name in [name for name in os.environ if name.startswith("KEEL_") and not nam
 os.environ["KEEL_DEVICES"] = "2"
 
 import pytest  # noqa: E402
-
 import torch  # noqa: E402
+
 import torch_keel  # noqa: E402
 
 

@@ -8,10 +8,9 @@ import zipfile
 
 import pytest
 import safetensors.torch
-from torch.utils.checkpoint import checkpoint
-
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 FIRST, SECOND = torch.device("cuda", 0), torch.device("cuda:1")
 

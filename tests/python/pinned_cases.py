@@ -5,11 +5,11 @@ import threading
 from typing import NamedTuple
 
 import pytest
+import torch
 from support import blocked
 from torch.nn.utils.rnn import PackedSequence, pack_sequence
 from torch.utils.data import DataLoader
 
-import torch
 import torch_keel  # noqa: F401
 
 keel = torch.keel

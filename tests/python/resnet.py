@@ -1,8 +1,7 @@
 """ResNet-18 with timm's parameter names. timm itself needs torchvision, which has no wheel for every PyTorch build."""
 
-from torch.nn import functional as F
-
 from torch import nn
+from torch.nn import functional as F
 
 
 class BasicBlock(nn.Module):

@@ -7,9 +7,9 @@ import threading
 
 import numpy as np
 import pytest
+import torch
 from support import blocked
 
-import torch
 import torch_keel  # noqa: F401
 
 keel = torch.keel

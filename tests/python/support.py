@@ -9,6 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import torch
+
 from torch_keel import _C
 
 KEEL = Path(sys.executable).with_name("keel")
@@ -39,12 +40,16 @@ def waits():
     counted.update(Counter(torch.keel.launch_stats()["waited_ops"]) - before)
 
 
+def environment_with(**variables):
+    """This process's, but with only the given Keel variables."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("KEEL_")} | variables
+
+
 def run(command, *, status=0, cwd=None, stdin=None, **environment):
-    """Runs a command with only the given Keel variables, and checks its exit status."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("KEEL_")}
+    """Runs a command, and checks its exit status."""
     result = subprocess.run(
         command,
-        env=inherited | environment,
+        env=environment_with(**environment),
         cwd=cwd,
         input=stdin,
         capture_output=True,

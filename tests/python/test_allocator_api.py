@@ -4,11 +4,10 @@ import pickle
 import threading
 
 import pytest
+import torch
 from gpt import GPT
 from support import blocked, run_python
 from torch.cuda import _memory_viz
-
-import torch
 
 MIB = 1 << 20
 

@@ -1,9 +1,8 @@
 import itertools
 
 import pytest
-from support import assert_same, blocked, waits
-
 import torch
+from support import assert_same, blocked, waits
 
 PLACES = ["cpu", "pinned", "keel:0", "keel:1"]
 

@@ -1,11 +1,10 @@
 """What CUDA refuses, Keel refuses."""
 
 import pytest
-from support import assert_same
-from torch.nn import functional as F
-
 import torch
+from support import assert_same
 from torch import nn
+from torch.nn import functional as F
 
 MIXED = {
     "add": lambda x, other: x + other,

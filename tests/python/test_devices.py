@@ -1,9 +1,8 @@
 import threading
 
 import pytest
-from support import assert_same
-
 import torch
+from support import assert_same
 from torch import nn
 
 

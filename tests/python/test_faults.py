@@ -5,9 +5,8 @@ import weakref
 
 import numpy as np
 import pytest
-from support import run_python
-
 import torch
+from support import run_python
 
 
 def poll(pollable):

@@ -1,8 +1,8 @@
 import pytest
+import torch
 from support import assert_same, blocked, run_python, waits
 from torch.nn import functional as F
 
-import torch
 from torch_keel import _C
 
 NEVER_WAIT = {

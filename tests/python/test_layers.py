@@ -3,12 +3,11 @@
 import copy
 
 import pytest
+import torch
 from support import assert_same, waits
+from torch import nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
-
-import torch
-from torch import nn
 
 CLOSE = {"rtol": 1e-4, "atol": 1e-5}
 

@@ -1,6 +1,5 @@
-from support import blocked, run_python
-
 import torch
+from support import blocked, run_python
 
 MIB = 1 << 20
 

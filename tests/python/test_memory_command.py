@@ -10,9 +10,9 @@ from pathlib import Path
 
 import prediction
 import pytest
+import torch
 from support import SHARED, blocked
 
-import torch
 from _keel_cli import _native, main
 from _keel_cli.memory import read_traces, snapshot_file
 

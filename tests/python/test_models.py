@@ -5,13 +5,12 @@ import copy
 import huggingface_hub
 import pytest
 import safetensors.torch
+import torch
 import transformers
 from gpt import GPT
 from resnet import ResNet18
 from support import ROOT, blocked, keel_run, run_cases, waits
 from torch.nn import functional as F
-
-import torch
 
 TEXT = (
     "A keel is the long beam at the bottom of a ship. Everything else is built on it, and although nobody on deck "

@@ -3,9 +3,8 @@
 import threading
 
 import pytest
-from support import assert_same
-
 import torch
+from support import assert_same
 
 kept = []
 

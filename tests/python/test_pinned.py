@@ -1,8 +1,7 @@
 import pytest
+import torch
 from pinned_cases import *  # noqa: F403 - they run here in the default mode.
 from support import run_cases, run_python
-
-import torch
 
 BUCKETED = "policy:cuda"
 ASCEND_EXPANDABLE = "policy:ascend,pin_memory_expandable_segments:True"

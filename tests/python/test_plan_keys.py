@@ -3,11 +3,10 @@
 from dataclasses import dataclass, replace
 
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
-
-import torch
 
 OPERATIONS = {
     "add": lambda x, y, n: torch.add(x, y, alpha=n),

@@ -1,8 +1,7 @@
 import pytest
+import torch
 from support import blocked
 from torch.nn import functional as F
-
-import torch
 
 DRAWS = {
     "rand": lambda: torch.rand(64, device="keel"),

@@ -2,9 +2,8 @@ import re
 import signal
 
 import pytest
-from support import SHARED, keel_run, run_cases, run_python
-
 import torch
+from support import SHARED, keel_run, run_cases, run_python
 
 RACE = """
 import sys, torch, torch_keel

@@ -3,9 +3,8 @@ import pickle
 
 import pytest
 import safetensors.torch
-from support import assert_same, run_python
-
 import torch
+from support import assert_same, run_python
 
 
 @pytest.fixture

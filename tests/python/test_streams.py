@@ -2,9 +2,8 @@ import time
 from pathlib import Path
 
 import pytest
-from support import assert_same, blocked
-
 import torch
+from support import assert_same, blocked
 
 
 def test_work_behind_a_blocked_stream_runs_when_it_is_released():

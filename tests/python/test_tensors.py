@@ -1,12 +1,11 @@
 """Tensors of every kind, and the autograd features built on them."""
 
 import pytest
+import torch
 from support import assert_same, blocked
+from torch import nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
-
-import torch
-from torch import nn
 
 
 def on_both(program, *inputs, **tolerances):

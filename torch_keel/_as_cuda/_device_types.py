@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+
 from _keel_boot.imports import after_import
 
 # module: [(the attribute path of a function, its parameter)]

@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 import torch
+
 from torch_keel import _C, _keel
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+
 from torch_keel import _keel
 from torch_keel._as_cuda._devices import called_by_pytorch
 from torch_keel._keel._devices import DeviceLike, index_of

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
+
 from _keel_boot.imports import after_import
 
 _NEED_A_GPU = (

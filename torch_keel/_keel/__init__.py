@@ -1,6 +1,7 @@
 """``torch.keel``: the counterpart of ``torch.cuda``, name for name."""
 
 import torch
+
 from torch_keel import _C
 from torch_keel._keel import amp, memory, random, sanitizer, streams
 from torch_keel._keel._devices import (

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+
 from torch_keel import _C
 
 DeviceLike = torch.device | str | int | None

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import torch
+
 from torch_keel import _C
 from torch_keel._keel._devices import DeviceLike, device_count, index_of
 

@@ -8,8 +8,9 @@ import sysconfig
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-import _keel_boot
 import torch
+
+import _keel_boot
 from torch_keel import _C
 from torch_keel._keel.streams import _stream_at
 

@@ -4,6 +4,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import torch
+
 from torch_keel import _C
 from torch_keel._keel._devices import DeviceLike, current_device, index_of, set_device
 

@@ -25,7 +25,7 @@ memory::PinnedHeap& heap() {
 }
 
 // It takes no lock that is ever held while Python is needed, so it need not release the GIL.
-void free_block(void* block) {
+void free_pinned_block(void* block) {
   if (!process::forked() && !process::exiting()) {
     g_heap.load()->free(static_cast<memory::Block*>(block));
   }
@@ -43,7 +43,7 @@ class Expandable final : public PinnedAllocator {
     }
     try {
       memory::Block* block = heap().allocate(bytes);
-      return {block->data(), block, free_block, c10::kCPU};
+      return {block->data(), block, free_pinned_block, c10::kCPU};
     } catch (const OutOfMemory& error) {
       C10_THROW_ERROR(OutOfMemoryError, error.what());
     }

@@ -1,5 +1,7 @@
 // The symm_mem operators. All are made of puts, gets and barriers, so they work with every driver that has those.
 
+#include <ATen/MemoryOverlap.h>
+#include <ATen/OpMathType.h>
 #include <torch/library.h>
 
 #include "device/backend.h"

@@ -3,12 +3,11 @@
 import contextlib
 
 import pytest
+import torch
 import torch.testing._utils
 from known import EXCEPTIONS, STAY_ON_CPU
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves
-
-import torch
 
 # Random operators put the generator back when they finish, which would hide that they drew from it.
 torch.testing._utils.freeze_rng_state = contextlib.nullcontext

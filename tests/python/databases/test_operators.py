@@ -4,11 +4,11 @@ import random
 import warnings
 
 import pytest
+import torch
 from harness import arguments_on, assert_agree, drew_random_numbers, dtypes_of, operators, tensors_in
 from known import WAITS
 from support import waits
 
-import torch
 from torch_keel import _C
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -5,11 +5,10 @@ import warnings
 from collections import defaultdict
 from pathlib import Path
 
+import torch
 from harness import operators
 from known import WAITS
 from test_operators import call, check
-
-import torch
 
 INTRODUCTION = """\
 # Operators that wait

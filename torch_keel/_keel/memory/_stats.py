@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+
 from torch_keel import _C
 from torch_keel._keel._devices import DeviceLike, index_of
 

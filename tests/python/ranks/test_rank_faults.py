@@ -1,0 +1,95 @@
+import os
+
+from launcher import run_code
+
+
+def test_a_killed_rank_is_named_and_leaves_nothing_behind(tmp_path):
+    code = """
+    init(seconds=1000)
+    handle = symm_mem.rendezvous(symm_mem.empty(8, device="keel"), "0")
+    pair = dist.new_group([0, 2])
+    tensor = torch.ones(1 << 22, device="keel")
+    if rank == 2:
+        if os.fork() == 0:  # As a DataLoader's worker would, it outlives the rank.
+            time.sleep(20)
+            os._exit(0)
+        for _ in range(1000):
+            dist.all_reduce(tensor)
+        time.sleep(0.2)
+        os.kill(os.getpid(), signal.SIGKILL)
+    start = time.monotonic()
+    with pytest.raises(dist.DistBackendError, match="all_reduce failed: rank 2 has exited or been killed"):
+        while True:
+            dist.all_reduce(tensor)
+            torch.keel.synchronize()
+    for call in [handle.barrier] + [lambda: dist.recv(tensor, 2, pair)] * (rank == 0):
+        with pytest.raises(RuntimeError, match="rank 2 has exited or been killed"):
+            call()
+            torch.keel.synchronize()
+    assert time.monotonic() - start < 19, "the child hid the death"
+    """
+    before = set(os.listdir("/dev/shm"))
+    run_code(code, 3, statuses=[0, 0, -9], TMPDIR=str(tmp_path))
+    assert not list(tmp_path.iterdir())
+    assert not [name for name in set(os.listdir("/dev/shm")) - before if "keel" in name]
+
+
+def test_a_rank_that_never_arrives_is_named_at_the_time_out():
+    run_code(
+        """
+        init()
+        short = {"timeout": datetime.timedelta(seconds=2)}
+        late = dist.new_group(**short)
+        if rank != 1:
+            with pytest.raises(dist.DistBackendError, match="barrier failed: rank 1 did not arrive within 2000 ms"):
+                dist.barrier(late)
+            with pytest.raises(dist.DistBackendError, match="process group failed: rank 1 did not arrive"):
+                dist.new_group(**short)
+        dist.barrier()
+        """,
+        3,
+    )
+
+
+def test_mismatched_calls_raise_on_both_ranks():
+    run_code(
+        """
+        init()
+        x = torch.ones(4, device="keel")
+        for calls, message in [
+            ((lambda g: dist.all_reduce(x, group=g), lambda g: dist.broadcast(x, 0, g)), "called broadcast"),
+            ((lambda g: dist.all_reduce(x, group=g), lambda g: dist.all_reduce(x[:3], group=g)), "3 Float, SUM"),
+            ((lambda g: dist.all_reduce(x, group=g), lambda g: dist.all_reduce(x.int(), group=g)), "4 Int, SUM"),
+            ((lambda g: dist.broadcast(x, 0, g), lambda g: dist.broadcast(x, 1, g)), "from 1"),
+            ((lambda g: dist.send(x, 1, g), lambda g: dist.recv(x[:3], 0, g)), "16 bytes where rank 1 expected 12"),
+        ]:
+            group = dist.new_group()
+            with pytest.raises(dist.DistBackendError, match=f"mismatched .*{message}"):
+                calls[rank](group)
+                torch.keel.synchronize()
+                dist.barrier(group)
+        """,
+        2,
+    )
+
+
+def test_a_rank_finishes_its_part_before_it_exits_but_not_after_an_exception():
+    outputs = run_code(
+        """
+        init()
+        pair = dist.new_group([0, 1])
+        x = torch.full((1 << 20,), float(rank), device="keel")
+        if rank == 0:
+            torch.keel.sleep(0.5)
+            dist.broadcast(x.add_(7), 0, pair)
+        elif rank == 1:
+            dist.broadcast(x, 0, pair)
+            assert x.eq(7).all()
+        else:
+            dist.all_reduce(x)
+            raise KeyError
+        """,
+        3,
+        statuses=[0, 0, 1],
+    )
+    assert outputs[:2] == ["", ""]
