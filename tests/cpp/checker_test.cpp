@@ -13,8 +13,8 @@ namespace {
 using namespace sanitizer;
 
 constexpr int kSteps = 120;
-constexpr int kStreams = 4;
-constexpr int kHost = kStreams;
+constexpr int kProgramStreams = 4;
+constexpr int kHost = kProgramStreams;
 
 using Steps = std::bitset<kSteps>;
 using Finding = std::tuple<Report::Kind, int, int>;  // With the two steps.
@@ -97,7 +97,7 @@ struct Oracle {
     }
   }
 
-  std::array<Steps, kStreams + 1> before;
+  std::array<Steps, kProgramStreams + 1> before;
   std::vector<Freed> freed;
   std::set<Finding> findings;
 };
@@ -119,7 +119,7 @@ class Program {
 
   void order() {
     auto& [clock, steps] = events_[pick(3)];
-    const int stream = pick(kStreams);
+    const int stream = pick(kProgramStreams);
     const int waiter = pick(8) == 0 ? kHost : stream;
     if (const int choice = pick(20); choice < 8) {
       clock = checker_.clock_of(actor(stream));
@@ -135,7 +135,7 @@ class Program {
 
   void use_memory() {
     const uintptr_t address = View::kSpace * (1 + pick(4));
-    const int stream = pick(kStreams);
+    const int stream = pick(kProgramStreams);
     const auto tensor = tensors_.find(address);
     if (const int choice = pick(12); tensor == tensors_.end()) {
       tensors_.emplace(address, Oracle::Tensor{.owner = stream, .made = step_});

@@ -59,7 +59,8 @@ TEST_F(PinnedPages, ADownloadArrivesWhenTheHostIsOrderedAfterIt) {
 }
 
 TEST_F(PinnedPages, AnUploadTakesTheBytesOfAnEarlierDownloadThatHasNotArrived) {
-  at(0) = at(20) = 3;
+  at(0) = 3;
+  at(20) = 3;
   copy(10, 10, KEEL_DEVICE_TO_HOST);
   device.stream(0).drain();
   std::ranges::fill(on_device, 0);

@@ -6,6 +6,22 @@
 
 namespace keel::distributed {
 
+namespace {
+
+// Unless it was asked for by its name alone, PyTorch gives the group a default backend that it lacks, and DDP fails.
+void become_default(const std::string& name) {
+  const auto group = find_group(name);
+  try {
+    if (group) {
+      group->getDefaultBackend();
+    }
+  } catch (const c10::Error&) {
+    group->setDefaultBackend(c10d::ProcessGroup::CUSTOM);
+  }
+}
+
+}  // namespace
+
 using symmetric::Communicator;
 
 ProcessGroup::ProcessGroup(const c10::intrusive_ptr<c10d::Store>& store, const symmetric::Roster& roster,
@@ -39,7 +55,9 @@ ProcessGroup::Result ProcessGroup::endCoalescing() {
 }
 
 ProcessGroup::Result ProcessGroup::finish(Operation& operation, c10d::OpType type, bool async, const Tensors& results) {
-  ++sequence_;
+  if (sequence_++ == 0) {
+    become_default(getGroupUid());
+  }
   if (!async) {
     return nullptr;
   }

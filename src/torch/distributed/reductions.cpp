@@ -22,7 +22,7 @@ Source contribution(Operation& operation, const at::Tensor& tensor, const c10d::
   if (factor->tensor_factor.defined()) {
     operation.read(factor->tensor_factor);
   }
-  return operation.read(factor->tensor_factor.defined() ? scaled.mul_(factor->tensor_factor.variable_data().view({}))
+  return operation.read(factor->tensor_factor.defined() ? scaled.mul_(factor->tensor_factor.variable_data().squeeze())
                                                         : scaled.mul_(factor->double_factor));
 }
 

@@ -90,6 +90,14 @@ std::vector<std::string> meet(c10d::Store& store, const Roster& roster, const st
 
 }  // namespace
 
+c10::intrusive_ptr<c10d::ProcessGroup> find_group(const std::string& name) {
+  try {
+    return c10d::resolve_process_group(name);
+  } catch (const c10::Error&) {
+    return nullptr;
+  }
+}
+
 symmetric::Team team_of(const c10::intrusive_ptr<c10d::Store>& store, const Roster& roster) {
   return {roster, [store](const Roster& among, const std::string& mine) { return meet(*store, among, mine); }};
 }

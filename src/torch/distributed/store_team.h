@@ -1,10 +1,13 @@
 #pragma once
 
-#include <torch/csrc/distributed/c10d/Store.hpp>
+#include <torch/csrc/distributed/c10d/GroupRegistry.hpp>
 
 #include "symmetric/team.h"
 
 namespace keel::distributed {
+
+// Null if there is none of this name.
+c10::intrusive_ptr<c10d::ProcessGroup> find_group(const std::string& name);
 
 // A team that meets through a c10d store, which also keeps count of its meetings.
 symmetric::Team team_of(const c10::intrusive_ptr<c10d::Store>& store, const symmetric::Roster& roster);

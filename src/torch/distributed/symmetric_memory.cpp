@@ -1,7 +1,5 @@
 #include "distributed/symmetric_memory.h"
 
-#include <torch/csrc/distributed/c10d/GroupRegistry.hpp>
-
 #include "device/backend.h"
 #include "device/sanitizing.h"
 #include "distributed/store_team.h"
@@ -16,14 +14,6 @@ using symmetric::Duration;
 using symmetric::Window;
 
 constexpr const char* kNotSymmetric = "the tensor is not symmetric: allocate it with symm_mem.empty()";
-
-c10::intrusive_ptr<c10d::ProcessGroup> find_group(const std::string& name) {
-  try {
-    return c10d::resolve_process_group(name);
-  } catch (const c10::Error&) {
-    return nullptr;
-  }
-}
 
 // Any backend's group will do, since only its store is used.
 symmetric::Roster roster_of(c10d::ProcessGroup& group) {

@@ -49,5 +49,5 @@ def run_code(code, size, **options):
 def run_cases(names, size, *flags, **options):
     """Runs files of tests on every rank, in step, with the sanitizer on."""
     files = [Path(__file__).with_name(name) for name in names]
-    pytest = ["-m", "pytest", "-qx", "--noconftest", "-p", "no:cacheprovider", "--keel"]
+    pytest = ["-m", "pytest", "-qx", "--tb=short", "--noconftest", "-p", "no:cacheprovider", "--keel"]
     return run_ranks([*pytest, *flags, *files], size, **options)

@@ -66,10 +66,10 @@ def test_put_and_get_use_a_views_own_offset():
 
 def test_get_out():
     (_, handle), out = joined(16), blank(6)
-    ops.nvshmem_get_out(out, handle, 3, 4, NEXT)
+    ops.nvshmem_get_out(out, handle.boxed(), 3, 4, NEXT)
     assert_same(out, torch.cat([share_of(NEXT, 16)[3:7], torch.zeros(2)]))
     with pytest.raises(ValueError, match="cannot read 4 elements at offset 13"):
-        ops.nvshmem_get_out(out, handle, 13, 4, NEXT)
+        ops.nvshmem_get_out(out, handle.boxed(), 13, 4, NEXT)
 
 
 def test_signals_pass_a_value_round_the_ring():

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "runtime/bytes.h"
+#include "runtime/driver.h"
+#include "runtime/error.h"
+
+// What the checks are written with. Each check has a process of its own, so none cleans up unless that is its subject.
+namespace keel::conformance {
+
+class Kit;
+
+struct Promise {
+  const char* text;
+  void (*check)(Kit& kit);
+};
+
+std::vector<Promise> device_promises();
+std::vector<Promise> stream_promises();
+std::vector<Promise> extension_promises();
+
+// Thrown by a check that does not apply to this driver.
+struct Skip {
+  const char* reason;
+};
+
+template <class... Parts>
+void expect(bool holds, const Parts&... otherwise) {
+  if (!holds) {
+    throw Error(otherwise...);
+  }
+}
+
+using Bytes = std::vector<uint8_t>;
+
+// Different for each seed, and with no period that a wrong offset could hide in.
+Bytes pattern(size_t size, unsigned seed);
+
+// A driver with its first device open. Every call that fails throws.
+class Kit {
+ public:
+  explicit Kit(const KeelDriver& table);
+
+  KeelDevice* open(int32_t index) const;
+  KeelDevice* second_device() const;  // Skips the check if there is none.
+  KeelDeviceInfo describe() const;
+  uint64_t free_memory() const;
+
+  uint8_t* allocate(size_t size, KeelDevice* on = nullptr) const;
+  uint8_t* pinned(const Bytes& bytes) const;
+  void write(void* to, const Bytes& bytes) const;
+  Bytes read(const void* from, size_t size) const;
+
+  KeelStream* stream(KeelDevice* on = nullptr) const;
+  KeelEvent* event(bool timing = false) const;
+  KeelEvent* record(KeelStream* stream, KeelEvent* event = nullptr) const;
+
+  // Calls again for as long as the queue is full.
+  void queue(const char* function, const std::function<KeelStatus()>& call) const;
+  void run(KeelStream* stream, std::function<void()> task) const;
+  void copy(KeelStream* stream, void* to, const void* from, size_t size, KeelCopyKind kind) const;
+  void wait(KeelStream* stream, KeelEvent* event) const;
+  void finish(KeelStream* stream) const;
+
+  // Stops a stream until the result is set to true.
+  std::shared_ptr<std::atomic<bool>> block(KeelStream* stream) const;
+
+  // True if the stream is still unfinished after a while.
+  bool stays_busy(KeelStream* stream) const;
+
+  const Driver driver;
+  const KeelOptions options{.struct_size = sizeof(KeelOptions), .device_count = 2, .device_memory = 256 * kMiB};
+  int32_t device_count = 0;
+  KeelDevice* device = nullptr;
+};
+
+}  // namespace keel::conformance

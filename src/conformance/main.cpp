@@ -1,0 +1,91 @@
+// keel-check-driver: checks a driver against the promises of driver.h. It needs neither PyTorch nor Python.
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+#include <iostream>
+
+#include "conformance/kit.h"
+
+namespace keel::conformance {
+namespace {
+
+constexpr unsigned kSecondsAllowed = 20;
+
+// The exit statuses of a check's process.
+enum Outcome : uint8_t { kKept, kBroken = 70, kSkipped };
+
+void say(const char* verdict, const Promise& promise, const std::string& detail) {
+  std::cout << verdict << promise.text << (detail.empty() ? "" : "\n         ") << detail << '\n' << std::flush;
+}
+
+Outcome check_here(const Promise& promise, const std::filesystem::path& library) {
+  try {
+    // Never destroyed: the driver's threads may still be using it.
+    promise.check(*new Kit(Driver::load(library)));
+    say("ok       ", promise, "");
+    return kKept;
+  } catch (const Skip& skip) {
+    say("skipped  ", promise, skip.reason);
+    return kSkipped;
+  } catch (const std::exception& error) {
+    say("BROKEN   ", promise, error.what());
+    return kBroken;
+  }
+}
+
+// In a process of its own, so that a crash or a hang is one promise's verdict.
+bool is_broken(const Promise& promise, const std::filesystem::path& library) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(kSecondsAllowed);
+    _exit(check_here(promise, library));
+  }
+  int status = 0;
+  if (child < 0 || waitpid(child, &status, 0) < 0) {
+    throw std::system_error(errno, std::generic_category(), "fork");
+  }
+  if (WIFSIGNALED(status)) {
+    say("BROKEN   ", promise,
+        WTERMSIG(status) == SIGALRM ? concat("it did not finish within ", kSecondsAllowed, " s")
+                                    : concat("it crashed: ", strsignal(WTERMSIG(status))));  // NOLINT(concurrency-mt-unsafe)
+    return true;
+  }
+  const int code = WEXITSTATUS(status);
+  if (code != kKept && code != kSkipped && code != kBroken) {
+    say("BROKEN   ", promise, concat("the driver ended the process with status ", code));
+  }
+  return code != kKept && code != kSkipped;
+}
+
+int run(const std::string& name_or_path) {
+  const auto library = Driver::find(name_or_path, std::filesystem::read_symlink("/proc/self/exe").parent_path());
+  int checked = 0;
+  int broken = 0;
+  for (const auto& promises : {device_promises(), stream_promises(), extension_promises()}) {
+    for (const Promise& promise : promises) {
+      broken += is_broken(promise, library) ? 1 : 0;
+      if (++checked == 1 && broken == 1) {
+        return 1;  // Every other check would fail in the same way.
+      }
+    }
+  }
+  std::cout << '\n' << (broken == 0 ? "The driver keeps its promises." : concat("Broken promises: ", broken, " of ", checked, ".")) << '\n';
+  return broken == 0 ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace keel::conformance
+
+int main(int count, char** arguments) try {
+  if (count != 2 || arguments[1][0] == '-') {
+    std::cerr << "usage: keel-check-driver NAME_OR_PATH\n";
+    return 2;
+  }
+  return keel::conformance::run(arguments[1]);
+} catch (const std::exception& error) {
+  std::cerr << "keel check-driver: " << error.what() << '\n';
+  return 2;
+}

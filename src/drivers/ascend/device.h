@@ -1,0 +1,40 @@
+#pragma once
+
+#include <deque>
+#include <mutex>
+
+#include "api.h"
+
+struct KeelDevice {
+  explicit KeelDevice(int32_t index);
+  KeelDevice(const KeelDevice&) = delete;
+  KeelDevice& operator=(const KeelDevice&) = delete;
+  ~KeelDevice();
+
+  const int32_t index;
+  void* context = nullptr;
+
+  std::mutex mutex;
+  std::deque<void*> retired_events;  // To be destroyed once they have finished.
+};
+
+namespace keel::ascend {
+
+// Loads and starts the library, or throws.
+const Api& api();
+
+// Throws unless the result is success.
+void check(int result, const char* function);
+
+#define KEEL_ACL(function, ...) check(api().function(__VA_ARGS__), "aclrt" #function)
+
+// ACL keeps a context for each thread, and any thread may call the table. SetDevice would count a reference each time.
+inline void bind(KeelDevice* device) { KEEL_ACL(SetCurrentContext, device->context); }
+
+// Null where this release of ACL has none.
+const KeelVirtualMemory* virtual_memory(Side side);
+size_t page_granularity(KeelDevice* device);
+
+const KeelSymmetric* symmetric();
+
+}  // namespace keel::ascend

@@ -1,0 +1,135 @@
+// The symmetric extension over Ascend's SHMEM library.
+
+#include "../common/shmem.h"
+
+#include <array>
+#include <cctype>
+#include <cstdlib>
+#include <utility>
+
+#include "stream.h"
+
+namespace keel::ascend {
+namespace {
+
+// The variable that Ascend's own PyTorch backend reads: a number, with k, m, g or t after it.
+int64_t heap_size() {
+  const char* text = std::getenv("NPU_SHMEM_SYMMETRIC_SIZE");  // NOLINT(concurrency-mt-unsafe)
+  char* end = nullptr;
+  const double number = std::strtod(text != nullptr ? text : "1g", &end);
+  const size_t power = *end == 0 ? 0 : std::string_view(" kmgt").find(static_cast<char>(std::tolower(*end)));
+  if (!(number > 0 && number < 1e15) || power > 4 || number * static_cast<double>(int64_t{1} << (10 * power)) > 1e15) {
+    throw driver::Failure("NPU_SHMEM_SYMMETRIC_SIZE is not valid: expected a size such as 512m or 2g");
+  }
+  return static_cast<int64_t>(number * static_cast<double>(int64_t{1} << (10 * power)));
+}
+
+class AscendShmem {
+ public:
+  struct Id {
+    int32_t version = 0;
+    int rank = 0;
+    int size = 0;
+    std::array<char, 124> bytes{};
+  };
+
+  // As Ascend's own PyTorch backend does. With TLS, the library's start-up needs certificates.
+  AscendShmem() { succeed(set_tls_(false, nullptr, 0), "aclshmemx_set_conf_store_tls"); }
+
+  Id new_id() const {
+    Id id;
+    succeed(get_id_(&id), "aclshmemx_get_uniqueid");
+    return id;
+  }
+
+  void start(Id& id, int rank, int size) const {
+    Attributes attributes;
+    succeed(set_id_(rank, size, heap_size(), &id, &attributes), "aclshmemx_set_attr_uniqueid_args");
+    succeed(init_(kWithUniqueId, &attributes), "aclshmemx_init_attr");
+  }
+
+  static void bind(KeelDevice* device) { ascend::bind(device); }
+
+  static void clear(KeelDevice* device, void* address, size_t size) {
+    const KeelStream stream(device);
+    KEEL_ACL(MemsetAsync, address, size, 0, size, stream.handle);
+    KEEL_ACL(SynchronizeStream, stream.handle);
+  }
+
+  void* allocate(size_t size) const { return malloc_(size); }
+  void free(void* base) const { free_(base); }
+  void* address_at(void* address, int rank) const { return pointer_(address, rank); }
+
+  void put(KeelStream* stream, void* to, const void* from, size_t size, int rank) const {
+    put_(to, from, size, rank, stream->handle);
+    quiet_(stream->handle);  // Otherwise a put may still be under way when the stream goes on.
+  }
+
+  void get(KeelStream* stream, void* to, const void* from, size_t size, int rank) const {
+    get_(to, from, size, rank, stream->handle);
+  }
+
+  void signal(KeelStream* stream, void* word, KeelSignal how, int64_t value, int rank) const {
+    signal_(word, narrow(value), how == KEEL_SIGNAL_SET ? kSet : kAdd, rank, stream->handle);
+    quiet_(stream->handle);
+  }
+
+  void wait(KeelStream* stream, void* word, KeelAwait how, int64_t value) const {
+    wait_(word, how == KEEL_AWAIT_EQUAL ? kEqual : kAtLeast, narrow(value), stream->handle);
+  }
+
+ private:
+  static constexpr unsigned kWithUniqueId = 8;
+  static constexpr int kSet = 0;
+  static constexpr int kAdd = 1;
+  static constexpr int kEqual = 0;
+  static constexpr int kAtLeast = 3;
+
+  // This layout has changed between releases.
+  struct Attributes {
+    int rank = 0;
+    int size = 0;
+    std::array<char, 64> address{};
+    uint64_t heap_size = 0;
+    int version = (1 << 16) + 24;
+    int engine = 1;
+    std::array<uint32_t, 3> timeouts{120, 120, 120};
+    int32_t socket = -1;
+    void* arguments = nullptr;
+    uint64_t instance = 0;
+  };
+
+  static void succeed(int result, const char* function) {
+    if (result != 0) {
+      throw driver::Failure(std::string(function) + " gave error " + std::to_string(result));
+    }
+  }
+
+  // A signal is the low half of the table's word.
+  static int32_t narrow(int64_t value) {
+    if (!std::in_range<int32_t>(value)) {
+      throw driver::Failure("Ascend's signals have 32 bits", KEEL_INVALID_ARGUMENT);
+    }
+    return static_cast<int32_t>(value);
+  }
+
+  driver::Library library_{{"libshmem.so"}, "symmetric memory on Ascend needs CANN's SHMEM library"};
+  int32_t (*set_tls_)(bool, const char*, uint32_t) = library_.required("aclshmemx_set_conf_store_tls");
+  int (*get_id_)(Id*) = library_.required("aclshmemx_get_uniqueid");
+  int (*set_id_)(int, int, int64_t, Id*, Attributes*) = library_.required("aclshmemx_set_attr_uniqueid_args");
+  int (*init_)(unsigned, Attributes*) = library_.required("aclshmemx_init_attr");
+  void* (*malloc_)(size_t) = library_.required("aclshmem_malloc");
+  void (*free_)(void*) = library_.required("aclshmem_free");
+  void* (*pointer_)(void*, int) = library_.required("aclshmem_ptr");
+  void (*put_)(void*, const void*, size_t, int32_t, void*) = library_.required("aclshmemx_putmem_on_stream");
+  void (*get_)(void*, const void*, size_t, int32_t, void*) = library_.required("aclshmemx_getmem_on_stream");
+  void (*quiet_)(void*) = library_.required("aclshmemx_quiet_on_stream");
+  void (*signal_)(void*, int32_t, int, int, void*) = library_.required("aclshmemx_signal_op_on_stream");
+  void (*wait_)(void*, int, int32_t, void*) = library_.required("aclshmemx_signal_wait_until_on_stream");
+};
+
+}  // namespace
+
+const KeelSymmetric* symmetric() { return driver::Shmem<AscendShmem>::table(); }
+
+}  // namespace keel::ascend

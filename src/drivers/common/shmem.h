@@ -1,0 +1,147 @@
+#pragma once
+
+#include "adapters.h"
+
+struct KeelWindow {
+  KeelDevice* device;
+  std::byte* address;  // The library takes the local address for a remote one, and translates it.
+  std::vector<int32_t> world_ranks;
+  int32_t own;
+};
+
+namespace keel::driver {
+
+// The symmetric extension over a SHMEM library, whose allocations and frees are collective over the whole job.
+//
+// `Vendor` loads the library when it is constructed, and has: Id, new_id(), start(id, rank, size), bind(device),
+// allocate(size), free(base), clear(device, address, size), address_at(address, rank), put, get, signal and wait.
+template <class Vendor>
+class Shmem {
+ public:
+  static const KeelSymmetric* table() {
+    static constexpr KeelSymmetric kTable{
+        .struct_size = sizeof(KeelSymmetric),
+        .allocate = guarded<allocate>,
+        .free = quietly<free>,
+        .window_open = guarded<window_open>,
+        .window_close = [](KeelWindow* window) { delete window; },
+        .window_address = window_address,
+        .window_alive = [](KeelWindow*, int32_t) { return 1; },  // The libraries do not tell.
+        .put = guarded<put>,
+        .get = guarded<get>,
+        .signal = guarded<signal>,
+        .wait = guarded<wait>,
+    };
+    return &kTable;
+  }
+
+ private:
+  struct State {
+    std::mutex mutex;  // The libraries take one caller at a time.
+    std::unique_ptr<Vendor> vendor;
+    KeelDevice* device = nullptr;
+    std::map<void*, uint64_t> serials;
+    uint64_t serial = 0;
+  };
+
+  static State& state() {
+    static auto* const instance = new State;
+    return *instance;
+  }
+
+  template <class T>
+  static std::vector<T> gather(const KeelTeam& team, const T& mine) {
+    std::vector<T> all(team.size);
+    if (team.gather(team.context, &mine, sizeof(T), all.data()) != KEEL_OK) {
+      throw Failure("the ranks did not meet");
+    }
+    return all;
+  }
+
+  static void start(KeelDevice* device, const KeelTeam* world) {
+    if (world == nullptr) {
+      throw Failure("symmetric memory needs the default process group: call init_process_group() first");
+    }
+    auto vendor = std::make_unique<Vendor>();
+    typename Vendor::Id id = gather(*world, world->rank == 0 ? vendor->new_id() : typename Vendor::Id{})[0];
+    vendor->start(id, world->rank, world->size);
+    state().vendor = std::move(vendor);
+    state().device = device;
+  }
+
+  static void allocate(KeelDevice* device, const KeelTeam* world, size_t size, void** address) {
+    const std::scoped_lock lock(state().mutex);
+    Vendor::bind(device);
+    if (!state().vendor) {
+      start(device, world);
+    } else if (device != state().device) {
+      throw Failure("a process can have symmetric memory on only one device", KEEL_INVALID_ARGUMENT);
+    }
+    void* base = state().vendor->allocate(size + kAlignment);
+    if (base == nullptr) {
+      throw Failure("the symmetric heap is full", KEEL_OUT_OF_MEMORY);
+    }
+    Vendor::clear(device, aligned(base), size);
+    state().serials[aligned(base)] = ++state().serial;
+    blocks().add(device, base);
+    *address = aligned(base);
+  }
+
+  static void free(KeelDevice* device, void* address, size_t /*size*/) {
+    const std::scoped_lock lock(state().mutex);
+    Vendor::bind(device);
+    state().serials.erase(address);
+    state().vendor->free(blocks().remove(address));
+  }
+
+  static void window_open(KeelDevice* device, const KeelTeam* team, void* address, size_t /*size*/, KeelWindow** window) {
+    std::unique_lock lock(state().mutex);
+    const uint64_t serial = state().serials.at(address);
+    lock.unlock();
+    if (gather(*team, serial) != std::vector(team->size, serial)) {
+      throw Failure("every rank must make the same symmetric allocations in the same order", KEEL_INVALID_ARGUMENT);
+    }
+    *window = new KeelWindow{.device = device,
+                             .address = static_cast<std::byte*>(address),
+                             .world_ranks = {team->world_ranks, team->world_ranks + team->size},
+                             .own = team->rank};
+  }
+
+  static std::unique_lock<std::mutex> enter(const KeelWindow& window) {
+    Vendor::bind(window.device);
+    return std::unique_lock(state().mutex);
+  }
+
+  static void* window_address(KeelWindow* window, int32_t rank) {
+    const std::scoped_lock lock(state().mutex);
+    return state().vendor->address_at(window->address, window->world_ranks[rank]);
+  }
+
+  static void put(KeelStream* stream, KeelWindow* window, int32_t rank, size_t offset, const void* from, size_t size) {
+    const auto lock = enter(*window);
+    state().vendor->put(stream, window->address + offset, from, size, window->world_ranks[rank]);
+  }
+
+  static void get(KeelStream* stream, KeelWindow* window, int32_t rank, size_t offset, void* to, size_t size) {
+    const auto lock = enter(*window);
+    state().vendor->get(stream, to, window->address + offset, size, window->world_ranks[rank]);
+  }
+
+  static void signal(KeelStream* stream, KeelWindow* window, int32_t rank, size_t offset, KeelSignal how, uint64_t value) {
+    const auto lock = enter(*window);
+    state().vendor->signal(stream, window->address + offset, how, static_cast<int64_t>(value), window->world_ranks[rank]);
+  }
+
+  // The device does the waiting, so patience is never asked.
+  static void wait(KeelStream* stream, KeelWindow* window, size_t offset, KeelAwait how, uint64_t value,
+                   const KeelPatience* /*patience*/) {
+    const auto lock = enter(*window);
+    state().vendor->wait(stream, window->address + offset, how, static_cast<int64_t>(value));
+    if (how == KEEL_AWAIT_TAKE) {
+      state().vendor->signal(stream, window->address + offset, KEEL_SIGNAL_ADD, -static_cast<int64_t>(value),
+                             window->world_ranks[window->own]);
+    }
+  }
+};
+
+}  // namespace keel::driver

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "api.h"
+
+struct KeelDevice {
+  int ordinal = 0;
+  void* context = nullptr;
+  void* own_stream = nullptr;  // For copies that are ordered with no other.
+};
+
+struct KeelStream {
+  KeelDevice* device;
+  void* handle;
+};
+
+namespace keel::cuda {
+
+// Loads and starts the library, or throws.
+const Api& api();
+
+// Throws unless the result is success.
+void check(int result, const char* function);
+
+#define KEEL_CUDA(function, ...) check(api().function(__VA_ARGS__), #function)
+
+// CUDA keeps a context for each thread, and any thread may call the table.
+inline void bind(KeelDevice* device) { KEEL_CUDA(cuCtxSetCurrent, device->context); }
+
+inline Address number(const void* address) { return reinterpret_cast<Address>(address); }
+inline void* pointer(Address address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
+
+// Null unless the library and every device have it.
+const KeelVirtualMemory* virtual_memory();
+size_t page_granularity(KeelDevice* device);
+
+const KeelSymmetric* symmetric();
+
+}  // namespace keel::cuda
