@@ -31,17 +31,36 @@ add_library(keel_headers INTERFACE)
 target_include_directories(keel_headers INTERFACE include)
 
 keel_driver(host)
+keel_driver(cuda)
+keel_driver(ascend)
 keel_layer(runtime src/runtime USES keel_headers Threads::Threads ${CMAKE_DL_LIBS})
 keel_layer(memory src/memory USES keel_runtime)
 keel_layer(sanitizer src/sanitizer USES keel_runtime)
 keel_layer(symmetric src/symmetric USES keel_runtime)
+keel_layer(conformance src/conformance USES keel_runtime)
+
+# The layer holds main().
+add_executable(keel-check-driver $<TARGET_OBJECTS:keel_conformance>)
+target_link_libraries(keel-check-driver PRIVATE keel_runtime)
+
+add_library(keel_diopi_runtime SHARED src/diopi/runtime.cpp)
+target_link_libraries(keel_diopi_runtime PUBLIC keel_headers)
+keel_headers_of(diopi src/diopi)
 
 if(KEEL_TORCH)
   include(cmake/PyTorch.cmake)
-  keel_layer(device src/torch/device USES keel_memory keel_sanitizer keel_symmetric pytorch)
+  keel_headers_of(common src/torch/common)
+  keel_layer(device src/torch/device USES keel_common keel_memory keel_sanitizer keel_symmetric pytorch)
   keel_layer(ops src/torch/ops USES keel_device)
   keel_layer(distributed src/torch/distributed USES keel_ops)
-  keel_layer(python src/python USES keel_distributed pytorch_python)
+  keel_layer(routing src/torch/routing USES keel_ops keel_diopi)
+  keel_layer(python src/python USES keel_distributed keel_routing pytorch_python)
+
+  # It takes DIOPI's runtime functions from whichever program loads it.
+  file(GLOB sources CONFIGURE_DEPENDS src/torch/kernels/*.cpp)
+  add_library(keel_kernels_aten SHARED ${sources})
+  target_link_libraries(keel_kernels_aten PRIVATE keel_headers keel_common pytorch)
+  set_target_properties(keel_kernels_aten PROPERTIES INSTALL_RPATH "$ORIGIN/../torch/lib")
 
   Python_add_library(_C MODULE WITH_SOABI $<TARGET_OBJECTS:keel_python>)
   target_link_libraries(_C PRIVATE keel_python)
@@ -52,7 +71,9 @@ if(KEEL_TORCH)
   Python_add_library(_exit_status MODULE WITH_SOABI src/python/exit_status/module.cpp)
 
   file(CONFIGURE OUTPUT built_against.txt CONTENT "${PYTORCH_VERSION}\n")
-  install(TARGETS _C keel_driver_host LIBRARY DESTINATION torch_keel)
+  install(TARGETS _C keel_driver_host keel_driver_cuda keel_driver_ascend keel_diopi_runtime keel_kernels_aten
+    keel-check-driver DESTINATION torch_keel)
+  install(FILES cmake/KeelConfig.cmake DESTINATION torch_keel/cmake)
   install(TARGETS _native LIBRARY DESTINATION _keel_cli)
   install(TARGETS _exit_status LIBRARY DESTINATION _keel_boot)
   install(FILES ${PROJECT_BINARY_DIR}/built_against.txt DESTINATION torch_keel)

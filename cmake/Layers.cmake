@@ -1,14 +1,23 @@
-# A static library for one folder. Its headers are reached through a directory that links to that folder alone, so a
-# file can include only from its own layer and from those that it USES.
-function(keel_layer name folder)
-  cmake_parse_arguments(PARSE_ARGV 2 layer "" "" "USES")
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+# A folder's headers, reached through a directory that links to that folder alone. So a file can include only from its
+# own layer and from those that it USES.
+function(keel_view target scope name folder)
   set(view ${PROJECT_BINARY_DIR}/layers/${name})
   file(MAKE_DIRECTORY ${view})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${view}/${name} SYMBOLIC)
+  target_include_directories(${target} ${scope} ${view})
+endfunction()
 
+function(keel_headers_of name folder)
+  add_library(keel_${name} INTERFACE)
+  keel_view(keel_${name} INTERFACE ${name} ${folder})
+endfunction()
+
+# A static library for one folder.
+function(keel_layer name folder)
+  cmake_parse_arguments(PARSE_ARGV 2 layer "" "" "USES")
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_library(keel_${name} STATIC ${sources})
-  target_include_directories(keel_${name} PUBLIC ${view})
+  keel_view(keel_${name} PUBLIC ${name} ${folder})
   target_link_libraries(keel_${name} PUBLIC ${layer_USES})
 endfunction()
 

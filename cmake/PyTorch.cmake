@@ -26,8 +26,8 @@ message(STATUS "Building against PyTorch ${PYTORCH_VERSION}")
 
 # No run path is needed: the package imports torch first, which loads these libraries.
 add_library(pytorch INTERFACE)
-target_include_directories(pytorch SYSTEM INTERFACE ${folder}/include)
-target_compile_definitions(pytorch INTERFACE AT_PER_OPERATOR_HEADERS USE_DISTRIBUTED)
+target_include_directories(pytorch SYSTEM INTERFACE ${folder}/include ${folder}/include/kineto)
+target_compile_definitions(pytorch INTERFACE AT_PER_OPERATOR_HEADERS FMT_HEADER_ONLY USE_DISTRIBUTED USE_KINETO)
 target_link_directories(pytorch INTERFACE ${folder}/lib)
 target_link_libraries(pytorch INTERFACE torch_cpu c10)
 

@@ -63,6 +63,7 @@ typedef struct KeelDeviceInfo {
   uint64_t total_memory;
   uint64_t page_granularity; /* Page sizes and addresses are multiples of this. Unused without virtual memory. */
   uint64_t lock_limit;       /* If not zero, pinned memory beyond this many bytes works but is not really locked. */
+  uint64_t block_padding;    /* Kernels may read this far past a tensor's end, so Keel leaves that much after each. */
 } KeelDeviceInfo;
 
 /* Runs on a thread of the driver's and blocks its stream until it returns. It makes no driver call. `payload` is the
@@ -160,7 +161,7 @@ typedef struct KeelDriver {
 
   /* Devices */
 
-  /* Called first, possibly before a fork, so it should start no thread. */
+  /* Called first, possibly before a fork, so it should start no thread if the vendor allows that. */
   KeelStatus (*device_count)(const KeelOptions* options, int32_t* count);
   KeelStatus (*device_open)(const KeelOptions* options, int32_t index, KeelDevice** device);
   /* The device has no streams, events or memory left. A process may exit without closing its devices. */
@@ -221,6 +222,10 @@ typedef struct KeelDriver {
    * requests are rounded up to powers of two. */
   const KeelVirtualMemory* pinned_virtual_memory;
   const KeelSymmetric* symmetric;
+  /* Makes the stream's device current on this thread, and gives the vendor's own stream. With this function, Keel calls
+   * a kernel library at the launch, and the library queues its work on that stream. Without it, a library is taken to
+   * compute on the CPU, and is called from a callback. */
+  KeelStatus (*stream_native)(KeelStream* stream, void** native);
 } KeelDriver;
 
 /* The one symbol that a driver exports. The table stays valid and unchanged for the life of the process. */

@@ -12,7 +12,8 @@ namespace {
 void describes(Kit& kit) {
   const KeelDeviceInfo info = kit.describe();
   expect(info.name[0] != 0 && std::ranges::count(info.name, 0) != 0, "the name is empty, or does not end");
-  expect(info.total_memory != 0 && kit.free_memory() <= info.total_memory, "free memory is ", kit.free_memory(), " of ", info.total_memory);
+  expect(info.total_memory != 0 && kit.free_memory() <= info.total_memory, "free memory is ", kit.free_memory(), " of ",
+         info.total_memory);
 }
 
 void gives_reasons(Kit& kit) {
@@ -31,8 +32,10 @@ void gives_reasons(Kit& kit) {
 
 void aligns(Kit& kit) {
   for (const size_t size : {1, 100, 513, 4097, (2 << 20) + 1}) {
-    expect(reinterpret_cast<uintptr_t>(kit.allocate(size)) % 512 == 0, "memory_allocate of ", size, " bytes is not aligned");
-    expect(reinterpret_cast<uintptr_t>(kit.pinned(Bytes(size))) % 512 == 0, "pinned_allocate of ", size, " bytes is not aligned");
+    expect(reinterpret_cast<uintptr_t>(kit.allocate(size)) % 512 == 0, "memory_allocate of ", size,
+           " bytes is not aligned");
+    expect(reinterpret_cast<uintptr_t>(kit.pinned(Bytes(size))) % 512 == 0, "pinned_allocate of ", size,
+           " bytes is not aligned");
   }
 }
 
@@ -42,13 +45,15 @@ void keeps_allocations_apart(Kit& kit) {
     kit.write(blocks.emplace_back(kit.allocate(70'001)), pattern(70'001, seed));
   }
   for (unsigned seed = 0; seed < 8; ++seed) {
-    expect(kit.read(blocks[seed], 70'001) == pattern(70'001, seed), "an allocation does not hold what was copied to it");
+    expect(kit.read(blocks[seed], 70'001) == pattern(70'001, seed),
+           "an allocation does not hold what was copied to it");
   }
 }
 
 void runs_out(Kit& kit) {
   void* address = nullptr;
-  const KeelStatus status = kit.driver.memory_allocate(kit.device, round_up(4 * kit.describe().total_memory, kMiB), &address);
+  const KeelStatus status =
+      kit.driver.memory_allocate(kit.device, round_up(4 * kit.describe().total_memory, kMiB), &address);
   expect(status == KEEL_OUT_OF_MEMORY, "four times the device's memory gave status ", status);
   kit.allocate(kMiB);
 }

@@ -1,8 +1,8 @@
 // The promises about virtual and symmetric memory. One process is the only rank, so other ranks are not checked.
 
 #include <algorithm>
-#include <cstring>
 #include <array>
+#include <cstring>
 
 #include "conformance/kit.h"
 
@@ -68,7 +68,8 @@ void counts_pages(Kit& kit) {
   void* range = nullptr;
   kit.driver.check(pages.range_reserve(kit.device, too_much, &range), "range_reserve");
   KeelPage* page = nullptr;
-  expect(pages.page_create(kit.device, too_much, &page) == KEEL_OUT_OF_MEMORY, "too large a page did not give KEEL_OUT_OF_MEMORY");
+  expect(pages.page_create(kit.device, too_much, &page) == KEEL_OUT_OF_MEMORY,
+         "too large a page did not give KEEL_OUT_OF_MEMORY");
   const size_t size = round_up(kit.free_memory() / 4, info.page_granularity);
   for (int round = 0; round < 12; ++round) {
     kit.driver.check(pages.page_create(kit.device, size, &page), "page_create");
@@ -88,7 +89,12 @@ struct OwnWindow {
       std::memcpy(all, mine, size);
       return KEEL_OK;
     };
-    const KeelTeam team{.struct_size = sizeof(KeelTeam), .rank = 0, .size = 1, .world_ranks = &rank, .gather = gather, .context = nullptr};
+    const KeelTeam team{.struct_size = sizeof(KeelTeam),
+                        .rank = 0,
+                        .size = 1,
+                        .world_ranks = &rank,
+                        .gather = gather,
+                        .context = nullptr};
     if (calls->allocate(kit.device, &team, kSize, &address) != KEEL_OK) {
       const std::string_view reason = kit.driver.last_error();
       expect(reason.starts_with("cannot load "), "allocate failed: ", reason);
@@ -117,7 +123,8 @@ void puts_and_gets(Kit& kit) {
   kit.write(from, pattern(100, 0));
   *gate = true;
   kit.finish(stream);
-  expect(kit.read(static_cast<uint8_t*>(own.address) + 64, 100) == pattern(100, 0), "put did not write in its turn, at its offset");
+  expect(kit.read(static_cast<uint8_t*>(own.address) + 64, 100) == pattern(100, 0),
+         "put did not write in its turn, at its offset");
   expect(kit.read(to, 100) == pattern(100, 0), "get did not read in its turn, at its offset");
   own.calls->window_close(own.window);
   own.calls->free(kit.device, own.address, OwnWindow::kSize);

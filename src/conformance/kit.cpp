@@ -8,7 +8,8 @@ namespace keel::conformance {
 
 Bytes pattern(size_t size, unsigned seed) {
   Bytes bytes(size);
-  std::ranges::generate(bytes, [random = std::minstd_rand(seed + 1)]() mutable { return static_cast<uint8_t>(random() >> 8); });
+  std::ranges::generate(
+      bytes, [random = std::minstd_rand(seed + 1)]() mutable { return static_cast<uint8_t>(random() >> 8); });
   return bytes;
 }
 
@@ -96,7 +97,8 @@ void Kit::run(KeelStream* stream, std::function<void()> task) const {
   const void* const kept = new Task(std::move(task));
   const KeelCallback callback = [](const void* payload) { (**static_cast<const Task* const*>(payload))(); };
   const auto* payload = new const void*(kept);
-  queue("stream_call", [&] { return driver.stream_call(stream, callback, static_cast<const void*>(payload), sizeof(kept)); });
+  queue("stream_call",
+        [&] { return driver.stream_call(stream, callback, static_cast<const void*>(payload), sizeof(kept)); });
 }
 
 void Kit::copy(KeelStream* stream, void* to, const void* from, size_t size, KeelCopyKind kind) const {

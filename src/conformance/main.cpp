@@ -49,8 +49,9 @@ bool is_broken(const Promise& promise, const std::filesystem::path& library) {
   }
   if (WIFSIGNALED(status)) {
     say("BROKEN   ", promise,
-        WTERMSIG(status) == SIGALRM ? concat("it did not finish within ", kSecondsAllowed, " s")
-                                    : concat("it crashed: ", strsignal(WTERMSIG(status))));  // NOLINT(concurrency-mt-unsafe)
+        WTERMSIG(status) == SIGALRM
+            ? concat("it did not finish within ", kSecondsAllowed, " s")
+            : concat("it crashed: ", strsignal(WTERMSIG(status))));  // NOLINT(concurrency-mt-unsafe)
     return true;
   }
   const int code = WEXITSTATUS(status);
@@ -61,7 +62,8 @@ bool is_broken(const Promise& promise, const std::filesystem::path& library) {
 }
 
 int run(const std::string& name_or_path) {
-  const auto library = Driver::find(name_or_path, std::filesystem::read_symlink("/proc/self/exe").parent_path());
+  const auto library =
+      Driver::find(name_or_path, std::filesystem::read_symlink("/proc/self/exe").parent_path(), "the driver ");
   int checked = 0;
   int broken = 0;
   for (const auto& promises : {device_promises(), stream_promises(), extension_promises()}) {
@@ -72,7 +74,10 @@ int run(const std::string& name_or_path) {
       }
     }
   }
-  std::cout << '\n' << (broken == 0 ? "The driver keeps its promises." : concat("Broken promises: ", broken, " of ", checked, ".")) << '\n';
+  std::cout << '\n'
+            << (broken == 0 ? "The driver keeps its promises."
+                            : concat("Broken promises: ", broken, " of ", checked, "."))
+            << '\n';
   return broken == 0 ? 0 : 1;
 }
 

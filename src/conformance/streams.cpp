@@ -166,7 +166,8 @@ void times(Kit& kit) {
   kit.finish(stream);
   kit.driver.check(kit.driver.event_elapsed(start, end, &elapsed), "event_elapsed");
   const std::chrono::duration<double, std::milli> most = std::chrono::steady_clock::now() - began;
-  expect(elapsed >= 45 && elapsed <= most.count() + 5, "between 50 and ", most.count(), " ms were measured as ", elapsed);
+  expect(elapsed >= 45 && elapsed <= most.count() + 5, "between 50 and ", most.count(), " ms were measured as ",
+         elapsed);
 }
 
 void has_native_streams(Kit& kit) {

@@ -61,7 +61,7 @@ Allocator::Allocator(Device& device, const Config& config)
   }
   const Context context = gather(History::Stacks::kLiveBlocks);
   Lock lock(mutex_);
-  const size_t size = block_size(config_, bytes);
+  const size_t size = std::max(block_size(config_, bytes), round_up(bytes + device_.info().block_padding, kGranule));
   const bool small = size <= kLargestSmallBlock;
   Pool& pool = (id == 0 ? default_pools_ : pools_of(id)).of(small);
 

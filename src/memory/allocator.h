@@ -82,6 +82,7 @@ class Allocator {
   };
 
   const Placement& placement_of(const Pool& pool) const { return placements_[pool.ledger().small() ? 1 : 0]; }
+  void choose_paths();
   Pools& pools_of(PoolId id);
   std::vector<Pool*> all_pools() const;
   Context gather(History::Stacks needed) const;
@@ -111,7 +112,7 @@ class Allocator {
 
   Device& device_;
   mutable Mutex mutex_;
-  bool plain_ = false;  // Policy compact with no history: the fast paths serve.
+  bool plain_ = false;  // Policy compact with no history or padding: the fast paths serve.
   Config config_;
   std::array<Placement, 2> placements_;  // Large, small.
   Stats stats_;

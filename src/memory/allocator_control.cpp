@@ -41,7 +41,11 @@ void Allocator::configure(const Config& config) {
   config_ = config;
   placements_ = {Placement::of(config, device_, /*small=*/false), Placement::of(config, device_, /*small=*/true)};
   stats_.max_split_size = placements_[0].max_split;
-  plain_ = config_.policy == Policy::kCompact && !recording_;
+  choose_paths();
+}
+
+void Allocator::choose_paths() {
+  plain_ = config_.policy == Policy::kCompact && !recording_ && device_.info().block_padding == 0;
 }
 
 void Allocator::use_pool(PoolId id, PoolOptions options) {
@@ -89,7 +93,7 @@ void Allocator::record_history(const History::Options& options, bool clear) {
   }
   stacks_ = options.gather != nullptr ? options.stacks : History::Stacks::kNone;
   recording_ = options.max_entries != 0 || options.stacks != History::Stacks::kNone;
-  plain_ = config_.policy == Policy::kCompact && !recording_;
+  choose_paths();
 }
 
 Snapshot Allocator::snapshot() {

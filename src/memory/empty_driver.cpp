@@ -105,6 +105,7 @@ constexpr KeelDriver kTable{
     .virtual_memory = &kPages,
     .pinned_virtual_memory = nullptr,
     .symmetric = nullptr,
+    .stream_native = nullptr,
 };
 
 const Driver& driver() {

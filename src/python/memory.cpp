@@ -90,6 +90,7 @@ void bind_memory(py::module_& module) {
   module.def("use_pool", [](int index, memory::PoolId id, bool use_on_oom, bool no_split) {
     allocator(index).use_pool(id, {.use_on_oom = use_on_oom, .no_split = no_split});
   });
+  module.def("new_pool_id", backend::new_pool_id);
   module.def("drop_pool", drop_pool);
   module.def("pool_uses", [](int index, memory::PoolId id) { return allocator(index).pool_uses(id); });
   module.def("set_current_pool", backend::set_current_pool);

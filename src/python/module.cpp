@@ -8,11 +8,14 @@
 #include "device/backend.h"
 #include "device/generator.h"
 #include "device/registration.h"
+#include "device/staging.h"
+#include "ops/graph.h"
 #include "ops/launch_stats.h"
 #include "ops/plan_cache.h"
 #include "ops/registration.h"
 #include "python/bindings.h"
 #include "python/waiting.h"
+#include "routing/library.h"
 #include "runtime/error.h"
 #include "runtime/gate.h"
 #include "runtime/process.h"
@@ -24,8 +27,14 @@ namespace py = pybind11;
 using namespace py::literals;
 
 // Returns warnings about the settings.
-std::vector<std::string> activate(const std::string& driver_folder, unsigned long main_thread) {
-  auto warnings = register_device(driver_folder);
+std::vector<std::string> activate(const std::string& folder, unsigned long main_thread) {
+  // Whatever can fail comes first, so that it leaves PyTorch unchanged.
+  check_can_register();
+  auto warnings = backend::load(folder);
+  routing::load_library(folder);
+
+  register_device();
+  ops::register_graphs();
   ops::register_operators();
   install_waiter(main_thread);
   // This runs after all Python code, which may use the device to the last, and before any C++ destructor.
@@ -45,7 +54,16 @@ py::dict describe_settings() {
 
 py::dict describe_driver() {
   const Driver& driver = backend::driver();
-  return py::dict("name"_a = driver.name, "version"_a = py::make_tuple(driver.major, driver.minor));
+  return py::dict("name"_a = driver.name, "version"_a = py::make_tuple(driver.major, driver.minor),
+                  "stages"_a = Staging::needed());
+}
+
+py::object describe_kernels() {
+  const routing::LibraryInfo* info = routing::library_info();
+  if (info == nullptr) {
+    return py::none();
+  }
+  return py::dict("path"_a = info->path, "vendor"_a = info->vendor, "functions"_a = info->functions);
 }
 
 py::dict describe_device(int index) {
@@ -57,7 +75,8 @@ py::dict describe_device(int index) {
 py::dict launch_stats() {
   backend::initialize();
   const auto stats = ops::LaunchStats::read();
-  return py::dict("queued"_a = stats.queued, "waited_ops"_a = stats.waited);
+  return py::dict("queued"_a = stats.queued, "waited_ops"_a = stats.waited, "library"_a = stats.library,
+                  "staged"_a = stats.staged);
 }
 
 py::object python_default_generator(int index) {
@@ -68,6 +87,7 @@ void bind_devices(py::module_& module) {
   module.def("activate", activate);
   module.def("describe_settings", describe_settings);
   module.def("describe_driver", describe_driver);
+  module.def("describe_kernels", describe_kernels);
   module.def("describe_device", describe_device);
   module.def("lock_limit", [] { return backend::device(0).info().lock_limit; });
   module.def("device_count", backend::device_count);

@@ -122,4 +122,12 @@ void Device::raise_error() {
   }
 }
 
+void drain_quietly(Device& device) noexcept {
+  const Uninterruptible uninterruptible;
+  try {
+    device.drain();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a failed device runs nothing any more.
+  }
+}
+
 }  // namespace keel

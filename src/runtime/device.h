@@ -86,4 +86,7 @@ class Device {
   std::vector<std::unique_ptr<Event>> spare_events_;
 };
 
+// Device::drain() for destructors.
+void drain_quietly(Device& device) noexcept;
+
 }  // namespace keel

@@ -119,7 +119,8 @@ Driver::Driver(const KeelDriver& table) : KeelDriver(padded(table)) {
   check_required(*this);
 }
 
-std::filesystem::path Driver::find(const std::string& name_or_path, const std::filesystem::path& folder) {
+std::filesystem::path Driver::find(const std::string& name_or_path, const std::filesystem::path& folder,
+                                   const char* setting) {
   std::error_code ignored;
   const std::filesystem::path bundled = folder / concat(kLibraryPrefix, name_or_path, ".so");
   for (const auto& library : {bundled, std::filesystem::absolute(name_or_path)}) {
@@ -127,7 +128,7 @@ std::filesystem::path Driver::find(const std::string& name_or_path, const std::f
       return library;
     }
   }
-  throw BadSetting("KEEL_DRIVER='", name_or_path, "' is not valid: expected ", bundled_names(folder),
+  throw BadSetting(setting, "'", name_or_path, "' is not valid: expected ", bundled_names(folder),
                    "or the path of a driver library");
 }
 

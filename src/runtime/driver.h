@@ -15,8 +15,9 @@ class Driver : public KeelDriver {
   Driver& operator=(const Driver&) = delete;
   ~Driver() = default;
 
-  // The library for a path, or for the name of a driver bundled in `folder`.
-  static std::filesystem::path find(const std::string& name_or_path, const std::filesystem::path& folder);
+  // The library for a path, or for the name of a driver bundled in `folder`. `setting` starts the error.
+  static std::filesystem::path find(const std::string& name_or_path, const std::filesystem::path& folder,
+                                    const char* setting = "KEEL_DRIVER=");
 
   // Loads a library, for the rest of the process's life.
   static const KeelDriver& load(const std::filesystem::path& library);

@@ -67,11 +67,7 @@ Settings Settings::read(const Environment& environment) {
   settings.launch_blocking = reader.flag("KEEL_LAUNCH_BLOCKING");
   settings.sanitize = reader.flag("KEEL_SANITIZE");
   settings.as_cuda = reader.flag("_KEEL_AS_CUDA");
-
-  // Ignoring it would let a user believe that a run used their kernels.
-  if (!reader.text("KEEL_KERNELS").empty()) {
-    throw BadSetting("KEEL_KERNELS is set, but this version of Keel cannot load kernel libraries");
-  }
+  settings.kernels = reader.text("KEEL_KERNELS");
   return settings;
 }
 

@@ -14,6 +14,7 @@ using Environment = std::function<const char*(const char* name)>;
 // The KEEL_* environment variables.
 struct Settings {
   std::string driver = "host";
+  std::string kernels;  // Empty for none.
   int devices = 0;      // Zero leaves it to the driver.
   uint64_t memory = 0;  // Likewise.
   bool launch_blocking = false;

@@ -33,6 +33,12 @@ Stream::~Stream() {
   }
 }
 
+void* Stream::native() const {
+  void* native = nullptr;
+  driver_.check(driver_.stream_native(handle_, &native), "stream_native");
+  return native;
+}
+
 void Stream::call(std::function<void()> task) {
   using Task = std::function<void()>;
   auto owned = std::make_unique<Task>(std::move(task));

@@ -6,11 +6,13 @@
 #include <vector>
 
 #include "runtime/driver.h"
+#include "runtime/error.h"
 #include "runtime/mutex.h"
 #include "runtime/wait.h"
 
 namespace keel {
 
+class Capture;
 class Device;
 class Event;
 
@@ -26,6 +28,13 @@ class Stream {
   int id() const { return id_; }
   KeelStream* handle() const { return handle_; }
 
+  // The vendor's own stream, whose device this makes current on the thread. Only if the driver has stream_native.
+  void* native() const;
+
+  // While a stream is capturing a graph, its launches go there and it refuses other work.
+  Capture* capture() const { return capture_.load(std::memory_order_acquire); }
+  void set_capture(Capture* capture) { capture_.store(capture, std::memory_order_release); }
+
   // These queue work, and wait only while the queue is full.
   void call(KeelCallback callback, const void* payload, size_t size) {
     enqueue([&] { return driver_.stream_call(handle_, callback, payload, size); }, "stream_call");
@@ -39,6 +48,10 @@ class Stream {
   // Likewise, for any function of the driver's that queues.
   template <class Push>
   void enqueue(Push push, const char* function) {
+    if (capture() != nullptr) [[unlikely]] {
+      throw Error(
+          "Keel error: operation not permitted when stream is capturing: only kernels and copies can be captured");
+    }
     if (!driver_.ready(push(), function)) [[unlikely]] {
       wait_until([&] { return driver_.ready(push(), function); });
     }
@@ -75,6 +88,7 @@ class Stream {
   const Driver& driver_;
   const int id_;
   KeelStream* handle_ = nullptr;
+  std::atomic<Capture*> capture_{nullptr};
 
   std::mutex error_mutex_;
   std::exception_ptr error_;

@@ -28,6 +28,14 @@ class Footprint {
     return dense() ? begin_ <= other.begin_ && other.end_ <= end_ : *this == other;
   }
 
+  size_t run_count() const {
+    size_t count = 1;
+    for (const Step& step : steps_) {
+      count *= step.last + 1;
+    }
+    return count;
+  }
+
   // Calls visit(address, bytes).
   template <class Visit>
   void for_each_run(const Visit& visit) const {

@@ -56,12 +56,4 @@ bool Region::holds(const void* address, size_t bytes) const {
   return offset <= end && bytes <= end - offset;
 }
 
-void drain_quietly(Device& device) noexcept {
-  const Uninterruptible uninterruptible;
-  try {
-    device.drain();
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a failed device runs nothing any more.
-  }
-}
-
 }  // namespace keel::symmetric

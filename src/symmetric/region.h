@@ -37,7 +37,4 @@ class Region {
   std::byte* data_ = nullptr;
 };
 
-// Device::drain() for destructors.
-void drain_quietly(Device& device) noexcept;
-
 }  // namespace keel::symmetric

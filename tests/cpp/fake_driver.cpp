@@ -157,6 +157,7 @@ constexpr KeelDriver kDriver{
     .virtual_memory = &kVirtualMemory,
     .pinned_virtual_memory = nullptr,
     .symmetric = nullptr,
+    .stream_native = nullptr,
 };
 
 }  // namespace

@@ -61,7 +61,8 @@ TEST(SymmetricHeap, EightThreadsAllocateLookUpAndFree) {
           auto* address = static_cast<std::byte*>(heap.allocate(device, nullptr, size, 64));
           const auto region = heap.find(address + size - 1);
           EXPECT_EQ(region->buffer_size(), size);
-          EXPECT_EQ(heap.rendezvous(region, "0", alone), heap.window(*region, "0"));
+          const auto window = heap.rendezvous(region, "0", alone);
+          EXPECT_EQ(heap.window(*region, "0"), window);
           heap.free(address);
         }
       });

@@ -32,7 +32,8 @@ const Api& api() {
   static const auto* const instance = [] {
     auto loaded = std::make_unique<Api>();
     if (loaded->LaunchHostFunc == nullptr) {
-      for (const char* name : {"aclrtLaunchCallback", "aclrtSubscribeReport", "aclrtProcessReport", "aclrtUnSubscribeReport"}) {
+      for (const char* name :
+           {"aclrtLaunchCallback", "aclrtSubscribeReport", "aclrtProcessReport", "aclrtUnSubscribeReport"}) {
         loaded->library.required(name);
       }
     }
@@ -47,8 +48,9 @@ const Api& api() {
 void check(int result, const char* function) {
   if (result != 0) {
     const char* text = api().RecentError();
-    throw Failure(std::string(function) + " gave error " + std::to_string(result) + ": " + (text != nullptr ? text : "unknown"),
-                  result == kOutOfMemory || result == kBadAllocation ? KEEL_OUT_OF_MEMORY : KEEL_FAILED);
+    throw Failure(
+        std::string(function) + " gave error " + std::to_string(result) + ": " + (text != nullptr ? text : "unknown"),
+        result == kOutOfMemory || result == kBadAllocation ? KEEL_OUT_OF_MEMORY : KEEL_FAILED);
   }
 }
 
@@ -67,7 +69,9 @@ void device_count(const KeelOptions* /*options*/, int32_t* count) {
   *count = static_cast<int32_t>(found);
 }
 
-void device_open(const KeelOptions* /*options*/, int32_t index, KeelDevice** device) { *device = new KeelDevice(index); }
+void device_open(const KeelOptions* /*options*/, int32_t index, KeelDevice** device) {
+  *device = new KeelDevice(index);
+}
 
 std::pair<size_t, size_t> free_and_total(KeelDevice* device) {
   std::pair<size_t, size_t> bytes;
@@ -132,7 +136,9 @@ void stream_native(KeelStream* stream, void** native) {
   *native = stream->handle;
 }
 
-void event_create(KeelDevice* device, int32_t timing, KeelEvent** event) { *event = new KeelEvent(device, timing != 0); }
+void event_create(KeelDevice* device, int32_t timing, KeelEvent** event) {
+  *event = new KeelEvent(device, timing != 0);
+}
 
 void event_record(KeelEvent* event, KeelStream* stream) { event->record(*stream); }
 

@@ -51,8 +51,9 @@ void page_unmap(KeelDevice* device, void* address, size_t /*size*/) {
 // Only trying tells whether a release has host pages.
 KeelStatus probe(Side side) {
   const Api& acl = api();
-  const bool present = acl.ReserveMemAddress != nullptr && acl.ReleaseMemAddress != nullptr && acl.MallocPhysical != nullptr &&
-                       acl.FreePhysical != nullptr && acl.MapMem != nullptr && acl.UnmapMem != nullptr;
+  const bool present = acl.ReserveMemAddress != nullptr && acl.ReleaseMemAddress != nullptr &&
+                       acl.MallocPhysical != nullptr && acl.FreePhysical != nullptr && acl.MapMem != nullptr &&
+                       acl.UnmapMem != nullptr;
   if (present && side == kHost) {
     KeelDevice device(0);
     KeelPage* page = nullptr;

@@ -13,7 +13,8 @@ namespace keel::driver {
 
 class Failure : public std::runtime_error {
  public:
-  explicit Failure(const std::string& reason, KeelStatus status = KEEL_FAILED) : runtime_error(reason), status_(status) {}
+  explicit Failure(const std::string& reason, KeelStatus status = KEEL_FAILED)
+      : runtime_error(reason), status_(status) {}
 
   KeelStatus status() const { return status_; }
 

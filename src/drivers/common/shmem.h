@@ -94,7 +94,8 @@ class Shmem {
     state().vendor->free(blocks().remove(address));
   }
 
-  static void window_open(KeelDevice* device, const KeelTeam* team, void* address, size_t /*size*/, KeelWindow** window) {
+  static void window_open(KeelDevice* device, const KeelTeam* team, void* address, size_t /*size*/,
+                          KeelWindow** window) {
     std::unique_lock lock(state().mutex);
     const uint64_t serial = state().serials.at(address);
     lock.unlock();
@@ -127,9 +128,11 @@ class Shmem {
     state().vendor->get(stream, to, window->address + offset, size, window->world_ranks[rank]);
   }
 
-  static void signal(KeelStream* stream, KeelWindow* window, int32_t rank, size_t offset, KeelSignal how, uint64_t value) {
+  static void signal(KeelStream* stream, KeelWindow* window, int32_t rank, size_t offset, KeelSignal how,
+                     uint64_t value) {
     const auto lock = enter(*window);
-    state().vendor->signal(stream, window->address + offset, how, static_cast<int64_t>(value), window->world_ranks[rank]);
+    state().vendor->signal(stream, window->address + offset, how, static_cast<int64_t>(value),
+                           window->world_ranks[rank]);
   }
 
   // The device does the waiting, so patience is never asked.

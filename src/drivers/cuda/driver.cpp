@@ -34,8 +34,9 @@ void check(int result, const char* function) {
   if (result != 0) {
     const char* text = nullptr;
     api().cuGetErrorString(result, &text);
-    throw Failure(std::string(function) + " gave error " + std::to_string(result) + ": " + (text != nullptr ? text : "unknown"),
-                  result == kOutOfMemory ? KEEL_OUT_OF_MEMORY : KEEL_FAILED);
+    throw Failure(
+        std::string(function) + " gave error " + std::to_string(result) + ": " + (text != nullptr ? text : "unknown"),
+        result == kOutOfMemory ? KEEL_OUT_OF_MEMORY : KEEL_FAILED);
   }
 }
 

@@ -86,7 +86,8 @@ class Nvshmem {
     Arguments arguments;
   };
 
-  static_assert(sizeof(Id) == 128 && sizeof(IdArguments) == 24 && sizeof(Arguments) == 128 && sizeof(Attributes) == 144);
+  static_assert(sizeof(Id) == 128 && sizeof(IdArguments) == 24 && sizeof(Arguments) == 128 &&
+                sizeof(Attributes) == 144);
 
   static void succeed(int result, const char* function) {
     if (result != 0) {

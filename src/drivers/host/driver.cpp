@@ -165,7 +165,7 @@ constexpr KeelDriver kDriver{
     .minor = KEEL_DRIVER_MINOR,
     .name = "host",
     .capabilities = KEEL_HOST_ADDRESSABLE,
-    .last_error = [] { return t_last_error.c_str(); },
+    .last_error = driver::last_error,
     .device_count = device_count,
     .device_open = guarded<device_open>,
     .device_close = [](KeelDevice* device) { delete device; },
@@ -192,6 +192,7 @@ constexpr KeelDriver kDriver{
     .virtual_memory = &DeviceMemory::kPages,
     .pinned_virtual_memory = &PinnedMemory::kPages,
     .symmetric = &kSymmetric,
+    .stream_native = nullptr,
 };
 
 }  // namespace

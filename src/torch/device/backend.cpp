@@ -84,8 +84,6 @@ std::vector<std::string> load(const std::filesystem::path& driver_folder) {
   auto state = std::make_unique<State>(driver_folder);
   state->memory_config = &state->memory_configs.emplace_back(memory::Config::read(std::getenv, state->warnings));
   const Driver& driver = state->driver;
-  TORCH_CHECK_NOT_IMPLEMENTED(driver.host_addressable(), "The ", driver.name,
-                              " driver's memory cannot be addressed by the CPU, which this version of Keel needs");
   driver.check(driver.device_count(&state->options, &state->device_count), "device_count");
   state->device_count = std::min(state->device_count, kMaxDevices);
   if (state->memory_config.load()->expandable_segments && driver.virtual_memory == nullptr) {
@@ -154,6 +152,11 @@ std::vector<std::string> configure_memory(const std::string& text) {
   g_state->memory_config = &g_state->memory_configs.emplace_back(config);
   const auto given = static_cast<ptrdiff_t>(std::exchange(g_state->warnings, warnings).size());
   return {warnings.begin() + given, warnings.end()};
+}
+
+memory::PoolId new_pool_id() {
+  static std::atomic<memory::PoolId> last{0};
+  return ++last;
 }
 
 memory::PoolId current_pool(int index) noexcept { return t_current.pools[index]; }

@@ -44,6 +44,8 @@ Stream& current_stream(int index);
 // Applies allocator settings to every device. Returns the warnings that have not been given before.
 std::vector<std::string> configure_memory(const std::string& text);
 
+memory::PoolId new_pool_id();
+
 // The pool that this thread's allocations on a device go to.
 memory::PoolId current_pool(int index) noexcept;
 void set_current_pool(int index, memory::PoolId pool);

@@ -1,6 +1,7 @@
 #include "device/device_allocator.h"
 
 #include "device/backend.h"
+#include "device/capture.h"
 #include "device/sanitizing.h"
 #include "device/stats.h"
 #include "runtime/error.h"
@@ -13,21 +14,34 @@ using c10::CachingDeviceAllocator::DeviceStats;
 
 memory::Allocator& allocator_of(const memory::Block& block) { return backend::allocator(block.pool->device().index()); }
 
+// A negative size is a free.
+void tell_profiler(void* address, int64_t size, int device) {
+  const memory::Stats stats = backend::allocator(device).stats();
+  c10::reportMemoryUsageToProfiler(address, size, stats.all.allocated_bytes.current(),
+                                   stats.all.reserved_bytes.current(), backend::torch_device(device));
+}
+
 void free_block(void* context) {
   if (auto* block = static_cast<memory::Block*>(context); !process::forked()) {
     if (g_sanitizer != nullptr) [[unlikely]] {
       g_sanitizer->free(block->data());
     }
-    allocator_of(*block).free(block);
+    void* const address = block->data();
+    const auto size = static_cast<int64_t>(block->size);
+    const int device = block->pool->device().index();
+    backend::allocator(device).free(block);
+    if (c10::memoryProfilingEnabled()) [[unlikely]] {
+      tell_profiler(address, -size, device);
+    }
   }
 }
 
 void copy_bytes(Stream& stream, std::string_view op, void* to, const void* from, size_t bytes) {
-  stream.copy(to, from, bytes, KEEL_DEVICE_TO_DEVICE);
+  queue_bytes(stream, to, from, bytes, KEEL_DEVICE_TO_DEVICE);
   if (g_sanitizer != nullptr) {
     const std::array<sanitizer::Operand, 2> operands{
         {{.bytes = {from, bytes}, .written = false}, {.bytes = {to, bytes}, .written = true}}};
-    g_sanitizer->launch(actor_of(stream), op, operands);
+    note_accesses(stream, op, operands);
   }
 }
 
@@ -128,10 +142,15 @@ c10::DataPtr allocate_on(Stream& stream, size_t bytes) {
     return {nullptr, backend::torch_device(index)};
   }
   try {
-    memory::Block* block = backend::allocator(index).allocate(bytes, stream, backend::current_pool(index));
+    const Capture* capture = stream.capture();
+    memory::Block* block = backend::allocator(index).allocate(
+        bytes, stream, capture != nullptr ? capture->pool() : backend::current_pool(index));
     c10::DataPtr data(block->data(), block, free_block, backend::torch_device(index));
     if (g_sanitizer != nullptr) [[unlikely]] {
       g_sanitizer->allocate(data.get(), bytes, actor_of(stream));
+    }
+    if (c10::memoryProfilingEnabled()) [[unlikely]] {
+      tell_profiler(data.get(), static_cast<int64_t>(block->size), index);
     }
     return data;
   } catch (const OutOfMemory& error) {

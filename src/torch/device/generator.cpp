@@ -1,8 +1,6 @@
 #include "device/generator.h"
 
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/EmptyTensor.h>
-#include <ATen/core/PhiloxRNGEngine.h>
 
 #include <cstring>
 
@@ -82,24 +80,16 @@ at::Generator new_generator(int device) {
                                              RandomState{.seed = c10::default_rng_seed_val, .offset = 0});
 }
 
-RandomState next_random_state(const std::optional<at::Generator>& generator, int device) {
-  auto* source = at::get_generator_or_default<DeviceGenerator>(generator, default_generator(device));
-  const std::scoped_lock lock(source->mutex_);
-  return source->next();
+at::Generator generator_or_default(const std::optional<at::Generator>& generator, int device) {
+  const at::Generator& chosen = generator && generator->defined() ? *generator : default_generator(device);
+  at::check_generator<DeviceGenerator>(chosen);
+  return chosen;
 }
 
-void seed_cpu_generator(const at::Generator& generator, RandomState state) {
-  at::mt19937_data_pod data{.seed_ = state.seed, .left_ = 1, .seeded_ = true, .next_ = 0, .state_ = {}};
-  at::Philox4_32 words(state.seed, /*subsequence=*/state.offset);
-  for (uint32_t& word : data.state_) {
-    word = words();
-  }
-  auto* cpu = generator.get<at::CPUGeneratorImpl>();
-  at::mt19937 engine = cpu->engine();
-  engine.set_data(data);
-  cpu->set_engine(engine);
-  cpu->set_next_float_normal_sample(std::nullopt);
-  cpu->set_next_double_normal_sample(std::nullopt);
+RandomState next_random_state(const at::Generator& generator) {
+  auto* source = generator.get<DeviceGenerator>();
+  const std::scoped_lock lock(source->mutex_);
+  return source->next();
 }
 
 }  // namespace keel

@@ -4,21 +4,17 @@
 
 #include <optional>
 
-namespace keel {
+#include "common/seeding.h"
 
-// All that decides one launch's random numbers. It is taken at the launch, so they do not depend on timing.
-struct RandomState {
-  uint64_t seed;
-  uint64_t offset;
-};
+namespace keel {
 
 const at::Generator& default_generator(int device);
 at::Generator new_generator(int device);
 
-// Advances the generator, or the device's default one.
-RandomState next_random_state(const std::optional<at::Generator>& generator, int device);
+// The one given, which must be the device's kind, or else the device's default one.
+at::Generator generator_or_default(const std::optional<at::Generator>& generator, int device);
 
-// Fills the whole of a CPU generator's engine. Its own seeding keeps 32 bits, with which launches would collide.
-void seed_cpu_generator(const at::Generator& generator, RandomState state);
+// Advances the generator.
+RandomState next_random_state(const at::Generator& generator);
 
 }  // namespace keel

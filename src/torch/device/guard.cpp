@@ -82,6 +82,10 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
 
   bool queryStream(const c10::Stream& stream) const override { return query(unwrap(stream)); }
 
+  bool isStreamCapturing(const c10::Stream& stream) const override {
+    return backend::initialized() && unwrap(stream).capture() != nullptr;
+  }
+
   void synchronizeStream(const c10::Stream& stream) const override { synchronize(unwrap(stream)); }
 
   void recordDataPtrOnStream(const c10::DataPtr& data, const c10::Stream& stream) const override {

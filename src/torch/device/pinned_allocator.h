@@ -3,6 +3,8 @@
 #include <ATen/core/CachingHostAllocator.h>
 #include <pthread.h>
 
+#include "runtime/stream.h"
+
 namespace keel {
 
 // Its blocks may be freed at any time: in a forked child and after shutdown that does nothing.
@@ -23,6 +25,9 @@ PinnedAllocator& pinned_allocator();
 // With and without the sanitizer's layout. The first takes its blocks from the second.
 PinnedAllocator& guarded_pinned_allocator();
 PinnedAllocator& unguarded_pinned_allocator();
+
+// For Keel's own use. It may be freed as soon as the work that needs it is queued on that stream.
+c10::DataPtr allocate_pinned_for(const Stream& stream, size_t bytes);
 
 // The two modes.
 PinnedAllocator& expandable_pinned_allocator();

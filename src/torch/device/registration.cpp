@@ -7,6 +7,7 @@
 #include "device/backend.h"
 #include "device/device_allocator.h"
 #include "device/pinned_allocator.h"
+#include "device/profiler.h"
 
 namespace keel {
 namespace {
@@ -19,22 +20,23 @@ struct EngineAccess : torch::autograd::Engine {
 
 }  // namespace
 
-std::vector<std::string> register_device(const std::filesystem::path& driver_folder) {
+void check_can_register() {
   TORCH_CHECK(!at::isPrivateUse1HooksRegistered() && !c10::is_privateuse1_backend_registered(),
               "Keel cannot be activated: PyTorch has room for one PrivateUse1 device, and '",
               c10::get_privateuse1_backend(), "' has taken it");
   TORCH_CHECK(!EngineAccess::has_started(),
               "Keel cannot be activated after the process's first backward(), when autograd fixes its set of devices. "
               "Move `import torch_keel` to the top of the program.");
-  auto warnings = backend::load(driver_folder);
+}
 
+void register_device() {
   register_guard();
   register_hooks();
+  register_profiler();
   c10::SetAllocator(backend::kDeviceType, &device_allocator());
   at::setHostAllocator(backend::kDeviceType, &pinned_allocator());
   // Until this has run, PyTorch answers "not pinned" without asking.
   at::globalContext().lazyInitDevice(backend::kDeviceType);
-  return warnings;
 }
 
 }  // namespace keel

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <filesystem>
-#include <string>
-#include <vector>
-
 namespace keel {
 
-// Loads the driver and makes Keel PyTorch's PrivateUse1 device. If it throws, PyTorch is unchanged. Returns warnings
-// about the settings.
-std::vector<std::string> register_device(const std::filesystem::path& driver_folder);
+// Throws if it is too late for Keel to be PyTorch's PrivateUse1 device.
+void check_can_register();
+
+// Makes it that, once the backend is loaded.
+void register_device();
 
 void register_guard();
 void register_hooks();

@@ -67,6 +67,7 @@ constexpr auto kHost = sanitizer::Actor::host();
 c10::WarningHandler& deferring_warning_handler() { return deferred(); }
 
 void synchronize(Stream& stream) {
+  Capture::forbid(stream, "synchronising the stream");
   const sanitizer::Clock clock = clock_of(stream);
   stream.drain();
   order_after(kHost, clock);
@@ -75,6 +76,9 @@ void synchronize(Stream& stream) {
 }
 
 void synchronize(Device& device) {
+  for (const Stream* stream : device.streams()) {
+    Capture::forbid(*stream, "synchronising the device");
+  }
   const auto clock = g_sanitizer != nullptr ? g_sanitizer->clock_of_device(device.index()) : sanitizer::Clock();
   device.drain();
   order_after(kHost, clock);
@@ -83,6 +87,7 @@ void synchronize(Device& device) {
 }
 
 bool query(Stream& stream) {
+  Capture::forbid(stream, "querying the stream");
   const sanitizer::Clock clock = clock_of(stream);
   const bool idle = stream.idle();
   if (idle) {
@@ -94,7 +99,13 @@ bool query(Stream& stream) {
 
 void wait_stream(Stream& waiter, Stream& other) {
   const sanitizer::Clock clock = clock_of(other);
-  waiter.wait(other);
+  if (other.capture() != nullptr) {
+    const Capture::Mark mark = other.capture()->mark(other);
+    Capture::wait(waiter, &mark);
+  } else {
+    Capture::wait(waiter, nullptr);
+    waiter.wait(other);
+  }
   order_after(actor_of(waiter), clock);
 }
 
@@ -105,20 +116,27 @@ void synchronize_unasked(Stream& stream) {
 
 void ProgramEvent::record(Stream& stream) {
   sanitizer::Clock clock = clock_of(stream);
-  stream.record(event_);
-  if (g_sanitizer != nullptr) {
-    const std::scoped_lock lock(mutex_);
-    clock_ = std::move(clock);
+  Capture* capture = stream.capture();
+  if (capture == nullptr) {
+    stream.record(event_);
   }
+  const std::scoped_lock lock(mutex_);
+  clock_ = std::move(clock);
+  mark_ = capture != nullptr ? std::optional(capture->mark(stream)) : std::nullopt;
 }
 
 void ProgramEvent::block(Stream& stream) const {
   const sanitizer::Clock recorded = clock();
-  stream.wait(event_);
+  const auto captured = mark();
+  Capture::wait(stream, captured ? &*captured : nullptr);
+  if (!captured) {
+    stream.wait(event_);
+  }
   order_after(actor_of(stream), recorded);
 }
 
 bool ProgramEvent::query() const {
+  forbid_if_captured("querying a captured event");
   const sanitizer::Clock recorded = clock();
   if (!event_.finished()) {
     return false;
@@ -129,11 +147,30 @@ bool ProgramEvent::query() const {
 }
 
 void ProgramEvent::synchronize() const {
+  forbid_if_captured("synchronising a captured event");
   const sanitizer::Clock recorded = clock();
   event_.wait();
   order_after(kHost, recorded);
   event_.raise_error();
   emit_deferred_warnings();
+}
+
+double ProgramEvent::milliseconds_until(const ProgramEvent& end) const {
+  TORCH_CHECK(!mark() && !end.mark(), "An event that was recorded during a graph's capture has no time");
+  return event_.milliseconds_until(end.event_);
+}
+
+std::optional<Capture::Mark> ProgramEvent::mark() const {
+  const std::scoped_lock lock(mutex_);
+  return mark_;
+}
+
+void ProgramEvent::forbid_if_captured(std::string_view what) const {
+  const auto captured = mark();
+  if (const auto capture = captured ? captured->capture.lock() : nullptr;
+      capture && capture->origin().capture() == capture.get()) {
+    capture->refuse(what);
+  }
 }
 
 sanitizer::Clock ProgramEvent::clock() const {

@@ -3,7 +3,9 @@
 #include <c10/util/Exception.h>
 
 #include <mutex>
+#include <optional>
 
+#include "device/capture.h"
 #include "runtime/device.h"
 #include "sanitizer/clock.h"
 
@@ -31,14 +33,17 @@ class ProgramEvent {
   bool query() const;
   void synchronize() const;
   bool wait_briefly() const { return event_.wait_briefly(); }  // It orders nothing.
-  double milliseconds_until(const ProgramEvent& end) const { return event_.milliseconds_until(end.event_); }
+  double milliseconds_until(const ProgramEvent& end) const;
 
  private:
   sanitizer::Clock clock() const;
+  std::optional<Capture::Mark> mark() const;
+  void forbid_if_captured(std::string_view what) const;
 
   Event event_;
   mutable std::mutex mutex_;
   sanitizer::Clock clock_;
+  std::optional<Capture::Mark> mark_;  // If a capturing stream made the latest record.
 };
 
 }  // namespace keel

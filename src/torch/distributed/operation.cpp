@@ -1,6 +1,7 @@
 #include "distributed/operation.h"
 
 #include "device/backend.h"
+#include "device/profiler.h"
 #include "ops/launch_stats.h"
 #include "ops/layout.h"
 #include "ops/races.h"
@@ -17,6 +18,7 @@ Operation::Operation(Group& group, const char* name, const at::Tensor& tensor, b
 Stream& Operation::choose_stream(const at::Tensor& tensor, bool async) const {
   const int device = backend::checked_index(tensor.device());
   Stream& current = backend::current_stream(device);
+  Capture::forbid(current, name_);
   if (!async) {
     return current;
   }
@@ -53,7 +55,15 @@ symmetric::Target Operation::bytes_of(const at::Tensor& plain, bool written) {
   if (g_sanitizer != nullptr) {
     operands_.push_back(ops::operand_of(plain, written));
   }
-  return {static_cast<std::byte*>(ops::checked_address(plain, plain.nbytes(), written)), plain.nbytes()};
+  auto* address = static_cast<std::byte*>(ops::checked_address(plain, plain.nbytes(), written));
+  if (!Staging::needed()) {
+    return {address, plain.nbytes()};
+  }
+  std::byte* twin = staging_.download(address, plain.nbytes());
+  if (written) {
+    uploads_.emplace_back(sanitizer::Footprint(address, plain.nbytes()), twin);
+  }
+  return {twin, plain.nbytes()};
 }
 
 symmetric::Label Operation::label(c10::ScalarType type, int64_t count, std::string_view detail) const {
@@ -67,7 +77,11 @@ symmetric::Label Operation::label(c10::ScalarType type, int64_t count, std::stri
 
 // It does not wait under KEEL_LAUNCH_BLOCKING: ranks that each send and then receive would deadlock.
 void Operation::queue(Group::Task task) {
+  const Profiled profiled(stream_, name_);
   group_.queue(stream_, lane_, name_, std::move(task));
+  for (const auto& [bytes, twin] : std::exchange(uploads_, {})) {
+    staging_.upload(bytes, twin);
+  }
   ops::LaunchStats::count_queued();
   if (g_sanitizer != nullptr) {
     ops::note_launch(stream_, name_, std::exchange(operands_, {}));

@@ -2,6 +2,7 @@
 
 #include <c10/core/StreamGuard.h>
 
+#include "device/staging.h"
 #include "distributed/group.h"
 #include "distributed/work.h"
 #include "sanitizer/checker.h"
@@ -38,6 +39,8 @@ class Operation {
   const Lane lane_;
   Stream& stream_;
   const c10::StreamGuard guard_;
+  Staging staging_{stream_};
+  std::vector<std::pair<sanitizer::Footprint, const std::byte*>> uploads_;
   std::vector<at::Tensor> tensors_;
   std::vector<at::Tensor> stand_ins_;
   std::vector<std::pair<at::Tensor, at::Tensor>> copies_back_;  // To, from.

@@ -2,7 +2,7 @@
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
-#include "device/torch_version.h"
+#include "common/torch_version.h"
 #include "distributed/operation.h"
 
 namespace keel::distributed {

@@ -39,8 +39,17 @@ T combine(T a, T b) {
 template <Op op, class T>
 void reduce(symmetric::Target result, std::span<const symmetric::Source> parts) {
   using Value = Accumulator<T>;
-  std::array<Value, 256> block;
   const size_t count = result.size() / sizeof(T);
+  if (op != Op::AVG && parts.size() == 2) {
+    const auto* first = reinterpret_cast<const T*>(parts[0].data());
+    const auto* second = reinterpret_cast<const T*>(parts[1].data());
+    auto* out = reinterpret_cast<T*>(result.data());
+    for (size_t index = 0; index < count; ++index) {
+      out[index] = static_cast<T>(combine<op, Value>(first[index], second[index]));
+    }
+    return;
+  }
+  std::array<Value, 256> block;
   for (size_t start = 0; start < count; start += block.size()) {
     const size_t length = std::min(block.size(), count - start);
     const auto part = [&](size_t rank) { return reinterpret_cast<const T*>(parts[rank].data()) + start; };

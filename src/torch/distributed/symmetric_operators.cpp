@@ -4,8 +4,8 @@
 #include <ATen/OpMathType.h>
 #include <torch/library.h>
 
+#include "common/torch_version.h"
 #include "device/backend.h"
-#include "device/torch_version.h"
 #include "distributed/symmetric_memory.h"
 #include "ops/launch_stats.h"
 #include "ops/layout.h"

@@ -5,6 +5,7 @@
 #include <cfloat>
 
 #include "device/backend.h"
+#include "device/generator.h"
 #include "ops/layout.h"
 
 namespace keel::ops {
@@ -59,6 +60,12 @@ Call::Call(const Operator& op, std::span<c10::IValue> arguments) : op_(op), argu
 Call::Call(const Operator& op, std::span<c10::IValue> arguments, Stream& stream)
     : op_(op), arguments_(arguments), stream_(&stream), has_host_memory_(true) {
   scan();
+}
+
+at::Generator Call::generator() const {
+  return op_.generator < 0
+             ? at::Generator()
+             : generator_or_default(arguments_[op_.generator].toOptional<at::Generator>(), stream_->device().index());
 }
 
 void Call::scan() {
@@ -117,11 +124,15 @@ void Call::add_tensor(const at::Tensor& tensor, size_t parameter) {
   const c10::IntArrayRef sizes = impl.sizes();
   const bool written = op_.parameters[parameter].written;
   const bool by_value = sizes.empty() && impl.is_cpu() && !written && !has_host_memory_;
-  operands_.push_back(
-      {.tensor = &tensor, .parameter = static_cast<uint16_t>(parameter), .written = written, .by_value = by_value});
-  const uint64_t flags =
-      (impl.is_conj() ? 1 : 0) | (impl.is_neg() ? 2 : 0) | (impl.is_wrapped_number() ? 4 : 0) | (by_value ? 8 : 0);
-  key_.add(header(kTensor, flags | (static_cast<uint64_t>(tensor.scalar_type()) << 4) | (sizes.size() << 16)));
+  const bool on_host = impl.is_cpu() && !by_value;
+  operands_.push_back({.tensor = &tensor,
+                       .parameter = static_cast<uint16_t>(parameter),
+                       .written = written,
+                       .by_value = by_value,
+                       .on_host = on_host});
+  const uint64_t flags = (impl.is_conj() ? 1 : 0) | (impl.is_neg() ? 2 : 0) | (impl.is_wrapped_number() ? 4 : 0) |
+                         (by_value ? 8 : 0) | (on_host ? 16 : 0);
+  key_.add(header(kTensor, flags | (static_cast<uint64_t>(tensor.scalar_type()) << 5) | (sizes.size() << 16)));
   key_.add(sizes);
   key_.add(impl.strides());
 }

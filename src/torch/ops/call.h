@@ -18,6 +18,7 @@ class Call {
     uint16_t parameter;
     bool written;
     bool by_value;  // A 0-dim CPU tensor, which is copied at the launch.
+    bool on_host;   // Any other CPU tensor, which only a copy has.
   };
 
   // Two operands that may share bytes, at least one of them written.
@@ -39,6 +40,9 @@ class Call {
   Stream& stream() const { return *stream_; }
   const KernelState& state() const { return state_; }
   const Key& key() const { return key_; }
+
+  // Undefined unless the operator is random.
+  at::Generator generator() const;
 
   // False if an argument is of a kind that a key cannot describe.
   bool has_key() const { return has_key_; }

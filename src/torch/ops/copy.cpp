@@ -1,9 +1,12 @@
 // Moving data: within a device, between devices, and between a device and the CPU.
 
 #include <ATen/ops/_local_scalar_dense_native.h>
+#include <ATen/ops/empty_like.h>
 
 #include "device/backend.h"
 #include "device/pinned_allocator.h"
+#include "device/profiler.h"
+#include "device/staging.h"
 #include "device/synchronize.h"
 #include "ops/dry_run.h"
 #include "ops/launch.h"
@@ -36,7 +39,7 @@ void queue_copy(const at::Tensor& to, const at::Tensor& from, KeelCopyKind kind,
     return;
   }
   const size_t bytes = to.nbytes();
-  stream.copy(checked_address(to, bytes, true), checked_address(from, bytes, false), bytes, kind);
+  queue_bytes(stream, checked_address(to, bytes, true), checked_address(from, bytes, false), bytes, kind);
   if (g_sanitizer != nullptr) {
     note_launch(stream, kCopy, {operand_of(from, false), operand_of(to, true)});
   }
@@ -57,9 +60,42 @@ void queue_guarded_copy(const at::Tensor& to, const at::Tensor& from, KeelCopyKi
 
 // As on CUDA, it runs on the source's current stream, and is ordered with the destination's on both sides.
 void copy_between_devices(const at::Tensor& to, const at::Tensor& from) {
+  if (Staging::needed() && !is_plain_copy(to, from)) {
+    // A stream can stage only its own device's memory.
+    const at::Tensor there = at::empty_like(from, from.options().device(to.device()), at::MemoryFormat::Contiguous);
+    if (from.numel() != 0) {
+      copy_between_devices(there, from.clone(at::MemoryFormat::Contiguous));
+    }
+    queue_kernel(to, there, stream_of(to));
+    return;
+  }
   wait_stream(stream_of(from), stream_of(to));
   queue_copy(to, from, KEEL_DEVICE_TO_DEVICE, stream_of(from));
   wait_stream(stream_of(to), stream_of(from));
+}
+
+// For a copy that changes the layout or the type, on an idle stream.
+void convert_now(const at::Tensor& to, const at::Tensor& from, Stream& stream) {
+  const KernelScope scope;
+  Staging staging(stream);
+  const auto on_host = [&](const at::Tensor& tensor, bool written) {
+    const Layout layout(tensor);
+    void* address = checked_address(tensor, layout.span, written);
+    return layout.cpu_view(tensor.is_cpu() || !Staging::needed() ? address : staging.download(address, layout.span));
+  };
+  const at::Tensor target = on_host(to, true);
+  const at::Tensor source = on_host(from, false);
+  if (Staging::needed()) {
+    stream.drain();
+  }
+  {
+    const auto turn = stream.take_turn();
+    target.copy_(source);
+  }
+  if (Staging::needed() && !to.is_cpu()) {
+    staging.upload(operand_of(to, true).bytes, static_cast<const std::byte*>(target.const_data_ptr()));
+    stream.drain();
+  }
 }
 
 void copy_now(const at::Tensor& to, const at::Tensor& from, KeelCopyKind kind, Stream& stream, bool non_blocking) {
@@ -72,17 +108,16 @@ void copy_now(const at::Tensor& to, const at::Tensor& from, KeelCopyKind kind, S
   if (g_sanitizer != nullptr) {
     g_sanitizer->admit_host(kCopy, operand_of(download ? to : from, download));
   }
-  const Layout to_layout(to);
-  const Layout from_layout(from);
-  void* to_address = checked_address(to, to_layout.span, true);
-  void* from_address = checked_address(from, from_layout.span, false);
-  const auto turn = stream.take_turn();
+  const Profiled profiled(stream, kind, std::max<size_t>(to.nbytes(), 1));
   if (is_plain_copy(to, from)) {
     const Driver& driver = backend::driver();
-    driver.check(driver.copy(stream.device().handle(), to_address, from_address, to_layout.span, kind), "copy");
+    const size_t bytes = to.nbytes();
+    const auto turn = stream.take_turn();
+    driver.check(driver.copy(stream.device().handle(), checked_address(to, bytes, true),
+                             checked_address(from, bytes, false), bytes, kind),
+                 "copy");
   } else {
-    const KernelScope scope;
-    to_layout.cpu_view(to_address).copy_(from_layout.cpu_view(from_address));
+    convert_now(to, from, stream);
   }
   if (g_sanitizer != nullptr) {
     g_sanitizer->protect_again();
@@ -99,7 +134,12 @@ void copy_with_host(const at::Tensor& to, const at::Tensor& from, bool non_block
   const c10::Stream stream = backend::current_torch_stream(device.device().index());
   if (non_blocking && (pinned_allocator().record_event(memory.get(), memory.get_context(), stream) ||
                        pinned_allocator().contains(memory.get()))) {
-    (g_sanitizer != nullptr && host.numel() != 0 ? queue_guarded_copy : queue_copy)(to, from, kind, stream_of(device));
+    Capture* capture = stream_of(device).capture();
+    if (capture != nullptr) {
+      capture->keep(host.storage());
+    }
+    (g_sanitizer != nullptr && host.numel() != 0 && capture == nullptr ? queue_guarded_copy : queue_copy)(
+        to, from, kind, stream_of(device));
   } else {
     copy_now(to, from, kind, stream_of(device), non_blocking);
   }
@@ -115,7 +155,9 @@ at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool non_blocking) 
     return self.zero_();
   }
   if (self.device() == source.device()) {
-    queue_kernel(self, source, stream_of(self));
+    // In one storage they may overlap, which only the kernel checks.
+    Staging::needed() && !self.is_alias_of(source) ? queue_copy(self, source, KEEL_DEVICE_TO_DEVICE, stream_of(self))
+                                                   : queue_kernel(self, source, stream_of(self));
   } else if (self.is_privateuseone() && source.is_privateuseone()) {
     copy_between_devices(self, source);
   } else {

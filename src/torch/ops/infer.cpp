@@ -5,6 +5,7 @@
 #include <c10/util/strides.h>
 
 #include "ops/dry_run.h"
+#include "ops/library.h"
 #include "ops/rehearsal.h"
 
 namespace keel::ops {
@@ -156,7 +157,7 @@ bool infer_into(const Call& call, Plan& plan) {
     case Operator::Rule::kElementwise:
       return infer_elementwise(call, plan);
     case Operator::Rule::kLearn:
-      break;
+      return g_library->infer(call, plan);
   }
   return false;
 }
@@ -164,7 +165,7 @@ bool infer_into(const Call& call, Plan& plan) {
 }  // namespace
 
 std::unique_ptr<Plan> infer(const Call& call) {
-  if (call.op().rule == Operator::Rule::kLearn) {
+  if (call.op().rule == Operator::Rule::kLearn && g_library == nullptr) {
     return nullptr;
   }
   auto plan = std::make_unique<Plan>(call);

@@ -1,61 +1,22 @@
 #include "ops/launch.h"
 
 #include "device/backend.h"
+#include "device/profiler.h"
 #include "device/synchronize.h"
 #include "ops/dry_run.h"
+#include "ops/graph.h"
 #include "ops/infer.h"
 #include "ops/launch_stats.h"
 #include "ops/learn.h"
+#include "ops/library.h"
 #include "ops/plan_cache.h"
 #include "ops/races.h"
-#include "ops/shells.h"
-#include "runtime/process.h"
+#include "ops/submit.h"
 
 namespace keel::ops {
 namespace {
 
 using Results = c10::SmallVector<c10::IValue, 4>;
-
-// The exception being handled, with the operator's name added and its type kept.
-std::exception_ptr blame(const Operator& op) {
-  const std::string context = c10::str("keel: ", op.name, " failed on the device. This is reported at a later ",
-                                       "synchronisation; set KEEL_LAUNCH_BLOCKING=1 to have it raised by the call.");
-  try {
-    throw;
-  } catch (c10::Error& error) {
-    error.add_context(backend::settings().launch_blocking ? c10::str("in ", op.name) : context);
-    return std::current_exception();
-  } catch (const std::exception& error) {
-    return std::make_exception_ptr(std::runtime_error(c10::str(error.what(), "\n  ", context)));
-  } catch (...) {
-    return std::make_exception_ptr(std::runtime_error(context));
-  }
-}
-
-// Runs on the driver's thread.
-void execute(const void* payload) noexcept {
-  Record::Reader record(payload);
-  const PlanRef plan(record.read<Plan*>());
-  Stream& stream = *record.read<Stream*>();
-  if (process::exiting()) {
-    return;
-  }
-  const auto turn = stream.take_turn();
-  std::unique_ptr<Shells> shells;
-  try {
-    plan->state.apply_to_worker();
-    shells = plan->take_shells();
-    shells->bind(record);
-    if (shells->run()) {
-      plan->keep_shells(std::move(shells));
-    }
-  } catch (...) {
-    stream.fail(blame(plan->op));
-    if (shells) {
-      shells->zero_outputs();
-    }
-  }
-}
 
 // The default dtype is global, so a kernel would read it when it runs, by when the program may have set it back.
 // It only decides anything where no operand is floating-point.
@@ -76,7 +37,7 @@ void enqueue(const Call& call, PlanRef plan, Results& results) {
   for (const Plan::Output& output : plan->outputs) {
     outputs.push_back(output.layout.allocate(call.stream()));
   }
-  const Record record(call, *plan, outputs);
+  Record record(call, *plan, outputs);
 
   auto* next = outputs.begin();
   for (size_t index = 0; index < plan->results.size(); ++index) {
@@ -85,12 +46,31 @@ void enqueue(const Call& call, PlanRef plan, Results& results) {
                           ? call.arguments()[parameter]
                           : map_tensors(plan->results[index], [&](const at::Tensor&) { return std::move(*next++); }));
   }
-  call.stream().call(execute, record.data(), record.size_in_bytes());
-  plan.release();  // NOLINT(bugprone-unused-return-value): the record holds this reference now.
+  if (Capture* capture = call.stream().capture()) [[unlikely]] {
+    static_cast<Graph*>(capture)->add_launch(call.stream(), std::move(plan), record, call.generator());
+  } else {
+    submit(std::move(plan), record, call.stream());
+  }
   if (g_sanitizer != nullptr) [[unlikely]] {
     note_launch(call, results);
   }
   finish_launch(call.op().name, call.stream());
+}
+
+PlanRef remember(const Call& call, std::unique_ptr<Plan> plan) {
+  plan->library_kernel = g_library != nullptr ? g_library->find(*plan) : nullptr;
+  return plan_cache::insert(call.key(), std::move(plan));
+}
+
+// Nothing may run, so stand-ins take the place of a first run.
+PlanRef plan_while_capturing(const Call& call, bool may_cache) {
+  auto plan = may_cache ? infer_despite_values(call) : nullptr;
+  if (!plan) {
+    call.stream().capture()->refuse(c10::str(
+        call.op().name, may_cache ? ", whose arguments are wrong or which must first run once outside the capture"
+                                  : ", which waits for its stream"));
+  }
+  return remember(call, std::move(plan));
 }
 
 void launch_without_plan(const Call& call, Results& results) {
@@ -98,7 +78,11 @@ void launch_without_plan(const Call& call, Results& results) {
   const bool may_cache = !needs_values && call.has_key() && !reads_changed_default_dtype(call);
   // Inference is used on an idle stream too, so that errors do not depend on timing.
   if (auto plan = may_cache ? infer(call) : nullptr) {
-    enqueue(call, plan_cache::insert(call.key(), std::move(plan)), results);
+    enqueue(call, remember(call, std::move(plan)), results);
+    return;
+  }
+  if (call.stream().capture() != nullptr) {
+    enqueue(call, plan_while_capturing(call, may_cache), results);
     return;
   }
   if (call.op().foreign) {
@@ -114,6 +98,7 @@ void launch_without_plan(const Call& call, Results& results) {
   }
   Lesson lesson;
   try {
+    const Profiled profiled(call.stream(), call.op().name);
     lesson = learn(call);
   } catch (const c10::OutOfMemoryError&) {
     throw;
@@ -123,11 +108,11 @@ void launch_without_plan(const Call& call, Results& results) {
     if (!plan) {
       throw;
     }
-    enqueue(call, plan_cache::insert(call.key(), std::move(plan)), results);
+    enqueue(call, remember(call, std::move(plan)), results);
     return;
   }
   if (may_cache && lesson.plan) {
-    plan_cache::insert(call.key(), std::move(lesson.plan));
+    remember(call, std::move(lesson.plan));
   }
   results.append(std::move_iterator(lesson.results.begin()), std::move_iterator(lesson.results.end()));
   // On CUDA too, an operator that waits to learn a shape launches again to fill its results.
@@ -142,6 +127,12 @@ void dispatch(const Call& call, Results& results) {
     enqueue(call, std::move(plan), results);
   } else {
     launch_without_plan(call, results);
+  }
+}
+
+void forbid_waiting(std::string_view op, const Stream& stream) {
+  if (Capture* capture = stream.capture()) {
+    capture->refuse(c10::str(op, ", which waits for its stream"));
   }
 }
 
@@ -176,7 +167,7 @@ void launch_in_place(const Call& call) {
 }
 
 void finish_launch(std::string_view op, Stream& stream) {
-  if (backend::settings().launch_blocking) [[unlikely]] {
+  if (backend::settings().launch_blocking && stream.capture() == nullptr) [[unlikely]] {
     wait_unasked(op, stream);
   } else {
     LaunchStats::count_queued();
@@ -184,11 +175,13 @@ void finish_launch(std::string_view op, Stream& stream) {
 }
 
 void wait_for_values(std::string_view op, Stream& stream) {
+  forbid_waiting(op, stream);
   LaunchStats::count_waited(op);
   synchronize(stream);
 }
 
 void wait_unasked(std::string_view op, Stream& stream) {
+  forbid_waiting(op, stream);
   LaunchStats::count_waited(op);
   synchronize_unasked(stream);
 }

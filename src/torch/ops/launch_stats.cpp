@@ -6,7 +6,10 @@
 namespace keel::ops {
 namespace {
 
-std::atomic<uint64_t> g_queued{0};
+// Workers count too, so each has a cache line of its own.
+alignas(64) std::atomic<uint64_t> g_queued{0};
+alignas(64) std::atomic<uint64_t> g_served{0};
+alignas(64) std::atomic<uint64_t> g_staged{0};
 
 struct Waits {
   std::mutex mutex;
@@ -22,6 +25,10 @@ Waits& waits() {
 
 void LaunchStats::count_queued() { g_queued.fetch_add(1, std::memory_order_relaxed); }
 
+void LaunchStats::count_library() { g_served.fetch_add(1, std::memory_order_relaxed); }
+
+void LaunchStats::count_staged() { g_staged.fetch_add(1, std::memory_order_relaxed); }
+
 void LaunchStats::count_waited(std::string_view op) {
   const std::scoped_lock lock(waits().mutex);
   const auto found = waits().by_name.find(op);
@@ -30,7 +37,7 @@ void LaunchStats::count_waited(std::string_view op) {
 
 LaunchStats LaunchStats::read() {
   const std::scoped_lock lock(waits().mutex);
-  return {.queued = g_queued.load(std::memory_order_relaxed), .waited = waits().by_name};
+  return {.queued = g_queued, .waited = waits().by_name, .library = g_served, .staged = g_staged};
 }
 
 }  // namespace keel::ops

@@ -1,6 +1,8 @@
 #include "ops/learn.h"
 
+#include "ops/launch_stats.h"
 #include "ops/shells.h"
+#include "ops/staged_record.h"
 
 namespace keel::ops {
 namespace {
@@ -20,13 +22,14 @@ class WarningWatcher final : public c10::WarningHandler {
 };
 
 // Another library's kernel may keep a shell, or return a view of one.
-void make_owners(const Call& call, const Shells& shells) {
+void make_owners(const Call& call, const Shells& shells, const std::shared_ptr<StagedRecord>& staged) {
+  using Owner = std::pair<c10::Storage, std::shared_ptr<StagedRecord>>;
   for (size_t index = 0; index < call.operands().size(); ++index) {
     if (!call.operands()[index].by_value) {
       const c10::Storage& borrowed = shells.operand(index).storage();
       borrowed.set_data_ptr_noswap(c10::DataPtr(
-          borrowed.mutable_data(), new c10::Storage(call.operands()[index].tensor->storage()),
-          [](void* owner) { delete static_cast<c10::Storage*>(owner); }, c10::kCPU));
+          borrowed.mutable_data(), new Owner(call.operands()[index].tensor->storage(), staged),
+          [](void* owner) { delete static_cast<Owner*>(owner); }, c10::kCPU));
     }
   }
 }
@@ -46,13 +49,19 @@ class Run {
     {
       const KernelScope scope;
       shells.emplace(*plan_);
-      const Record record(call_, *plan_, {});
-      Record::Reader reader(record.data());
-      reader.read<Plan*>();
-      reader.read<Stream*>();
-      shells->bind(reader);
+      Record record(call_, *plan_, {});
+      if (Staging::needed()) {
+        staged_ = std::make_shared<StagedRecord>(*plan_, record, call_.stream());
+        call_.stream().drain();
+        LaunchStats::count_staged();
+      }
+      shells->bind(record.arguments());
     }
     const torch::jit::Stack& results = call_.op().foreign ? run_foreign(*shells) : run_native(*shells);
+    if (staged_) {
+      staged_->write_back();
+      call_.stream().drain();
+    }
     follow_resizes(*shells);
     Lesson lesson{.results = allocate_results(results), .plan = nullptr};
     deliver();
@@ -66,7 +75,7 @@ class Run {
   // Python code may launch on this stream and wait for it, so this takes no turn.
   const torch::jit::Stack& run_foreign(Shells& shells) {
     reusable_ = false;
-    make_owners(call_, shells);
+    make_owners(call_, shells, staged_);
     const torch::jit::Stack& results = shells.call();
     plan_->set_results(results);
     return results;
@@ -140,12 +149,13 @@ class Run {
     call_.stream().drain();
     const KernelScope scope;
     for (const auto& [from, to] : deliveries_) {
-      Layout(to).store(from, to.mutable_data_ptr());
+      store_now(from, to, call_.stream());
     }
   }
 
   const Call& call_;
   std::unique_ptr<Plan> plan_;
+  std::shared_ptr<StagedRecord> staged_;
   std::vector<Delivery> deliveries_;
   bool reusable_ = true;
 };

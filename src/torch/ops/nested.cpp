@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "device/backend.h"
+#include "device/staging.h"
 #include "ops/call.h"
 #include "ops/launch.h"
 #include "ops/layout.h"
@@ -40,6 +41,9 @@ at::Tensor convert_data(const at::Tensor& tensor, const Convert& convert) {
 
 at::Tensor cpu_view_of(const at::Tensor& tensor) {
   const Layout layout(tensor);
+  if (Staging::needed()) {
+    return tensor.cpu();
+  }
   return layout.cpu_view(checked_address(tensor, layout.span, /*written=*/true));
 }
 
@@ -60,15 +64,16 @@ c10::Device device_of(const c10::FunctionSchema& schema, Values arguments) {
   return device.value();
 }
 
+at::Tensor data_of(const at::Tensor& tensor) {
+  return tensor.is_nested() ? at::native::get_nested_tensor_impl(tensor)->get_unsafe_storage_as_tensor() : tensor;
+}
+
 void note_arguments(const c10::FunctionSchema& schema, Values arguments, Stream& stream) {
   std::vector<sanitizer::Operand> operands;
   for (size_t parameter = 0; parameter < arguments.size(); ++parameter) {
     const bool written = schema.is_mutable({c10::SchemaArgType::input, parameter});
-    for_each_tensor(arguments[parameter], [&](const at::Tensor& tensor) {
-      operands.push_back(operand_of(
-          tensor.is_nested() ? at::native::get_nested_tensor_impl(tensor)->get_unsafe_storage_as_tensor() : tensor,
-          written));
-    });
+    for_each_tensor(arguments[parameter],
+                    [&](const at::Tensor& tensor) { operands.push_back(operand_of(data_of(tensor), written)); });
   }
   note_launch(stream, schema.name(), operands);
 }
@@ -101,6 +106,11 @@ void run_nested(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
     }
   }
   handle.callBoxed(results);
+  for (const auto& [tensor, view] : views) {
+    if (Staging::needed() && schema.is_mutable() && !tensor.is_cpu()) {
+      data_of(tensor).copy_(data_of(view));
+    }
+  }
 
   if (g_sanitizer != nullptr) {
     note_arguments(schema, arguments, stream);

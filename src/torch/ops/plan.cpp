@@ -32,8 +32,10 @@ Plan::Plan(const Call& call)
   operands.reserve(call.operands().size());
   for (const Call::Operand& operand : call.operands()) {
     operands.push_back({.layout = Layout(*operand.tensor),
+                        .parameter = operand.parameter,
                         .written = operand.written,
                         .by_value = operand.by_value,
+                        .on_host = operand.on_host,
                         .group = operands.size(),
                         .same_as = operands.size()});
   }

@@ -10,6 +10,7 @@
 
 namespace keel::ops {
 
+class LibraryKernel;
 class Shells;
 
 // How to launch every call that has one key. Its description is constant once it is in the cache.
@@ -17,8 +18,10 @@ class Plan {
  public:
   struct Operand {
     Layout layout;
+    int parameter;
     bool written;
     bool by_value;
+    bool on_host;
     bool resized = false;  // An `out` tensor that the caller must first give this layout.
     size_t group;          // The first operand that it overlaps, whose storage its shell shares; or itself.
     size_t same_as;        // The first operand that is the very same tensor; or itself.
@@ -55,6 +58,7 @@ class Plan {
   const Operator& op;
   const KernelState state;
   bool calls_out_form = false;  // Then the outputs are its last arguments.
+  const LibraryKernel* library_kernel = nullptr;
 
   torch::jit::Stack arguments;  // With a placeholder for each tensor.
   torch::jit::Stack results;    // Likewise. None for a result that is an argument.

@@ -52,6 +52,11 @@ class Cache {
     return acquire(*entry.plan);
   }
 
+  PlanRef share(Plan& plan) {
+    const std::scoped_lock lock(mutex_);
+    return acquire(plan);
+  }
+
   void clear() {
     const std::scoped_lock lock(mutex_);
     while (!order_.empty()) {
@@ -107,6 +112,8 @@ Cache& cache() {
 PlanRef find(const Key& key) { return cache().find(key); }
 
 PlanRef insert(const Key& key, std::unique_ptr<Plan> plan) { return cache().insert(key, std::move(plan)); }
+
+PlanRef share(Plan& plan) { return cache().share(plan); }
 
 void clear() { cache().clear(); }
 

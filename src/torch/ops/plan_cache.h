@@ -10,6 +10,9 @@ PlanRef find(const Key& key);
 
 PlanRef insert(const Key& key, std::unique_ptr<Plan> plan);
 
+// Another reference to a plan that the caller has one to.
+PlanRef share(Plan& plan);
+
 // Makes every operator miss again. Tests use it.
 void clear();
 

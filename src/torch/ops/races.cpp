@@ -2,6 +2,8 @@
 
 #include <ATen/record_function.h>
 
+#include "device/capture.h"
+
 namespace keel::ops {
 namespace {
 
@@ -86,7 +88,7 @@ sanitizer::Operand operand_of(const at::Tensor& tensor, bool written) {
 }
 
 void note_launch(Stream& stream, std::string_view op, c10::ArrayRef<sanitizer::Operand> operands) {
-  g_sanitizer->launch(actor_of(stream), op, operands);
+  note_accesses(stream, op, operands);
 }
 
 void note_launch(const Call& call, Values results) {

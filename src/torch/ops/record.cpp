@@ -28,10 +28,28 @@ Record::Record(const Call& call, Plan& plan, c10::ArrayRef<at::Tensor> outputs) 
     number.isInt() ? write(number.toInt()) : write(number.toDouble());
   }
   if (plan.op.generator >= 0) {
-    const RandomState random = next_random_state(call.arguments()[plan.op.generator].toOptional<at::Generator>(),
-                                                 call.stream().device().index());
-    write(random.seed);
-    write(random.offset);
+    words_.append(2, 0);
+    if (call.stream().capture() == nullptr) {
+      set_random(next_random_state(call.generator()));
+    }
+  }
+}
+
+void Record::set_random(RandomState random) {
+  words_.end()[-2] = random.seed;
+  words_.end()[-1] = random.offset;
+}
+
+void Record::change_addresses(c10::function_ref<std::byte*(size_t, std::byte*)> change) {
+  const Plan& plan = *std::bit_cast<const Plan*>(words_[0]);
+  Word* word = words_.data() + 2;
+  for (size_t slot = 0; slot < plan.operands.size() + plan.outputs.size(); ++slot) {
+    if (slot < plan.operands.size() && plan.operands[slot].by_value) {
+      word += kValueWords;
+    } else {
+      *word = std::bit_cast<Word>(change(slot, std::bit_cast<std::byte*>(*word)));
+      ++word;
+    }
   }
 }
 

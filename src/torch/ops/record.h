@@ -1,7 +1,9 @@
 #pragma once
 
+#include <c10/util/FunctionRef.h>
 #include <c10/util/SmallVector.h>
 
+#include "common/seeding.h"
 #include "ops/plan.h"
 
 namespace keel::ops {
@@ -21,7 +23,7 @@ class Record {
 
   static constexpr size_t kValueWords = 2;  // Enough for a complex128.
 
-  // The operands already have the plan's layouts. This advances the call's generator.
+  // The operands already have the plan's layouts. Unless the stream is capturing, this advances the call's generator.
   Record(const Call& call, Plan& plan, c10::ArrayRef<at::Tensor> outputs);
 
   const Word* data() const { return words_.data(); }
@@ -38,10 +40,23 @@ class Record {
     }
 
     const void* read_value() { return std::exchange(next_, next_ + kValueWords); }
+    c10::IValue read_like(const c10::IValue& number) {
+      return number.isInt() ? c10::IValue(read<int64_t>()) : c10::IValue(read<double>());
+    }
+    RandomState read_random() { return {.seed = read<uint64_t>(), .offset = read<uint64_t>()}; }
 
    private:
     const Word* next_;
   };
+
+  // What follows the plan and the stream.
+  Reader arguments() const { return Reader(data() + 2); }
+
+  void set_stream(Stream& stream) { words_[1] = std::bit_cast<Word>(&stream); }
+  void set_random(RandomState random);
+
+  // Slots count the operands and then the outputs. Operands that are by value are passed over.
+  void change_addresses(c10::function_ref<std::byte*(size_t slot, std::byte* address)> change);
 
  private:
   template <class T>

@@ -70,11 +70,10 @@ void Shells::bind(Record::Reader record) {
   }
   for (const size_t parameter : plan_.free_scalars) {
     c10::IValue& number = arguments_[parameter];
-    number = number.isInt() ? c10::IValue(record.read<int64_t>()) : c10::IValue(record.read<double>());
+    number = record.read_like(number);
   }
   if (plan_.op.generator >= 0) {
-    const RandomState random{.seed = record.read<uint64_t>(), .offset = record.read<uint64_t>()};
-    seed_cpu_generator(arguments_[plan_.op.generator].toGenerator(), random);
+    seed_cpu_generator(arguments_[plan_.op.generator].toGenerator(), record.read_random());
   }
 }
 

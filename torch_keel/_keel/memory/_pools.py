@@ -1,7 +1,6 @@
 """Private memory pools."""
 
 import contextlib
-import itertools
 import threading
 import weakref
 from collections.abc import Iterator
@@ -10,8 +9,6 @@ from typing import Any
 from torch_keel import _C
 from torch_keel._keel._devices import DeviceLike, current_device, index_of
 from torch_keel._keel.memory._history import memory_snapshot
-
-_numbers = itertools.count(1)
 
 
 class MemPool:
@@ -24,7 +21,7 @@ class MemPool:
     def __init__(self, allocator: object = None, use_on_oom: bool = False, no_split: bool = False) -> None:
         if allocator is not None:
             raise NotImplementedError("A Keel memory pool takes its memory from the driver, not a custom allocator")
-        self._number = next(_numbers)
+        self._number = _C.new_pool_id()
         self._device = current_device()
         self._options = (use_on_oom, no_split)
         _C.use_pool(self._device, self._number, *self._options)

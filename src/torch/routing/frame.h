@@ -1,0 +1,85 @@
+#pragma once
+
+#include "diopi/handles.h"
+#include "ops/record.h"
+
+namespace keel::routing {
+
+// Where one argument of a DIOPI function comes from. A plain number is the position of an ATen parameter.
+struct From {
+  enum Kind : uint8_t { kParameter, kResult, kLength, kConstant };
+
+  constexpr From(int parameter) : kind(kParameter), index(parameter) {}
+  constexpr From(Kind kind, int index) : kind(kind), index(index) {}
+
+  Kind kind;
+  int index;
+};
+
+// A result is a new tensor, an `out` argument or an in-place operator's own.
+constexpr From result(int index = 0) { return {From::kResult, index}; }
+constexpr From length_of(int list) { return {From::kLength, list}; }
+constexpr From constant(int value) { return {From::kConstant, value}; }
+
+// Whether DIOPI can express a plan's tensors, and an argument as a tensor or as a number.
+bool has_plain_tensors(const ops::Plan& plan);
+bool is_tensor(const ops::Plan& plan, From from);
+bool is_number(const ops::Plan& plan, From from);
+
+// One launch record, read as DIOPI's arguments. They are valid while it exists.
+class Frame {
+ public:
+  Frame(const ops::Plan& plan, ops::Record::Reader record, diopiDeviceIndex_t device);
+
+  template <class Type>
+  Type get(From from) {
+    if constexpr (std::is_convertible_v<diopiTensor*, Type> && std::is_pointer_v<Type>) {
+      return tensor(from);
+    } else if constexpr (std::is_same_v<Type, diopiConstTensorHandle_t*>) {
+      return list(from);
+    } else if constexpr (std::is_same_v<Type, const diopiScalar_t*>) {
+      return number(from);
+    } else if constexpr (std::is_same_v<Type, diopiSize_t>) {
+      return *sizes(from);
+    } else if constexpr (std::is_same_v<Type, diopiSize_t*>) {
+      return value(from).isNone() ? nullptr : sizes(from);
+    } else if constexpr (std::is_same_v<Type, const int64_t*>) {
+      return value(from).isNone() ? nullptr : &number(from)->ival;
+    } else if constexpr (std::is_same_v<Type, const char*>) {
+      return value(from).toStringRef().c_str();
+    } else if constexpr (std::is_same_v<Type, diopiGeneratorHandle_t>) {
+      return &generator_;
+    } else if constexpr (std::is_same_v<Type, diopiRoundMode_t>) {
+      return rounding(from);
+    } else if constexpr (std::is_enum_v<Type>) {
+      return static_cast<Type>(value(from).toInt());
+    } else {
+      return value(from).toScalar().template to<Type>();
+    }
+  }
+
+ private:
+  struct Sizes {
+    c10::DimVector values;
+    diopiSize_t view;
+  };
+
+  c10::IValue value(From from) const;
+  diopiTensor* tensor(From from);
+  diopiConstTensorHandle_t* list(From from);
+  const diopiScalar_t* number(From from);
+  diopiSize_t* sizes(From from);
+  diopiRoundMode_t rounding(From from) const;
+
+  const ops::Plan& plan_;
+  c10::SmallVector<diopiTensor, 12> tensors_;  // The operands, then the outputs.
+  c10::SmallVector<c10::IValue, 4> free_scalars_;
+  diopiGenerator generator_{};
+
+  // No function has more of these, so they never move.
+  c10::SmallVector<diopiScalar_t, 4> numbers_;
+  c10::SmallVector<Sizes, 4> sizes_;
+  c10::SmallVector<diopiConstTensorHandle_t, 8> list_;
+};
+
+}  // namespace keel::routing

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <set>
+#include <string>
+
+namespace keel::routing {
+
+struct LibraryInfo {
+  std::string path;
+  std::string vendor;
+  std::map<std::string, std::set<std::string>> functions;  // By ATen operator.
+};
+
+// Loads the library that KEEL_KERNELS names, if any, and routes operators to it. `folder` holds the bundled ones.
+void load_library(const std::filesystem::path& folder);
+
+// Null if there is none.
+const LibraryInfo* library_info();
+
+}  // namespace keel::routing
