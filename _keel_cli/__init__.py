@@ -4,13 +4,13 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from _keel_cli import info, memory, run
+from _keel_cli import check_driver, info, memory, run
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="keel", description="An accelerator runtime for PyTorch.")
     commands = parser.add_subparsers(title="commands", dest="command", required=True)
-    for command in (info, run, memory):
+    for command in (info, run, memory, check_driver):
         command.add_command(commands.add_parser)
     arguments = parser.parse_args(argv)
     try:

@@ -8,11 +8,14 @@ from collections.abc import Callable
 from rich.console import Console
 from rich.table import Table
 
+from _keel_cli.package import native_folder
 from _keel_cli.sizes import format_bytes
 
 
 def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
-    add_parser("info", help="show the versions, the driver and its devices").set_defaults(run=run)
+    parser = add_parser("info", help="show the versions, the driver and its devices")
+    parser.add_argument("--cmake-dir", action="store_true", help="print only the folder for find_package(Keel)")
+    parser.set_defaults(run=run)
 
 
 def _describe_locking(limit: int) -> str:
@@ -22,6 +25,10 @@ def _describe_locking(limit: int) -> str:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.cmake_dir:
+        print(native_folder() / "cmake")
+        return 0
+
     import torch
 
     from torch_keel import _C, _keel
@@ -43,5 +50,10 @@ def run(arguments: argparse.Namespace) -> int:
     for index in range(_keel.device_count()):
         properties = _keel.get_device_properties(index)
         table.add_row(f"keel:{index}", f"{properties.name}, {format_bytes(properties.total_memory)}")
+    kernels = _C.describe_kernels()
+    fallback = "the CPU's, on staged copies" if driver["stages"] else "the CPU's"
+    table.add_row("Kernels", f"{kernels['path']} ({kernels['vendor']}), else {fallback}" if kernels else fallback)
+    for operator, functions in kernels["functions"].items() if kernels else ():
+        table.add_row("", f"{operator}: {', '.join(sorted(functions))}")
     Console(markup=False, highlight=False).print(table)
     return 0

@@ -22,7 +22,7 @@ def activate() -> None:
     setting_warnings = _C.activate(str(folder), threading.main_thread().ident or 0)
     backend_registration.rename_privateuse1_backend("keel")
 
-    from torch_keel import _distributed, _keel
+    from torch_keel import _compile, _distributed, _keel
 
     torch._register_device_module("keel", _keel)
     for name in _keel._SUBMODULES:
@@ -30,6 +30,7 @@ def activate() -> None:
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     _libraries.admit_keel()
     _distributed.register()
+    _compile.register()
     settings = _C.describe_settings()
     if settings["sanitize"]:
         _keel.sanitizer._start()

@@ -47,9 +47,7 @@ TEST(Settings, ABadValueIsNamedWithWhatIsAccepted) {
   }
 }
 
-TEST(Settings, AFeatureThatIsMissingIsNotSilentlyIgnored) {
-  EXPECT_TRUE(throws<BadSetting>([] { read({{"KEEL_KERNELS", "aten"}}); }, "kernel libraries"));
-}
+TEST(Settings, SpacesAroundALibrarysNameAreDropped) { EXPECT_EQ(read({{"KEEL_KERNELS", " aten "}}).kernels, "aten"); }
 
 }  // namespace
 }  // namespace keel::test

@@ -3,6 +3,7 @@ import os
 for name in [name for name in os.environ if name.startswith("KEEL_") and not name.startswith("KEEL_TEST_")]:
     del os.environ[name]
 os.environ["KEEL_DEVICES"] = "2"
+os.environ["KEEL_KERNELS"] = os.environ.get("KEEL_TEST_KERNELS", "")
 
 import pytest  # noqa: E402
 import torch  # noqa: E402

@@ -203,3 +203,30 @@ def test_a_triton_kernel_says_that_it_needs_a_gpu():
 
     with pytest.raises(NotImplementedError, match="Triton kernel 'nothing' needs a real GPU"):
         nothing[(1,)](torch.ones(1, device="cuda"))
+
+
+def test_graphs():
+    x, graph = torch.ones(4, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, pool=torch.cuda.graph_pool_handle()):
+        assert torch.cuda.is_current_stream_capturing()
+        y = x * 2
+    x.add_(1)
+    graph.replay()
+    assert y.tolist() == [4] * 4
+
+    layer = torch.cuda.make_graphed_callables(torch.nn.Linear(4, 2).cuda(), (torch.zeros(3, 4, device="cuda"),))
+    layer(x.expand(3, 4)).sum().backward()
+    assert layer.weight.grad.tolist() == [[6] * 4] * 2
+
+
+def test_the_profiler():
+    with torch.profiler.profile(
+        activities=[torch.profiler.ProfilerActivity.CPU, torch.profiler.ProfilerActivity.CUDA]
+    ) as profiler:
+        torch.ones(64, 64, device="cuda").square()
+    assert sum(row.self_device_time_total for row in profiler.key_averages()) > 0
+
+
+@pytest.mark.parametrize("options", [{}, {"backend": "inductor", "mode": "max-autotune"}])
+def test_compile(options):
+    assert torch.compile(lambda x: x * 2 + 1, **options)(torch.ones(2, device="cuda")).tolist() == [3, 3]

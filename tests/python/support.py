@@ -69,9 +69,10 @@ def keel_run(*arguments, **options):
     return run([KEEL, "run", *arguments], **options)
 
 
-def run_cases(name, *flags, **environment):
+def run_cases(name, *flags, conftest=False, **environment):
     """Runs a file of tests that needs a process with other settings."""
-    run([sys.executable, "-m", "pytest", "-q", "--noconftest", *flags, Path(__file__).with_name(name)], **environment)
+    options = ["-q", "--tb=short", *["--noconftest"] * (not conftest), *flags]
+    run([sys.executable, "-m", "pytest", *options, Path(__file__).parent / name], **environment)
 
 
 def write(path, code):

@@ -134,3 +134,7 @@ def test_again(): race()
 def test_the_plugin_reports_a_race_during_collection(tmp_path):
     write(tmp_path / "test_it.py", RACE + "race()\ndef test_it(): pass")
     assert "stream race" in run_pytest(tmp_path, "--keel-cuda", status=2)
+
+
+def test_training_frameworks_run_unmodified():
+    run_cases("framework_cases.py", "--keel-cuda")

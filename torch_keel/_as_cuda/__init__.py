@@ -6,10 +6,19 @@ truth, since otherwise it would call parts of CUDA that are not there.
 """
 
 from torch_keel import _C
-from torch_keel._as_cuda import _device_types, _devices, _legacy_types, _namespace, _nccl, _parallel, _refusals
+from torch_keel._as_cuda import (
+    _device_types,
+    _devices,
+    _inductor,
+    _legacy_types,
+    _namespace,
+    _nccl,
+    _parallel,
+    _refusals,
+)
 
 
 def install() -> None:
     _C.parse_cuda_as_keel()
-    for part in (_devices, _device_types, _namespace, _legacy_types, _nccl, _parallel, _refusals):
+    for part in (_devices, _device_types, _namespace, _legacy_types, _inductor, _nccl, _parallel, _refusals):
         part.install()

@@ -17,6 +17,7 @@ _TAKE_A_DEVICE_TYPE = {
         ("custom_fwd", "device_type"),
         ("custom_bwd", "device_type"),
     ],
+    "torch.autograd.profiler": [("profile.__init__", "use_device")],
     "torch.distributed.device_mesh": [("DeviceMesh.__init__", "device_type")],
 }
 

@@ -86,6 +86,9 @@ def install() -> None:
     vars(cuda.memory).update(_names_of(_keel.memory, *_PRIVATE_MEMORY_NAMES))
     vars(cuda.random).update(_names_of(_keel.random))
     vars(cuda.streams).update(Stream=_keel.Stream, Event=_keel.Event)
+    for module in (cuda, cuda.graphs):
+        vars(module).update(_names_of(_keel.graphs), CUDAGraph=_keel.Graph)
+        vars(module).update(is_current_stream_capturing=_keel.is_current_stream_capturing)
     vars(cuda.amp).update(_names_of(_keel.amp))
     vars(cuda.amp.autocast_mode).update(autocast=_keel.amp.autocast)
     vars(cuda.amp.grad_scaler).update(GradScaler=_keel.amp.GradScaler)

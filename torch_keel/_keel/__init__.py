@@ -3,7 +3,7 @@
 import torch
 
 from torch_keel import _C
-from torch_keel._keel import amp, memory, random, sanitizer, streams
+from torch_keel._keel import amp, graphs, memory, random, sanitizer, streams
 from torch_keel._keel._devices import (
     can_device_access_peer,
     current_device,
@@ -20,11 +20,12 @@ from torch_keel._keel._devices import (
 )
 from torch_keel._keel._launches import launch_stats
 from torch_keel._keel.amp import get_amp_supported_dtype, is_bf16_supported
+from torch_keel._keel.graphs import *  # noqa: F403
 from torch_keel._keel.memory import *  # noqa: F403
 from torch_keel._keel.random import *  # noqa: F403
 from torch_keel._keel.streams import *  # noqa: F403
 
-_SUBMODULES = ("amp", "memory", "random", "sanitizer", "streams")
+_SUBMODULES = ("amp", "graphs", "memory", "random", "sanitizer", "streams")
 
 OutOfMemoryError = torch.OutOfMemoryError
 
@@ -59,6 +60,7 @@ __all__ = [
     "set_device",
     "synchronize",
 ]
+__all__ += graphs.__all__
 __all__ += memory.__all__
 __all__ += random.__all__
 __all__ += streams.__all__

@@ -2,6 +2,7 @@
 
 #include <kineto/libkineto.h>
 #include <kineto/output_base.h>
+#include <kineto/time_since_epoch.h>
 #include <torch/csrc/profiler/standalone/privateuse1_profiler.h>
 
 #include <deque>

@@ -1,5 +1,6 @@
 // Filling, copying and elementwise operators.
 
+#include <ATen/core/IListRef.h>
 #include <ATen/ops/add_cpu_dispatch.h>
 #include <ATen/ops/addcdiv_cpu_dispatch.h>
 #include <ATen/ops/addcmul_cpu_dispatch.h>

@@ -24,9 +24,10 @@ struct Caller<diopiError_t(diopiContextHandle_t, Types...)> {
   static bool accepts(const Plan& plan, const From* sources) { return (can_pass<Types>(plan, *sources++) && ...); }
 
   static diopiError_t call(void* address, diopiContext& context, Frame& frame, const From* sources) {
-    // Braces fix the order of evaluation.
-    return std::apply(reinterpret_cast<diopiError_t (*)(diopiContextHandle_t, Types...)>(address),
-                      std::tuple<diopiContextHandle_t, Types...>{&context, frame.get<Types>(*sources++)...});
+    return [&]<size_t... index>(std::index_sequence<index...>) {
+      return reinterpret_cast<diopiError_t (*)(diopiContextHandle_t, Types...)>(address)(
+          &context, frame.get<Types>(sources[index])...);
+    }(std::index_sequence_for<Types...>());
   }
 
   static Function named(const char* name) {

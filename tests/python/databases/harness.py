@@ -1,6 +1,7 @@
 """Moves samples from PyTorch's databases to Keel, and compares the results with the CPU's."""
 
 import contextlib
+import os
 
 import pytest
 import torch
@@ -24,8 +25,13 @@ def cases(check, entries, name_of):
 
 
 def operators(check, condition=lambda op: True):
-    supported = [op for op in op_db if dtypes_of(op) and condition(op)]
+    supported = [op for op in op_db if is_chosen(op) and dtypes_of(op) and condition(op)]
     return list(cases(check, supported, lambda op: op.full_name))
+
+
+def is_chosen(op):
+    names = os.environ.get("KEEL_TEST_OPERATORS", "").split()
+    return not names or op.name.removeprefix("nn.functional.") in names
 
 
 def dtypes_of(op):

@@ -1,0 +1,126 @@
+"""The conformance program, and the drivers other than the host's."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from launcher import run_code
+from support import KEEL, ROOT, run, run_cases, run_python
+
+from _keel_cli.package import native_folder
+
+CHIPS = ["example", "cuda", "cuda-old", "ascend", "ascend-old"]
+
+
+def check_driver(environment, status):
+    return run([KEEL, "check-driver", environment["KEEL_DRIVER"]], status=status, **environment).stdout
+
+
+def with_fault(stand_ins, fault):
+    on_example = fault == "claims addressable"
+    base = stand_ins / "example_driver/libexample.so" if on_example else native_folder() / "libkeel_driver_host.so"
+    return {"KEEL_DRIVER": str(stand_ins / "other/faulty.so"), "BASE": str(base), "FAULT": fault}
+
+
+@pytest.mark.parametrize("chip", ["host", *CHIPS], indirect=True)
+def test_it_keeps_its_promises(chip):
+    output = check_driver(chip, status=0)
+    assert output.count("\nok ") >= 23
+    if chip["KEEL_DRIVER"] in ("host", "ascend") and not chip["LD_LIBRARY_PATH"].endswith("old"):
+        assert output.count("skipped") == 1  # It cannot both be addressable and have native streams.
+
+
+@pytest.mark.parametrize(
+    ("fault", "promise"),
+    [
+        ("misaligned", "allocations are aligned"),
+        ("wrong status", "too large an allocation"),
+        ("leaks", "freed memory can be allocated again"),
+        ("always idle", "stream_query tells"),
+        ("ignores events", "stream_wait_event holds the stream"),
+        ("done is backwards", "an event stands for the work"),
+        ("seconds", "event_elapsed gives milliseconds"),
+        ("borrows payloads", "stream_call copies its payload"),
+        ("copies early", "copy_async touches memory only when"),
+        ("drops odd bytes", "copies move exactly their bytes"),
+        ("no reason", "a failure leaves its reason"),
+        ("claims addressable", "with KEEL_HOST_ADDRESSABLE.*\n.*crashed"),
+        ("missing function", "the table is complete.*\n.*event_record"),
+        ("major version", "the table is complete.*\n.*major version 9"),
+    ],
+)
+def test_the_broken_promise_is_named(stand_ins, fault, promise):
+    output = check_driver(with_fault(stand_ins, fault), status=1)
+    assert re.search(f"BROKEN +{promise}", output), output
+    assert output.count("BROKEN") <= 5, output
+
+
+def test_an_unknown_driver_is_refused():
+    assert "expected ascend, cuda, host, or the path" in run([KEEL, "check-driver", "tpu"], status=2).stderr
+
+
+@pytest.mark.parametrize(("length", "segments", "pinned"), [("shorter", 1, 16384), ("longer", 0, 2 << 20)])
+def test_a_table_of_another_length_loads(stand_ins, length, segments, pinned):
+    code = f"""
+    x = torch.ones(3000).pin_memory().to("keel", non_blocking=True)
+    assert (x @ x).item() == 3000
+    assert torch.keel.memory_stats()["segment.all.current"] == {segments}
+    assert torch.keel.host_memory_stats()["allocated_bytes.current"] == {pinned}
+    """
+    run_python(code, **with_fault(stand_ins, length))
+
+
+def test_another_major_version_is_refused_at_import(stand_ins):
+    assert "major version 9" in run_python("", status=1, **with_fault(stand_ins, "major version")).stderr
+
+
+@pytest.mark.parametrize(("driver", "file"), [("cuda", "libcuda.so.1"), ("ascend", "libacl_rt.so")])
+def test_a_missing_library_symbol_or_device_is_named(stand_ins, tmp_path, driver, file):
+    def error(folder, **variables):
+        return check_driver({"KEEL_DRIVER": driver, "LD_LIBRARY_PATH": str(folder), **variables}, status=1)
+
+    assert "finds no device" in error(stand_ins / "new", STANDIN_DEVICES="0")
+    if file not in run(["/sbin/ldconfig", "-p"]).stdout:
+        assert f"cannot load {file}" in error(tmp_path)
+        assert f"cannot load {file}" in run_python("", status=1, KEEL_DRIVER=driver, LD_LIBRARY_PATH="").stderr
+    shutil.copy(stand_ins / "libchip.so", tmp_path / file)
+    assert f"{file} lacks the function" in error(tmp_path)
+
+
+@pytest.mark.parametrize("chip", CHIPS, indirect=True)
+def test_pytorch_works_on_it(chip):
+    run_cases("chips/staged_cases.py", "--keel", KEEL_DEVICES="2", **chip)
+
+
+@pytest.mark.parametrize("chip", ["cuda", "ascend"], indirect=True)
+def test_ranks_use_the_vendors_shmem_and_stage_their_collectives(chip):
+    code = """
+    init()
+    tensor = symm_mem.empty(2, 4, device="keel").fill_(rank + 1)
+    handle = symm_mem.rendezvous(tensor, "0")
+    handle.barrier()
+    torch.ops.symm_mem.nvshmem_put(tensor[rank], 1 - rank)
+    handle.put_signal(1 - rank)
+    handle.wait_signal(1 - rank)
+    assert tensor[:, 0].tolist() == [1, 2]
+    assert torch.ops.symm_mem.one_shot_all_reduce(tensor, "sum", "0")[:, 0].tolist() == [2, 4]
+    dist.all_reduce(tensor[:, 1])
+    assert tensor[1].tolist() == [2, 4, 2, 2]
+    """
+    run_code(code, 2, **chip)
+
+
+def test_the_example_driver_is_short():
+    assert len((ROOT / "examples/driver/example.c").read_text().splitlines()) <= 300
+
+
+def test_cudas_declarations_match_the_toolkits():
+    nvcc = shutil.which("nvcc")
+    folders = [Path("/usr/local/cuda/include"), *([Path(nvcc).resolve().parents[1] / "include"] if nvcc else [])]
+    found = [folder for folder in folders if (folder / "cuda.h").exists()]
+    if not found:
+        pytest.skip("there is no CUDA toolkit")
+    includes = [f"-I{folder}" for folder in (found[0], ROOT / "include", ROOT / "src")]
+    subprocess.run(["c++", "-std=c++20", "-fsyntax-only", *includes, ROOT / "tests/standins/cuda_abi.cpp"], check=True)

@@ -1,0 +1,164 @@
+import copy
+
+import pytest
+import torch
+from gpt import GPT
+from support import assert_same, blocked
+
+from torch_keel import _C
+
+
+def capture(function, **options):
+    graph = torch.keel.Graph()
+    with torch.keel.graph(graph, **options):
+        result = function()
+    return graph, result
+
+
+def test_capturing_runs_nothing_and_a_replay_reads_its_inputs_anew():
+    x = torch.ones(4, device="keel")
+    graph, y = capture(lambda: x.add_(1) * 2)
+    assert x.tolist() == [1] * 4
+    with blocked():
+        graph.replay()
+        graph.replay()
+    assert (x.tolist(), y.tolist()) == ([3] * 4, [6] * 4)
+
+
+def test_a_whole_training_step_with_no_warm_up_of_its_operators():
+    model = GPT(32, 16, 8, blocks=1)
+    batches, on_device = torch.randint(32, (3, 2, 9)), copy.deepcopy(model).keel()
+    tokens = torch.zeros(2, 9, dtype=torch.long, device="keel")
+
+    def step(model, tokens):
+        model.zero_grad()
+        loss = model.loss(tokens)
+        loss.backward()
+        torch.optim.SGD(model.parameters(), lr=0.1).step()
+        return loss.detach()
+
+    _C.clear_plans()
+    graph, loss = capture(lambda: step(on_device, tokens))
+    _C.clear_plans()
+    for batch in batches:
+        tokens.copy_(batch)
+        graph.replay()
+        assert_same(loss, step(model, batch), rtol=1e-5, atol=0)
+
+
+def test_each_replay_draws_what_eager_code_would():
+    own = torch.Generator("keel")
+
+    def draw():
+        return torch.cat(
+            [torch.nn.functional.dropout(torch.randn(8, device="keel")), torch.rand(8, device="keel", generator=own)]
+        )
+
+    def twice(function):
+        torch.manual_seed(1)
+        own.manual_seed(2)
+        return function()
+
+    expected = twice(lambda: [draw().cpu(), draw().cpu()])
+    graph, result = twice(lambda: capture(draw))
+    assert_same([graph.replay() or result.clone() for _ in range(2)], expected)
+    assert not torch.equal(*expected)
+
+
+def test_streams_fork_and_join():
+    x, side = torch.ones(4, device="keel"), torch.keel.Stream()
+
+    def fork(join):
+        side.wait_stream(torch.keel.current_stream())
+        with side:
+            assert torch.keel.is_current_stream_capturing()
+            branch = x * 2
+        if join:
+            torch.keel.current_stream().wait_stream(side)
+            return branch + x
+        return None
+
+    graph, y = capture(lambda: fork(join=True))
+    graph.replay()
+    assert y.tolist() == [3] * 4
+    with pytest.raises(RuntimeError, match="unjoined work"):
+        capture(lambda: fork(join=False))
+    assert not side.is_capturing()
+
+
+def test_pinned_copies_are_replayed():
+    source, result = torch.ones(4, pin_memory=True), torch.zeros(4, pin_memory=True)
+    graph, _ = capture(lambda: result.copy_(source.to("keel", non_blocking=True) * 2, non_blocking=True))
+    source.fill_(5)
+    graph.replay()
+    torch.keel.synchronize()
+    assert result.tolist() == [10] * 4
+
+
+def test_its_memory_is_private_until_it_is_dropped():
+    x = torch.ones(1 << 20, device="keel")
+    torch.keel.empty_cache()
+    before = torch.keel.memory_reserved()
+    graph, total = capture(lambda: (x * 2).sum())
+    torch.keel.empty_cache()
+    others = [torch.zeros_like(x) for _ in range(4)]
+    graph.replay()
+    assert total == 2 << 20
+    assert not torch.stack(others).any()
+
+    reserved = torch.keel.memory_reserved()
+    sharer, _ = capture(lambda: (x * 3).sum(), pool=graph.pool())
+    assert torch.keel.memory_reserved() <= reserved
+    del graph, sharer, total, others, _
+    torch.keel.empty_cache()
+    assert torch.keel.memory_reserved() == before
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        lambda x: x.sum().item(),
+        lambda x: x.cpu(),
+        lambda x: x.nonzero(),
+        lambda x: torch.ones(4).keel(),
+        lambda x: torch.keel.synchronize(),
+        lambda x: torch.keel.current_stream().query(),
+        lambda x: torch.keel.current_stream().record_event().synchronize(),
+        lambda x: torch.keel.current_stream().wait_stream(torch.keel.default_stream()),
+        lambda x: torch.keel.sleep(0),
+    ],
+)
+def test_waiting_during_a_capture_raises_and_the_device_goes_on(wait):
+    x = torch.ones(4, device="keel")
+    with pytest.raises(RuntimeError, match="not permitted when stream is capturing"):
+        capture(lambda: wait(x))
+    graph, y = capture(lambda: x + 1)
+    graph.replay()
+    assert y.sum() == 8
+
+
+def test_misuse():
+    graph = torch.keel.Graph()
+    for call, message in [
+        (graph.replay, "without a preceding successful capture"),
+        (graph.capture_end, "without capture_begin"),
+        (graph.capture_begin, "non-default stream"),
+    ]:
+        with pytest.raises(RuntimeError, match=message):
+            call()
+    with torch.keel.Stream():
+        graph.capture_begin()
+        with pytest.raises(RuntimeError, match="not permitted"):
+            torch.keel.synchronize()
+        with pytest.raises(RuntimeError, match="because of an earlier error"):
+            graph.capture_end()
+
+
+def test_the_accelerator_api(tmp_path):
+    x, graph = torch.ones(4, device="keel"), torch.accelerator.Graph()
+    with torch.Stream(), graph:
+        x.mul_(2)
+    graph.replay()
+    graph.debug_dump(str(tmp_path / "graph"))
+    assert x.tolist() == [2] * 4
+    assert (tmp_path / "graph").read_text() == "aten::mul_.Tensor\n"

@@ -1,0 +1,69 @@
+"""``torch.keel.graphs``: capturing launches, and replaying them without Python."""
+
+from typing import Any
+
+import torch
+
+from torch_keel import _C
+from torch_keel._keel._devices import current_device, synchronize
+from torch_keel._keel.memory import empty_cache
+from torch_keel._keel.streams import Stream, StreamContext
+
+__all__ = ["Graph", "graph", "graph_pool_handle"]
+
+_Pool = tuple[int, int]
+
+_capture_streams: dict[int, Stream] = {}
+
+
+def graph_pool_handle() -> _Pool:
+    """Names a memory pool that several graphs can share."""
+    return 0, _C.new_pool_id()
+
+
+class Graph(torch._C._acceleratorGraph):
+    """As ``torch.cuda.CUDAGraph``, with ``capture_end``, ``replay``, ``reset``, ``pool`` and ``debug_dump``."""
+
+    def __init__(self, keep_graph: bool = False) -> None:
+        super().__init__(keep_graph)
+
+    def capture_begin(self, pool: _Pool | None = None, capture_error_mode: str = "global") -> None:
+        """Starts capturing the current stream, which must not be the default one."""
+        super().capture_begin(pool=pool, capture_error_mode=capture_error_mode)
+
+    def register_generator_state(self, generator: torch.Generator) -> None:
+        """Accepted for CUDA's sake. A replay draws from whichever generators its operators were given."""
+
+
+class graph:
+    """Captures the block into a :class:`Graph`, on a side stream unless one is given."""
+
+    def __init__(
+        self,
+        cuda_graph: Graph,
+        pool: _Pool | None = None,
+        stream: torch.Stream | None = None,
+        capture_error_mode: str = "global",
+    ) -> None:
+        if stream is None and current_device() not in _capture_streams:
+            _capture_streams[current_device()] = Stream()
+        self._graph = cuda_graph
+        self._options = (pool, capture_error_mode)
+        self._stream = StreamContext(stream or _capture_streams[current_device()])
+
+    def __enter__(self) -> None:
+        synchronize()
+        empty_cache()  # The graph's pool cannot use the cache.
+        self._stream.__enter__()
+        try:
+            self._graph.capture_begin(*self._options)
+        except BaseException:
+            self._stream.__exit__(None, None, None)
+            raise
+
+    def __exit__(self, kind: type[BaseException] | None, *details: Any) -> None:
+        try:
+            # After an exception the capture is dropped, so that the exception is not hidden by another.
+            self._graph.capture_end() if kind is None else self._graph.reset()
+        finally:
+            self._stream.__exit__(kind, *details)
