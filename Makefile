@@ -8,14 +8,15 @@ JOBS ?= $(shell nproc)
 VENV ?= $(if $(filter 2.13.0,$(TORCH)),.venv,.venv-$(TORCH))
 BUILD := build/torch-$(TORCH)
 SOURCES := $(shell find src include cmake) CMakeLists.txt pyproject.toml
-CPP_FILES := $(shell find src include tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.c')
+CPP_FILES := $(shell find src include tests benchmarks examples -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export CMAKE_GENERATOR := Ninja
 
 .PHONY: build demo test test-python test-all test-cpp test-allocators
-.PHONY: bench bench-memory bench-pinned bench-sanitizer bench-distributed lint format wheel clean googletest native
+.PHONY: bench bench-memory bench-pinned bench-sanitizer bench-distributed bench-kernels bench-graphs soak
+.PHONY: lint format wheel clean googletest native
 
 build: $(VENV)/.installed
 
@@ -83,20 +84,33 @@ bench-distributed: build
 	  OMP_NUM_THREADS=1 torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node $$ranks benchmarks/distributed.py || exit; \
 	done
 
+bench-kernels: build
+	cmake --build $(BUILD) --target keel_bridge_benchmark
+	$(BUILD)/benchmarks/keel_bridge_benchmark
+	PYTHONPATH=examples $(VENV)/bin/python benchmarks/kernel_library.py
+
+bench-graphs: build
+	PYTHONPATH=examples $(VENV)/bin/python benchmarks/graphs.py
+
+# Twenty minutes, unless ARGS="--minutes N".
+soak: build
+	PYTHONPATH=examples KEEL_SANITIZE=1 $(VENV)/bin/python benchmarks/soak.py $(ARGS)
+
 bench-pinned: build
 	PYTHONPATH=examples $(VENV)/bin/python benchmarks/pinned.py
 
 lint: build googletest
-	clang-format --dry-run --Werror $(CPP_FILES)
+	@clang-format --dry-run --Werror $(CPP_FILES)
 	ruff check .
 	ruff format --check .
 	mypy
-	cmake -S . -B build/lint -DKEEL_TESTS=ON -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DCMAKE_BUILD_TYPE=Release \
-	  -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python >/dev/null
-	echo $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p build/lint
+	cmake -S . -B build/lint -DKEEL_TESTS=ON -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
+	run-clang-tidy.py -quiet -j $(JOBS) -p build/lint '^(?!.*/_deps/)'
+	cmake -S tests/standins -B build/lint-standins -DKeel_DIR="$$(keel info --cmake-dir)"
+	run-clang-tidy.py -quiet -j $(JOBS) -p build/lint-standins
 
 format: $(VENV)/.tools
-	clang-format -i $(CPP_FILES)
+	@clang-format -i $(CPP_FILES)
 	ruff check --select I --fix .
 	ruff format .
 

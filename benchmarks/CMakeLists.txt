@@ -1,7 +1,12 @@
 find_package(benchmark QUIET)
-if(benchmark_FOUND AND NOT KEEL_SANITIZERS)
+if(benchmark_FOUND AND KEEL_TESTS AND NOT KEEL_SANITIZERS)
   add_executable(keel_allocator_benchmark allocator.cpp)
   target_link_libraries(keel_allocator_benchmark PRIVATE keel_memory benchmark::benchmark_main)
   target_compile_definitions(keel_allocator_benchmark PRIVATE KEEL_HOST_DRIVER="$<TARGET_FILE:keel_driver_host>")
   add_dependencies(keel_allocator_benchmark keel_driver_host)
+endif()
+
+if(KEEL_TORCH)
+  add_executable(keel_bridge_benchmark EXCLUDE_FROM_ALL bridge.cpp)
+  target_link_libraries(keel_bridge_benchmark PRIVATE keel_kernels_aten keel_diopi_runtime keel_diopi pytorch)
 endif()

@@ -1,13 +1,10 @@
 """What the sanitizer and --cuda cost, as ratios to Keel without them, and the sanitizer's memory over a long run."""
 
 import os
-import statistics
 import subprocess
 import sys
 
-from speed import Setting, contender
-
-ROUNDS = 7
+from speed import cost_of
 
 # The host never waits for the device, so the sanitizer can forget nothing on those grounds.
 LONG_RUN = """
@@ -28,17 +25,10 @@ print(f"resident memory after 10^5 and 10^6 checked launches: {levels[0]:.1f} an
 """
 
 
-def compare(name: str, device: str, environment: dict[str, str]) -> tuple[float, float]:
-    """The median ratio, and the median extra seconds."""
-    with contender(name, device, Setting(), environment) as on, contender(name, "keel", Setting(), {}) as off:
-        times = [(on(), off()) for _ in range(ROUNDS + 1)][1:]
-    return statistics.median(a / b for a, b in times), statistics.median(a - b for a, b in times)
-
-
 def main() -> None:
     for name in ("add", "small-gpt", "medium-gpt"):
-        print(f"{name}: {compare(name, 'keel', {'KEEL_SANITIZE': '1'})[0]:.2f} times as long with the sanitizer")
-        ratio, extra = compare(name, "cuda", {"_KEEL_AS_CUDA": "1"})
+        print(f"{name}: {cost_of(name, 'keel', {'KEEL_SANITIZE': '1'})[0]:.2f} times as long with the sanitizer")
+        ratio, extra = cost_of(name, "cuda", {"_KEEL_AS_CUDA": "1"})
         print(f"{name}: {ratio:.2f} times as long under --cuda" + f", {extra * 1e6:+.0f} ns each" * (name == "add"))
     environment = os.environ | {"KEEL_SANITIZE": "1"}
     subprocess.run([sys.executable, "-c", LONG_RUN], cwd=os.path.dirname(__file__), env=environment, check=True)

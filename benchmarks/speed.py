@@ -111,6 +111,13 @@ def measure(name: str, setting: Setting, rounds: int) -> list[str]:
     ]
 
 
+def cost_of(name: str, device: str, environment: dict[str, str]) -> tuple[float, float]:
+    """What some variables cost beside Keel without them: the median ratio, and the median extra seconds."""
+    with contender(name, device, Setting(), environment) as on, contender(name, "keel", Setting(), {}) as off:
+        times = [(on(), off()) for _ in range(12)][1:]
+    return statistics.median(a / b for a, b in times), statistics.median(a - b for a, b in times)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))

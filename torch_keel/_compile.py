@@ -38,7 +38,7 @@ def _refuse(*args: Any, **kwargs: Any) -> NoReturn:
 
 
 def _refuse_inductor(codegen: Any) -> None:
-    refusal = type("KeelHasNoCodegen", (), {"__init__": _refuse, "create": _refuse})
+    refusal = type("KeelHasNoCodegen", (), {"__init__": _refuse, "create": _refuse, "supports_caching": False})
     codegen.register_backend_for_device("keel", refusal, refusal)
 
 

@@ -322,3 +322,20 @@ def test_a_forked_child_can_touch_pages_that_are_in_flight(x):
         host.numpy()[:] = 1
         os._exit(0)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_graph_is_checked_when_it_is_captured_and_at_each_replay(x, main, side):
+    graph = keel.Graph()
+    with race(), keel.graph(graph):
+        side.wait_stream(keel.current_stream())
+        x.neg_()  # first
+        with side:
+            x.sum()  # second
+        keel.current_stream().wait_stream(side)
+    x.sum()
+    with side:
+        side.wait_stream(main)
+    with race():
+        graph.replay()  # first
+        with side:
+            x.sum()  # second

@@ -92,4 +92,4 @@ def test_info_lists_the_devices():
 def test_info_reports_a_bad_setting_without_a_traceback():
     result = keel_command("info", KEEL_DRIVER="tpu")
     assert result.returncode == 1
-    assert result.stderr.startswith("keel info: KEEL_DRIVER='tpu' is not valid: expected host")
+    assert result.stderr.startswith("keel info: KEEL_DRIVER='tpu' is not valid: expected ascend, cuda, host")

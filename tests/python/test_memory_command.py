@@ -192,6 +192,25 @@ def test_a_damaged_file_never_gives_a_traceback(tmp_path):
     assert statuses == {0, 1}
 
 
+def test_a_field_of_any_wrong_kind_never_gives_a_traceback(tmp_path):
+    def containers(value):
+        if isinstance(value, dict | list) and value:
+            yield value
+            for item in value.values() if isinstance(value, dict) else value:
+                yield from containers(item)
+
+    odd = [None, True, -1, 0, 1 << 63, 1 << 200, 0.5, math.nan, "", "alloc", "\ud800", b"x", [], [[]], {}, {1: 2}, (1,)]
+    generator, statuses = random.Random(0), set()
+    for _ in range(400):
+        snapshot = pickle.loads(pickle.dumps(FRAGMENTING))
+        for parent in generator.sample(list(containers(snapshot)), 2):
+            key = generator.choice(list(parent) if isinstance(parent, dict) else range(len(parent)))
+            parent[key] = generator.choice(odd)
+        (tmp_path / "odd").write_bytes(pickle.dumps(snapshot))
+        statuses.add(main(["memory", str(tmp_path / "odd"), "--conf", "", "--html", str(tmp_path / "page")]))
+    assert statuses == {0, 1}
+
+
 @needs_traces
 @pytest.mark.parametrize("name", PUBLIC)
 def test_public_traces_have_their_known_peaks(keel_memory, name):

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 import torch
 from pinned_cases import *  # noqa: F403 - they run here in the default mode.

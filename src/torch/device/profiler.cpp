@@ -110,13 +110,6 @@ class Profiled::Session final : public libkineto::IActivityProfilerSession {
     for (const auto& span : std::exchange(spans_, {})) {
       Device& device = span->stream.device();
       span->end.wait();
-      if (!origins.contains(&device)) {
-        logger.handleDeviceInfo({.id = device.index(),
-                                 .sortIndex = kAfterProcesses + device.index(),
-                                 .name = "keel",
-                                 .label = concat("keel:", device.index())},
-                                began);
-      }
       if (const int id = span->stream.id(); lanes.insert(&span->stream).second) {
         logger.handleResourceInfo(
             {.id = id, .sortIndex = id, .deviceId = device.index(), .name = concat("stream ", id)}, began);
@@ -129,13 +122,11 @@ class Profiled::Session final : public libkineto::IActivityProfilerSession {
   }
 
   std::vector<std::string> errors() override { return errors_; }
-  std::unique_ptr<libkineto::DeviceInfo> getDeviceInfo() override { return nullptr; }
+  std::unique_ptr<libkineto::DeviceInfo> getDeviceInfo() override { return nullptr; }  // Kineto names them.
   std::vector<libkineto::ResourceInfo> getResourceInfos() override { return {}; }
   std::unique_ptr<libkineto::CpuTraceBuffer> getTraceBuffer() override { return std::move(trace_); }
 
  private:
-  static constexpr int64_t kAfterProcesses = int64_t{1} << 23;
-
   static std::deque<std::unique_ptr<Span>> take_spans() {
     const std::scoped_lock lock(inbox().mutex);
     return std::exchange(inbox().spans, {});

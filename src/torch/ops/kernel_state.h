@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ATen/record_function.h>
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
@@ -19,8 +20,8 @@ struct KernelState {
   int threads = 0;
 };
 
-// Puts the calling thread in the state that a worker would be in: below autograd, autocast and Python, and outside
-// inference mode.
+// Puts the calling thread in the state that a worker would be in: below autograd, autocast, Python and the profiler,
+// and outside inference mode.
 class KernelScope {
  public:
   KernelScope();
@@ -31,6 +32,7 @@ class KernelScope {
   c10::InferenceMode inference_mode_{false};
   c10::AutoGradMode grad_mode_;
   c10::impl::ForceDispatchKeyGuard keys_;
+  at::DisableRecordFunctionGuard unobserved_;
 };
 
 }  // namespace keel::ops

@@ -64,9 +64,10 @@ bool is_number(const Plan& plan, From from) {
   if (const ptrdiff_t slot = slot_of(plan, from); slot >= 0) {
     // Any other 0-dim tensor would promote types differently from a number.
     const ops::Layout& layout = plan.operands[slot].layout;
+    const auto is_alike = [&](const Plan::Operand& other) { return other.layout.dtype == layout.dtype; };
     return plan.operands[slot].by_value && !c10::isComplexType(layout.dtype) &&
            !c10::isBarebonesUnsignedType(layout.dtype) &&
-           (layout.wrapped_number || layout.dtype == plan.operands[0].layout.dtype);
+           (layout.wrapped_number || std::ranges::all_of(plan.operands, is_alike));
   }
   return from.kind == From::kConstant || plan.arguments[from.index].isDouble() || plan.arguments[from.index].isInt() ||
          plan.arguments[from.index].isBool();

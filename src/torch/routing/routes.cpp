@@ -77,6 +77,7 @@ std::span<const Route> routes() {
       {"mul_.Tensor",                             TO(MulInpScalar),      {0, 1}},
       {"mul.Tensor mul.out mul_.Tensor",          TO(Mul),               {kOut, 0, 1}},
       {"mul.Tensor mul.out mul_.Tensor",          TO(MulScalar),         {kOut, 0, 1}},
+      {"mul.Tensor mul.out",                      TO(MulScalar),         {kOut, 1, 0}},
       {"div.Tensor div.out div_.Tensor",          TO(Div),               {kOut, 0, 1, kNone}},
       {"div.Tensor div.out div_.Tensor",          TO(DivScalar),         {kOut, 0, 1, kNone}},
       {"div.Tensor_mode div.out_mode",            TO(Div),               {kOut, 0, 1, 2}},

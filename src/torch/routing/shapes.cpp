@@ -74,8 +74,8 @@ bool are_usual(Values arguments) {
   const c10::ScalarType type = arguments[0].toTensor().scalar_type();
   bool usual = type == c10::kFloat || type == c10::kDouble || type == c10::kHalf || type == c10::kBFloat16;
   ops::for_each_tensor(arguments, [&](const at::Tensor& tensor) {
-    usual &= tensor.is_contiguous() && tensor.suggest_memory_format() == at::MemoryFormat::Contiguous &&
-             (tensor.scalar_type() == type || tensor.scalar_type() == c10::kLong);
+    usual &= tensor.scalar_type() == c10::kLong || (tensor.scalar_type() == type && tensor.is_contiguous() &&
+                                                    tensor.suggest_memory_format() == at::MemoryFormat::Contiguous);
   });
   return usual;
 }

@@ -10,7 +10,7 @@ namespace keel::routing::shapes {
 using Shapes = std::vector<std::optional<c10::DimVector>>;
 using Rule = Shapes (*)(ops::Values arguments);
 
-// What every rule takes for granted: dense tensors in the plain order, with the floating-point ones of one type.
+// What every rule takes for granted: apart from indices, dense tensors in the plain order, of one floating-point type.
 bool are_usual(ops::Values arguments);
 
 Shapes convolution(ops::Values arguments);

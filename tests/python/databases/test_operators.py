@@ -14,8 +14,11 @@ from torch_keel import _C
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-def samples_of(op, choose, count=3, dtypes=None, **options):
-    return [s for dtype in dtypes or dtypes_of(op) for s in choose(op.sample_inputs("cpu", dtype, **options), count)]
+def samples_of(op, choose, count=3, dtypes=None, requires_grad=False):
+    # sample_inputs() would inspect the stack and reseed every device for each sample, which is most of a test's time.
+    torch.default_generator.manual_seed(0)
+    groups = (op.sample_inputs_func(op, "cpu", dtype, requires_grad) for dtype in dtypes or dtypes_of(op))
+    return [sample for group in groups for sample in choose(group, count)]
 
 
 def check(op, sample, run, *, miss_first=True):
