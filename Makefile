@@ -81,7 +81,7 @@ bench-sanitizer: build
 
 bench-distributed: build
 	for ranks in 2 4 8; do \
-	  OMP_NUM_THREADS=1 torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node $$ranks benchmarks/distributed.py || exit; \
+	  OMP_NUM_THREADS=1 torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node $$ranks benchmarks/collectives.py || exit; \
 	done
 
 bench-kernels: build

@@ -19,7 +19,8 @@ def create() -> None:
 
 
 def read_at_exit(race_status: int) -> None:
-    atexit.register(_conclude, *os.environ.get(_VARIABLE, " ").split(" ", 1), race_status)
+    path, _, name = os.environ.get(_VARIABLE, "").partition(" ")
+    atexit.register(_conclude, path, name, race_status)
 
 
 def _conclude(path: str, name: str, race_status: int) -> None:

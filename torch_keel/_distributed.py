@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 import torch.distributed as dist
+from torch._C._distributed_c10d import PrefixStore
 
 from torch_keel import _C
 
@@ -13,7 +14,7 @@ def _create(options: Any, backend_options: object) -> Any:
     rank, size, timeout = options.group_rank, options.group_size, options.timeout
 
     def make_gloo() -> Any:
-        return dist.ProcessGroupGloo(dist.PrefixStore("gloo", options.store), rank, size, timeout)
+        return dist.ProcessGroupGloo(PrefixStore("gloo", options.store), rank, size, timeout)
 
     world_ranks = options.global_ranks_in_group or list(range(size))
     return _C.create_process_group(options.store, rank, world_ranks, timeout, make_gloo)

@@ -9,14 +9,14 @@
 namespace keel::conformance {
 namespace {
 
-void describes(Kit& kit) {
+void describes(const Kit& kit) {
   const KeelDeviceInfo info = kit.describe();
   expect(info.name[0] != 0 && std::ranges::count(info.name, 0) != 0, "the name is empty, or does not end");
   expect(info.total_memory != 0 && kit.free_memory() <= info.total_memory, "free memory is ", kit.free_memory(), " of ",
          info.total_memory);
 }
 
-void gives_reasons(Kit& kit) {
+void gives_reasons(const Kit& kit) {
   KeelDevice* device = nullptr;
   const KeelStatus status = kit.driver.device_open(&kit.options, kit.device_count, &device);
   expect(status != KEEL_OK && status != KEEL_NOT_READY, "device_open accepted an index that no device has");
@@ -30,7 +30,7 @@ void gives_reasons(Kit& kit) {
   expect(before == kit.driver.last_error(), "another thread's failure changed this thread's last_error");
 }
 
-void aligns(Kit& kit) {
+void aligns(const Kit& kit) {
   for (const size_t size : {1, 100, 513, 4097, (2 << 20) + 1}) {
     expect(reinterpret_cast<uintptr_t>(kit.allocate(size)) % 512 == 0, "memory_allocate of ", size,
            " bytes is not aligned");
@@ -39,7 +39,7 @@ void aligns(Kit& kit) {
   }
 }
 
-void keeps_allocations_apart(Kit& kit) {
+void keeps_allocations_apart(const Kit& kit) {
   std::vector<uint8_t*> blocks;
   for (unsigned seed = 0; seed < 8; ++seed) {
     kit.write(blocks.emplace_back(kit.allocate(70'001)), pattern(70'001, seed));
@@ -50,7 +50,7 @@ void keeps_allocations_apart(Kit& kit) {
   }
 }
 
-void runs_out(Kit& kit) {
+void runs_out(const Kit& kit) {
   void* address = nullptr;
   const KeelStatus status =
       kit.driver.memory_allocate(kit.device, round_up(4 * kit.describe().total_memory, kMiB), &address);
@@ -59,23 +59,23 @@ void runs_out(Kit& kit) {
 }
 
 // By reuse and not by device_free_memory, which other processes can move.
-void frees(Kit& kit) {
+void frees(const Kit& kit) {
   const size_t size = round_up(kit.free_memory() / 4, 2 * kMiB);
   for (int round = 0; round < 12; ++round) {
     kit.driver.memory_free(kit.device, kit.allocate(size), size);
   }
 }
 
-void is_addressable(Kit& kit) {
+void is_addressable(const Kit& kit) {
   if (!kit.driver.host_addressable()) {
-    throw Skip{"the driver does not claim it"};
+    throw Skip("the driver does not claim it");
   }
   uint8_t* block = kit.allocate(4096);
   std::ranges::copy(pattern(4096, 0), block);
   expect(kit.read(block, 4096) == pattern(4096, 0), "copy does not read what the CPU wrote");
 }
 
-void copies_exactly(Kit& kit) {
+void copies_exactly(const Kit& kit) {
   const Bytes whole = pattern(5000, 0);
   const Bytes part = pattern(1001, 1);
   Bytes expected = whole;
@@ -98,7 +98,7 @@ void copies_exactly(Kit& kit) {
   expect(std::ranges::equal(expected, std::span(result, 5000)), "copy_async changed the wrong bytes");
 }
 
-void copies_late(Kit& kit) {
+void copies_late(const Kit& kit) {
   KeelStream* stream = kit.stream();
   uint8_t* block = kit.allocate(256);
   uint8_t* source = kit.pinned(pattern(256, 0));
@@ -112,14 +112,14 @@ void copies_late(Kit& kit) {
   expect(std::ranges::equal(pattern(256, 1), std::span(result, 256)), "a copy read its source before its turn");
 }
 
-void copies_beside_streams(Kit& kit) {
+void copies_beside_streams(const Kit& kit) {
   uint8_t* block = kit.allocate(256);
   kit.block(kit.stream());
   kit.write(block, pattern(256, 0));
   expect(kit.read(block, 256) == pattern(256, 0), "the copy was not done when it returned");
 }
 
-void spans_devices(Kit& kit) {
+void spans_devices(const Kit& kit) {
   KeelDevice* other = kit.second_device();
   KeelStream* here = kit.stream();
   KeelStream* there = kit.stream(other);
@@ -138,7 +138,7 @@ void spans_devices(Kit& kit) {
   expect(std::ranges::equal(pattern(256, 0), std::span(result, 256)), "the bytes did not arrive");
 }
 
-void serves_any_thread(Kit& kit) {
+void serves_any_thread(const Kit& kit) {
   std::vector<std::string> failures(4);
   const auto work = [&](unsigned seed) {
     for (int round = 0; round < 20; ++round) {
@@ -172,10 +172,9 @@ void serves_any_thread(Kit& kit) {
   }
 }
 
-void reopens(Kit& kit) {
+void reopens(const Kit& kit) {
   kit.driver.device_close(kit.device);
-  kit.device = kit.open(0);
-  keeps_allocations_apart(kit);
+  keeps_allocations_apart(Kit(kit.driver));
 }
 
 }  // namespace

@@ -11,13 +11,13 @@ namespace {
 
 const KeelVirtualMemory& pages_of(const KeelVirtualMemory* pages) {
   if (pages == nullptr) {
-    throw Skip{"the driver does not have this extension"};
+    throw Skip("the driver does not have this extension");
   }
   return *pages;
 }
 
 // `use` gets two adjoining pages.
-void check_pages(Kit& kit, const KeelVirtualMemory& pages, const std::function<void(uint8_t*, size_t)>& use) {
+void check_pages(const Kit& kit, const KeelVirtualMemory& pages, const std::function<void(uint8_t*, size_t)>& use) {
   const size_t size = kit.describe().page_granularity;
   expect(size != 0 && size % 512 == 0, "page_granularity is ", size);
   void* range = nullptr;
@@ -41,7 +41,7 @@ void check_pages(Kit& kit, const KeelVirtualMemory& pages, const std::function<v
   pages.range_free(kit.device, range, 8 * size);
 }
 
-void maps_device_pages(Kit& kit) {
+void maps_device_pages(const Kit& kit) {
   KeelStream* stream = kit.stream();
   check_pages(kit, pages_of(kit.driver.virtual_memory), [&](uint8_t* start, size_t size) {
     kit.copy(stream, start, kit.pinned(pattern(size, 0)), size, KEEL_HOST_TO_DEVICE);
@@ -50,7 +50,7 @@ void maps_device_pages(Kit& kit) {
   });
 }
 
-void maps_pinned_pages(Kit& kit) {
+void maps_pinned_pages(const Kit& kit) {
   KeelStream* stream = kit.stream();
   check_pages(kit, pages_of(kit.driver.pinned_virtual_memory), [&](uint8_t* start, size_t size) {
     uint8_t* block = kit.allocate(size);
@@ -61,7 +61,7 @@ void maps_pinned_pages(Kit& kit) {
   });
 }
 
-void counts_pages(Kit& kit) {
+void counts_pages(const Kit& kit) {
   const KeelVirtualMemory& pages = pages_of(kit.driver.virtual_memory);
   const KeelDeviceInfo info = kit.describe();
   const size_t too_much = round_up(2 * info.total_memory, info.page_granularity);
@@ -80,9 +80,9 @@ void counts_pages(Kit& kit) {
 struct OwnWindow {
   static constexpr size_t kSize = 4096;
 
-  explicit OwnWindow(Kit& kit) : calls(kit.driver.symmetric) {
+  explicit OwnWindow(const Kit& kit) : calls(kit.driver.symmetric) {
     if (calls == nullptr) {
-      throw Skip{"the driver does not have this extension"};
+      throw Skip("the driver does not have this extension");
     }
     const int32_t rank = 0;
     const auto gather = [](void*, const void* mine, size_t size, void* all) {
@@ -98,7 +98,7 @@ struct OwnWindow {
     if (calls->allocate(kit.device, &team, kSize, &address) != KEEL_OK) {
       const std::string_view reason = kit.driver.last_error();
       expect(reason.starts_with("cannot load "), "allocate failed: ", reason);
-      throw Skip{kit.driver.last_error()};
+      throw Skip(kit.driver.last_error());
     }
     kit.driver.check(calls->window_open(kit.device, &team, address, kSize, &window), "window_open");
   }
@@ -108,7 +108,7 @@ struct OwnWindow {
   KeelWindow* window = nullptr;
 };
 
-void puts_and_gets(Kit& kit) {
+void puts_and_gets(const Kit& kit) {
   const OwnWindow own(kit);
   expect(reinterpret_cast<uintptr_t>(own.address) % 512 == 0, "the allocation is not aligned");
   expect(kit.read(own.address, OwnWindow::kSize) == Bytes(OwnWindow::kSize), "the allocation is not zeroed");
@@ -130,7 +130,7 @@ void puts_and_gets(Kit& kit) {
   own.calls->free(kit.device, own.address, OwnWindow::kSize);
 }
 
-void signals(Kit& kit) {
+void signals(const Kit& kit) {
   const OwnWindow own(kit);
   KeelStream* waiter = kit.stream();
   KeelStream* sender = kit.stream();

@@ -27,7 +27,7 @@ KeelDevice* Kit::open(int32_t index) const {
 
 KeelDevice* Kit::second_device() const {
   if (device_count < 2) {
-    throw Skip{"there is only one device"};
+    throw Skip("there is only one device");
   }
   return open(1);
 }

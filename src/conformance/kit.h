@@ -15,8 +15,10 @@ namespace keel::conformance {
 class Kit;
 
 struct Promise {
+  Promise(const char* text, void (*check)(const Kit&)) : text(text), check(check) {}
+
   const char* text;
-  void (*check)(Kit& kit);
+  void (*check)(const Kit& kit);
 };
 
 std::vector<Promise> device_promises();
@@ -24,8 +26,8 @@ std::vector<Promise> stream_promises();
 std::vector<Promise> extension_promises();
 
 // Thrown by a check that does not apply to this driver.
-struct Skip {
-  const char* reason;
+struct Skip : Error {
+  using Error::Error;
 };
 
 template <class... Parts>

@@ -28,7 +28,7 @@ Outcome check_here(const Promise& promise, const std::filesystem::path& library)
     say("ok       ", promise, "");
     return kKept;
   } catch (const Skip& skip) {
-    say("skipped  ", promise, skip.reason);
+    say("skipped  ", promise, skip.what());
     return kSkipped;
   } catch (const std::exception& error) {
     say("BROKEN   ", promise, error.what());

@@ -11,7 +11,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-void calls_on_its_own_thread(Kit& kit) {
+void calls_on_its_own_thread(const Kit& kit) {
   KeelStream* stream = kit.stream();
   std::atomic<std::thread::id> runner;
   kit.run(stream, [&] { runner = std::this_thread::get_id(); });
@@ -19,7 +19,7 @@ void calls_on_its_own_thread(Kit& kit) {
   expect(runner.load() != std::this_thread::get_id(), "the callback ran on the caller's thread");
 }
 
-void queries(Kit& kit) {
+void queries(const Kit& kit) {
   KeelStream* stream = kit.stream();
   expect(kit.driver.stream_query(stream) == KEEL_OK, "a new stream is not idle");
   const auto gate = kit.block(stream);
@@ -28,7 +28,7 @@ void queries(Kit& kit) {
   kit.queue("stream_query", [&] { return kit.driver.stream_query(stream); });
 }
 
-void synchronizes(Kit& kit) {
+void synchronizes(const Kit& kit) {
   KeelStream* stream = kit.stream();
   static std::atomic<bool> done{false};
   kit.run(stream, [] {
@@ -40,7 +40,7 @@ void synchronizes(Kit& kit) {
 }
 
 // More than a bounded queue holds, so that a full one is met too.
-void keeps_order(Kit& kit) {
+void keeps_order(const Kit& kit) {
   KeelStream* stream = nullptr;
   kit.driver.check(kit.driver.stream_create(kit.device, /*priority=*/-1, &stream), "stream_create");
   static std::vector<int> seen;
@@ -54,7 +54,7 @@ void keeps_order(Kit& kit) {
   expect(seen == expected, seen.size(), " of ", expected.size(), " callbacks ran, or they ran out of order");
 }
 
-void copies_payloads(Kit& kit) {
+void copies_payloads(const Kit& kit) {
   static Bytes seen;
   static bool aligned = true;
   KeelStream* stream = kit.stream();
@@ -76,7 +76,7 @@ void copies_payloads(Kit& kit) {
 }
 
 // The second stream runs no callback, since vendors may run all of those on one thread.
-void runs_streams_apart(Kit& kit) {
+void runs_streams_apart(const Kit& kit) {
   uint8_t* block = kit.allocate(256);
   const uint8_t* host = kit.pinned(pattern(256, 0));
   KeelStream* other = kit.stream();
@@ -85,7 +85,7 @@ void runs_streams_apart(Kit& kit) {
   kit.finish(other);
 }
 
-void events_follow_streams(Kit& kit) {
+void events_follow_streams(const Kit& kit) {
   KeelStream* stream = kit.stream();
   KeelEvent* event = kit.event();
   expect(kit.driver.event_query(event) == KEEL_OK && kit.driver.event_synchronize(event, 10) == KEEL_OK,
@@ -103,7 +103,7 @@ void events_follow_streams(Kit& kit) {
   }
 }
 
-void events_synchronize(Kit& kit) {
+void events_synchronize(const Kit& kit) {
   KeelStream* stream = kit.stream();
   static std::atomic<bool> done{false};
   kit.run(stream, [] {
@@ -116,7 +116,7 @@ void events_synchronize(Kit& kit) {
 }
 
 // `meddle` does something to the event after the wait has been queued.
-void check_wait(Kit& kit, const std::function<void(KeelEvent*)>& meddle) {
+void check_wait(const Kit& kit, const std::function<void(KeelEvent*)>& meddle) {
   KeelStream* first = kit.stream();
   KeelStream* second = kit.stream();
   uint8_t* block = kit.allocate(8);
@@ -131,16 +131,16 @@ void check_wait(Kit& kit, const std::function<void(KeelEvent*)>& meddle) {
   kit.finish(second);
 }
 
-void waits(Kit& kit) {
+void waits(const Kit& kit) {
   check_wait(kit, [](KeelEvent*) {});
 }
 
-void waits_for_the_old_record(Kit& kit) {
+void waits_for_the_old_record(const Kit& kit) {
   check_wait(kit, [&](KeelEvent* event) { kit.record(kit.stream(), event); });
   check_wait(kit, [&](KeelEvent* event) { kit.driver.event_destroy(event); });
 }
 
-void events_outlive_streams(Kit& kit) {
+void events_outlive_streams(const Kit& kit) {
   KeelStream* stream = kit.stream();
   kit.run(stream, [] {});
   KeelEvent* event = kit.record(stream);
@@ -152,7 +152,7 @@ void events_outlive_streams(Kit& kit) {
   kit.finish(stream);
 }
 
-void times(Kit& kit) {
+void times(const Kit& kit) {
   KeelStream* stream = kit.stream();
   const auto began = std::chrono::steady_clock::now();
   KeelEvent* start = kit.record(stream, kit.event(/*timing=*/true));
@@ -170,9 +170,9 @@ void times(Kit& kit) {
          elapsed);
 }
 
-void has_native_streams(Kit& kit) {
+void has_native_streams(const Kit& kit) {
   if (kit.driver.stream_native == nullptr) {
-    throw Skip{"the driver has none"};
+    throw Skip("the driver has none");
   }
   void* first = nullptr;
   void* second = nullptr;

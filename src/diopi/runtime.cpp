@@ -143,8 +143,8 @@ diopiError_t diopiRequireTensor(diopiContextHandle_t context, diopiTensorHandle_
   }
   made.memory = context->allocate(made.tensor.span, device);
   made.tensor = {.data = made.memory.get(),
-                 .shape = {made.shape.data(), shape->len},
-                 .stride = {made.stride.data(), shape->len},
+                 .shape = {.data = made.shape.data(), .len = shape->len},
+                 .stride = {.data = made.stride.data(), .len = shape->len},
                  .dtype = dtype,
                  .device = device,
                  .index = context->index,

@@ -21,7 +21,7 @@ class Allocator {
   Allocator(Device& device, const Config& config);
 
   // `bytes` is not zero. Throws OutOfMemory, after which the allocator is as usable as before.
-  Block* allocate(size_t bytes, Stream& stream, PoolId pool = 0);
+  Block* allocate(size_t bytes, Stream& stream, PoolId id = 0);
   void free(Block* block) noexcept;
 
   // Keeps the block, once freed, from reuse until `stream` has finished what was queued at the free.
@@ -117,8 +117,8 @@ class Allocator {
   std::array<Placement, 2> placements_;  // Large, small.
   Stats stats_;
   History history_;
-  bool recording_ = false;                 // Whether the history is on at all.
-  std::atomic<History::Stacks> stacks_{};  // These two are read before the lock is taken.
+  bool recording_ = false;               // Whether the history is on at all.
+  std::atomic<History::Stacks> stacks_;  // These two are read before the lock is taken.
   std::atomic<Context (*)()> gather_{nullptr};
   StreamOrder order_;
   mutable Pools default_pools_;

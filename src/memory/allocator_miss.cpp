@@ -62,15 +62,16 @@ Block* Allocator::resolve_compactly(Miss& miss) {
   while (block == nullptr && too_much_awaits_events(miss) && wait_for_progress(miss)) {
     block = reuse(miss);
   }
-  if (block != nullptr || (block = grow(miss)) != nullptr) {
+  block = block != nullptr ? block : grow(miss);
+  if (block != nullptr) {
     return block;
   }
   if (config_.throw_on_oom) {
     ++stats_.num_oom_rejections;
     raise_out_of_memory(miss, miss.size);
   }
-  if ((block = borrow(miss)) != nullptr) {
-    return block;
+  if (Block* borrowed = borrow(miss)) {
+    return borrowed;
   }
   ++stats_.num_alloc_retries;
   wait_for_all(miss.lock);

@@ -24,6 +24,7 @@ using Value = ConfigValue;
 void check_flag(Config& /*config*/, Value value) { value.flag(); }
 void set_throw_on_oom(Config& config, Value value) { config.throw_on_oom = value.flag(); }
 
+// NOLINTBEGIN(modernize-use-designated-initializers): a table reads better in columns.
 // clang-format off
 constexpr auto kOptions = std::to_array<Option>({
     {"policy", Scope::kEverywhere, [](Config& c, Value v) { c.policy = Policy(v.choice({"compact", "cuda", "ascend"})); }},
@@ -55,6 +56,7 @@ constexpr auto kOptions = std::to_array<Option>({
     {"pinned_free_catch_all", Scope::kNowhere, check_flag},
 });
 // clang-format on
+// NOLINTEND(modernize-use-designated-initializers)
 
 size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<size_t> row(to.size() + 1);

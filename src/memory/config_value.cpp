@@ -51,7 +51,7 @@ size_t ConfigValue::mebibytes(size_t least, size_t most) const { return number(l
 
 double ConfigValue::fraction(bool with_ends) const {
   const double value = parse_number<double>(text).value_or(-1);
-  if (with_ends ? !(value >= 0 && value <= 1) : !(value > 0 && value < 1)) {
+  if (const bool inside = with_ends ? value >= 0 && value <= 1 : value > 0 && value < 1; !inside) {
     refuse(with_ends ? "a number from 0 to 1" : "a number above 0 and below 1");
   }
   return value;
@@ -71,7 +71,7 @@ size_t ConfigValue::choice(std::initializer_list<std::string_view> words) const 
 std::array<size_t, 16> ConfigValue::divisions() const {
   const auto power_of_two = [this](std::string_view digits, bool or_zero) {
     const auto value = parse_number<uint32_t>(digits);
-    if (!value || !(std::has_single_bit(*value) || (or_zero && *value == 0))) {
+    if (!value || (*value == 0 ? !or_zero : !std::has_single_bit(*value))) {
       refuse("a power of two, or a list of them such as [256:1,512:2,>:8]");
     }
     return size_t{*value};

@@ -11,6 +11,7 @@ struct State {
   uint64_t capacity;
   uint64_t used = 0;
   uintptr_t next_address = uintptr_t{1} << 56;
+  // NOLINTNEXTLINE(readability-redundant-member-init): it lets initialisers leave this out.
   std::deque<uintptr_t> given_addresses{};
 };
 

@@ -35,7 +35,8 @@ class FreeSet {
       return;
     }
     bins_[bin] = nullptr;
-    if ((used_bins_[bin / kRow] &= ~bit(bin % kRow)) == 0) {
+    used_bins_[bin / kRow] &= ~bit(bin % kRow);
+    if (used_bins_[bin / kRow] == 0) {
       used_rows_ &= ~bit(bin / kRow);
     }
   }

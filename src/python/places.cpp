@@ -50,11 +50,11 @@ File& file_of(const py::object& frame) {
     return found->second;
   }
   const auto key = py::reinterpret_borrow<py::object>(name);
-  File file{.key = key,
-            .name = own(PyUnicode_EncodeFSDefault(name)).cast<std::string>(),
-            .is_library = g_atlas->is_library(key).cast<bool>(),
-            .lines = {}};
-  return g_atlas->files.try_emplace(name, std::move(file)).first->second;
+  const File file{.key = key,
+                  .name = own(PyUnicode_EncodeFSDefault(name)).cast<std::string>(),
+                  .is_library = g_atlas->is_library(key).cast<bool>(),
+                  .lines = {}};
+  return g_atlas->files.try_emplace(name, file).first->second;
 }
 
 const Place* place_of(const py::object& frame) {

@@ -35,7 +35,7 @@ Device::Device(const Driver& driver, const KeelOptions& options, int index) : dr
 }
 
 Device::~Device() {
-  for (auto& stream : streams_) {
+  for (const auto& stream : streams_) {
     delete stream.load();
   }
   spare_events_.clear();

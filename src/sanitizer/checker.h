@@ -32,7 +32,7 @@ class Checker {
 
   // Reports, for each operand and each other stream, the latest access that it races with. Memory that was not
   // allocated here is ignored.
-  Moment launch(Actor stream, std::string_view op, const Place* place, std::span<const Operand> operands);
+  Moment launch(Actor actor, std::string_view op, const Place* place, std::span<const Operand> operands);
 
   // The host's accesses come before every later launch, so they are checked but not kept.
   void check_host(std::string_view op, const Place* place, const Operand& operand);

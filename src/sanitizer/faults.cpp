@@ -34,7 +34,7 @@ void pass_on(int number, siginfo_t* info, void* context) {
     return;
   }
   t_attempt = {.tried = next, .address = info->si_addr, .running = true};
-  if ((next->action.sa_flags & SA_SIGINFO) != 0) {
+  if ((static_cast<unsigned>(next->action.sa_flags) & SA_SIGINFO) != 0) {
     next->action.sa_sigaction(number, info, context);
   } else {
     next->action.sa_handler(number);

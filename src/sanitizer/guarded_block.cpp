@@ -132,7 +132,8 @@ template <class Wanted>
 void GuardedBlock::protect_each(Pages pages, const Wanted& wanted) {
   for (size_t first = pages.first, end = first; first < pages.end; first = end) {
     const Level level = wanted(pages_[first]);
-    while (++end < pages.end && wanted(pages_[end]) == level) {
+    while (end < pages.end && wanted(pages_[end]) == level) {
+      ++end;
     }
     protect({.first = first, .end = end}, level);
   }

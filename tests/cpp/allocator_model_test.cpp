@@ -20,6 +20,7 @@ struct Variant {
   bool virtual_memory = true;
 };
 
+// NOLINTBEGIN(modernize-use-designated-initializers): a table reads better in columns.
 // clang-format off
 constexpr auto kVariants = std::to_array<Variant>({
     {"Compact", ""},
@@ -35,6 +36,7 @@ constexpr auto kVariants = std::to_array<Variant>({
     {"AscendGigabytePages", "policy:ascend,page_size:1g"},
 });
 // clang-format on
+// NOLINTEND(modernize-use-designated-initializers)
 
 std::ostream& operator<<(std::ostream& out, const Variant& variant) { return out << variant.name; }
 

@@ -33,8 +33,8 @@ struct Oracle {
   struct Tensor {
     int owner;
     int made;
-    std::vector<Use> uses{};
-    std::set<int> recorded{};
+    std::vector<Use> uses{};   // NOLINT(readability-redundant-member-init): initialisers may leave it out.
+    std::set<int> recorded{};  // NOLINT(readability-redundant-member-init): likewise.
     bool blamed = false;
   };
 

@@ -67,7 +67,7 @@ TEST(Config, AnyTextIsAcceptedOrRefusedCleanly) {
   const std::array pieces{
       "policy", "cuda", "roundup_power2_divisions", "max_split_size_mb", ":", ":", ":", ",", "[", "]", ">", " ", "0",
       "4",      "-1",   "18446744073709551615"};
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   int accepted = 0;
   for (int attempt = 0; attempt < 3000; ++attempt) {
     std::string text = attempt % 2 == 0 ? "roundup_power2_divisions:" : "";

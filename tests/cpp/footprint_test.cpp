@@ -13,7 +13,7 @@ Footprint strided(size_t offset, size_t item, std::vector<int64_t> sizes, std::v
 }
 
 TEST(Footprints, AgreeWithTheSetsOfTheirBytes) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   int meetings = 0;
   for (int round = 0; round < 20'000; ++round) {
     const View a = View::random(random, 4096);

@@ -10,7 +10,7 @@ namespace keel::memory {
 namespace {
 
 TEST(FreeSet, AgreesWithAnOrderedMap) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   // Few sizes, so that bins hold many blocks, but from every scale.
   const auto random_size = [&] { return kGranule * ((uint64_t{1} << (random() % 8 * 7)) + (random() % 70)); };
   std::vector<Block> blocks(3000);

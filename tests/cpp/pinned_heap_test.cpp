@@ -44,7 +44,7 @@ TEST_F(Pinned, AStalledStreamHoldsOnlyItsOwnBlocks) {
 }
 
 TEST_F(Pinned, BatchesOfVaryingSizesHoldLittleMoreThanIsLive) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   std::array<Block*, 8> batches{};
   for (int step = 0; step < 500; ++step) {
     Block*& batch = batches.at(step % batches.size());

@@ -89,6 +89,7 @@ TEST_F(PinnedPages, AnEarlyReadIsReportedAndSeesWhatHasArrived) {
 TEST_F(PinnedPages, ThreadsThatEachWaitForTheirOwnCopiesAreNotReported) {
   {
     std::vector<std::jthread> threads;
+    threads.reserve(4);
     for (int stream = 0; stream < 4; ++stream) {
       threads.emplace_back([this, stream] {
         const size_t offset = stream * kSize / 4;

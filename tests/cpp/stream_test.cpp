@@ -30,7 +30,7 @@ TEST_F(Streams, WorkRunsInOrderAcrossManyLapsOfTheQueue) {
   int next = 0;
   bool ordered = true;
   for (int index = 0; index < 100'000; ++index) {
-    std::array<int, 23> padding{};  // Not a divisor of the ring, so entries meet its end.
+    const std::array<int, 23> padding{};  // Not a divisor of the ring, so entries meet its end.
     queue(first, [&, index, padding] { ordered &= next++ == index + padding[0]; });
   }
   first.synchronize();

@@ -211,7 +211,7 @@ ACL(ProcessReport, int32_t timeout_ms) {
                                   [] { return reports().due.contains(pthread_self()); })) {
     return 107012;
   }
-  auto task = reports().due.extract(pthread_self());
+  const auto task = reports().due.extract(pthread_self());
   lock.unlock();
   return task.mapped()(), 0;
 }

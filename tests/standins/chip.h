@@ -29,12 +29,12 @@ void* reserve(size_t size);
 void unreserve(void* address);
 void* create_page(int device, size_t size);
 void destroy_page(void* page);
-void map(void* address, size_t size, void* page, bool accessible);
+void map(void* address, size_t size, void* handle, bool accessible);
 void grant_access(void* address, size_t size, int device);
 void unmap(void* address, size_t size);  // A size of 0 means whatever is there.
 
 // Makes the CPU's memory appear at a device address.
-void* expose(int device, void* memory, size_t size);
+void* expose(int device, void* real, size_t size);
 
 // Whose an address is. Pinned and pageable memory are both the host's.
 int owner(const void* address);

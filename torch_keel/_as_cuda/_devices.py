@@ -58,7 +58,7 @@ def _cuda(
     device = torch.device("keel" if device is None else device)
     if device.type != "keel":
         raise RuntimeError("Invalid device, must be cuda device")
-    return self.to(device, non_blocking=non_blocking, memory_format=memory_format)  # type: ignore[call-overload, no-any-return]
+    return self.to(device, non_blocking=non_blocking, memory_format=memory_format)
 
 
 def _rename_devices() -> None:

@@ -27,7 +27,7 @@ def _scatter(
 
 
 def _gather(tensors: Sequence[torch.Tensor], dim: int, destination: int | None) -> torch.Tensor:
-    device = torch.device("cpu") if destination == -1 else torch.device("keel", destination)
+    device = torch.device("cpu") if destination == -1 else torch.device("keel" if destination is None else destination)
     return torch.cat([tensor.to(device) for tensor in tensors], dim)
 
 

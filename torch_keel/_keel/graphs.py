@@ -1,6 +1,6 @@
 """``torch.keel.graphs``: capturing launches, and replaying them without Python."""
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -12,6 +12,7 @@ from torch_keel._keel.streams import Stream, StreamContext
 __all__ = ["Graph", "graph", "graph_pool_handle"]
 
 _Pool = tuple[int, int]
+_Mode = Literal["global", "thread_local", "relaxed"]
 
 _capture_streams: dict[int, Stream] = {}
 
@@ -27,7 +28,7 @@ class Graph(torch._C._acceleratorGraph):
     def __init__(self, keep_graph: bool = False) -> None:
         super().__init__(keep_graph)
 
-    def capture_begin(self, pool: _Pool | None = None, capture_error_mode: str = "global") -> None:
+    def capture_begin(self, pool: _Pool | None = None, capture_error_mode: _Mode = "global") -> None:
         """Starts capturing the current stream, which must not be the default one."""
         super().capture_begin(pool=pool, capture_error_mode=capture_error_mode)
 
@@ -43,7 +44,7 @@ class graph:
         cuda_graph: Graph,
         pool: _Pool | None = None,
         stream: torch.Stream | None = None,
-        capture_error_mode: str = "global",
+        capture_error_mode: _Mode = "global",
     ) -> None:
         if stream is None and current_device() not in _capture_streams:
             _capture_streams[current_device()] = Stream()

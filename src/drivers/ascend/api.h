@@ -16,7 +16,7 @@ inline constexpr int kNoDevice = 207004;
 inline constexpr int kHugePagesFirst = 0;
 inline constexpr int kHighBandwidthMemory = 1;
 inline constexpr uint32_t kFastLaunchAndSync = 3;
-inline constexpr uint32_t kWaitableAndQueryable = 1 | 2;
+inline constexpr uint32_t kWaitableAndQueryable = 1U | 2U;
 inline constexpr uint32_t kTiming = 8;
 
 // A stream is done at 0, but an event at 1.

@@ -11,6 +11,7 @@ KeelDevice::KeelDevice(int32_t index) : index(index) {
   KEEL_ACL(GetCurrentContext, &context);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): api() throws only before there is a device.
 KeelDevice::~KeelDevice() {
   using keel::ascend::api;
   api().SetCurrentContext(context);

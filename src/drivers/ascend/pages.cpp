@@ -68,6 +68,7 @@ constexpr KeelVirtualMemory kPages{
     .struct_size = sizeof(KeelVirtualMemory),
     .range_reserve = driver::guarded<range_reserve>,
     .range_free = driver::quietly<range_free>,
+    // NOLINTNEXTLINE(modernize-avoid-c-style-cast): there is no cast.
     .page_create = driver::guarded<page_create<side>>,
     .page_destroy = driver::quietly<page_destroy>,
     .page_map = driver::guarded<page_map>,

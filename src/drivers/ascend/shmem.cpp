@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cctype>
+#include <cmath>
 #include <cstdlib>
 #include <utility>
 
@@ -18,10 +19,11 @@ int64_t heap_size() {
   char* end = nullptr;
   const double number = std::strtod(text != nullptr ? text : "1g", &end);
   const size_t power = *end == 0 ? 0 : std::string_view(" kmgt").find(static_cast<char>(std::tolower(*end)));
-  if (!(number > 0 && number < 1e15) || power > 4 || number * static_cast<double>(int64_t{1} << (10 * power)) > 1e15) {
+  const double bytes = power <= 4 ? std::ldexp(number, 10 * static_cast<int>(power)) : 0;
+  if (std::isnan(bytes) || bytes < 1 || bytes > 1e15) {
     throw driver::Failure("NPU_SHMEM_SYMMETRIC_SIZE is not valid: expected a size such as 512m or 2g");
   }
-  return static_cast<int64_t>(number * static_cast<double>(int64_t{1} << (10 * power)));
+  return static_cast<int64_t>(bytes);
 }
 
 class AscendShmem {
@@ -42,7 +44,7 @@ class AscendShmem {
     return id;
   }
 
-  void start(Id& id, int rank, int size) const {
+  void start(Id id, int rank, int size) const {
     Attributes attributes;
     succeed(set_id_(rank, size, heap_size(), &id, &attributes), "aclshmemx_set_attr_uniqueid_args");
     succeed(init_(kWithUniqueId, &attributes), "aclshmemx_init_attr");

@@ -33,6 +33,7 @@ KeelStream::KeelStream(KeelDevice* device) : device(device) {
   KEEL_ACL(CreateStreamWithConfig, &handle, 0, kFastLaunchAndSync);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): api() throws only before there is a stream.
 KeelStream::~KeelStream() {
   api().SetCurrentContext(device->context);
   if (reporter_.joinable()) {

@@ -63,7 +63,7 @@ class Shmem {
       throw Failure("symmetric memory needs the default process group: call init_process_group() first");
     }
     auto vendor = std::make_unique<Vendor>();
-    typename Vendor::Id id = gather(*world, world->rank == 0 ? vendor->new_id() : typename Vendor::Id{})[0];
+    const typename Vendor::Id id = gather(*world, world->rank == 0 ? vendor->new_id() : typename Vendor::Id{})[0];
     vendor->start(id, world->rank, world->size);
     state().vendor = std::move(vendor);
     state().device = device;

@@ -50,7 +50,7 @@ class Queue {
     return true;
   }
 
-  Mark mark() const { return {finished_, queued_.value()}; }
+  Mark mark() const { return {.finished = finished_, .position = queued_.value()}; }
   bool idle() const { return finished_->reached(queued_.value()); }
   bool contains(const Mark& mark) const { return mark.finished == finished_; }
 

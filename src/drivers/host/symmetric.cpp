@@ -136,7 +136,7 @@ KeelStatus wait(KeelStream* stream, KeelWindow* window, size_t offset, KeelAwait
 
 }  // namespace
 
-const KeelSymmetric kSymmetric{
+constexpr KeelSymmetric kSymmetric{
     .struct_size = sizeof(KeelSymmetric),
     .allocate = guarded<allocate>,
     .free = free,

@@ -42,7 +42,11 @@ std::vector<uintptr_t> predict(const py::buffer& steps, const std::string& confi
   for (const auto& [address, size, small, paged, blocks] : segments) {
     start.push_back({.address = address, .size = size, .small = small, .paged = paged, .context = {}, .blocks = {}});
     for (const auto& [block_address, block_size, requested] : blocks) {
-      start.back().blocks.push_back({block_address, block_size, requested, Block::State::kLive, nullptr});
+      start.back().blocks.push_back({.address = block_address,
+                                     .size = block_size,
+                                     .requested = requested,
+                                     .state = Block::State::kLive,
+                                     .context = nullptr});
     }
   }
   return replay::predict(steps_in(steps.request()), parse(config), start, addresses);

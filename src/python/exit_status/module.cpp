@@ -25,10 +25,19 @@ PyObject* replace_success(PyObject* /*module*/, PyObject* arguments) {
   Py_RETURN_NONE;
 }
 
-std::array g_methods{PyMethodDef{"replace_success", replace_success, METH_VARARGS, nullptr}, PyMethodDef{}};
+std::array g_methods{
+    PyMethodDef{.ml_name = "replace_success", .ml_meth = replace_success, .ml_flags = METH_VARARGS, .ml_doc = nullptr},
+    PyMethodDef{}};
 
-PyModuleDef g_module{
-    PyModuleDef_HEAD_INIT, "_exit_status", nullptr, -1, g_methods.data(), nullptr, nullptr, nullptr, nullptr};
+PyModuleDef g_module{.m_base = PyModuleDef_HEAD_INIT,
+                     .m_name = "_exit_status",
+                     .m_doc = nullptr,
+                     .m_size = -1,
+                     .m_methods = g_methods.data(),
+                     .m_slots = nullptr,
+                     .m_traverse = nullptr,
+                     .m_clear = nullptr,
+                     .m_free = nullptr};
 
 }  // namespace
 

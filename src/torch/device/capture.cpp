@@ -77,7 +77,7 @@ void queue_bytes(Stream& stream, void* to, const void* from, size_t bytes, KeelC
   stream.copy(to, from, bytes, kind);
 }
 
-void note_accesses(Stream& stream, std::string_view op, std::span<const sanitizer::Operand> operands) {
+void note_accesses(const Stream& stream, std::string_view op, std::span<const sanitizer::Operand> operands) {
   g_sanitizer->launch(actor_of(stream), op, operands);
   if (Capture* capture = stream.capture()) {
     capture->add_accesses(op, operands);

@@ -189,8 +189,7 @@ void Profiled::end() noexcept {
     span->launch_ended = now_ns();
     const std::scoped_lock lock(Session::inbox().mutex);
     Session::inbox().spans.push_back(std::move(span));
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): the device has failed, and the program will hear of it.
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next synchronisation raises it.
   }
 }
 

@@ -58,6 +58,7 @@ class GlooLink final : public symmetric::Link {
   template <class Function, class Messages>
   static void start(Transfer& transfer, Function function, Lane lane, const Messages& messages) {
     for (const auto& [rank, bytes] : messages) {
+      // NOLINTNEXTLINE(misc-const-correctness): c10d takes it by reference.
       std::vector tensors{at::from_blob(const_cast<std::byte*>(bytes.data()), {std::ssize(bytes)}, at::kByte)};
       try {
         transfer.works.emplace_back(rank, (*transfer.gloo.*function)(tensors, rank, lane));

@@ -51,7 +51,9 @@ void ProcessGroup::startCoalescing() { coalesced_.emplace(); }
 // Each call was queued as it came, which lanes make safe. Only their Work is joined.
 ProcessGroup::Result ProcessGroup::endCoalescing() {
   TORCH_CHECK(coalesced_.has_value(), "Coalescing was ended without having been started");
-  return c10::make_intrusive<Work>(rank_, c10d::OpType::COALESCED, *std::exchange(coalesced_, std::nullopt), Tensors());
+  auto work = c10::make_intrusive<Work>(rank_, c10d::OpType::COALESCED, std::move(*coalesced_), Tensors());
+  coalesced_.reset();
+  return work;
 }
 
 ProcessGroup::Result ProcessGroup::finish(Operation& operation, c10d::OpType type, bool async, const Tensors& results) {
@@ -104,7 +106,7 @@ int ProcessGroup::checked_rank(int64_t rank) const {
   return static_cast<int>(rank);
 }
 
-const ProcessGroup::Tensors& ProcessGroup::for_each_rank(const Tensors& tensors, const at::Tensor& like) const {
+ProcessGroup::Tensors ProcessGroup::for_each_rank(const Tensors& tensors, const at::Tensor& like) const {
   TORCH_CHECK_VALUE(std::ssize(tensors) == size_, "Expected a tensor for each of ", size_, " ranks, but got ",
                     tensors.size());
   for (const at::Tensor& tensor : tensors) {

@@ -76,7 +76,7 @@ class ProcessGroup final : public c10d::Backend {
   int checked_rank(int64_t rank) const;
 
   // Throws unless there is one tensor for each rank, with the type of `like`.
-  const Tensors& for_each_rank(const Tensors& tensors, const at::Tensor& like) const;
+  Tensors for_each_rank(const Tensors& tensors, const at::Tensor& like) const;
 
   // Throws unless `whole` is as large as one `share` for each rank, and has its type.
   void check_shares(const at::Tensor& whole, const at::Tensor& share) const;

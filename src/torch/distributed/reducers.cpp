@@ -31,7 +31,8 @@ T combine(T a, T b) {
   } else if constexpr (op == Op::MAX) {
     return b > a || b != b ? b : a;  // NOLINT(misc-redundant-expression)
   } else {
-    return static_cast<T>(op == Op::BAND ? a & b : (op == Op::BOR ? a | b : a ^ b));
+    return arithmetic(a, b,
+                      [](uint64_t x, uint64_t y) { return op == Op::BAND ? x & y : (op == Op::BOR ? x | y : x ^ y); });
   }
 }
 

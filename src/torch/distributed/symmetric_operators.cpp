@@ -96,12 +96,12 @@ class Place {
   size_t offset_;
 };
 
-void put(at::Tensor& tensor, int64_t peer) { Place::in_world("nvshmem_put", tensor).put(peer, tensor); }
+void put(const at::Tensor& tensor, int64_t peer) { Place::in_world("nvshmem_put", tensor).put(peer, tensor); }
 
-void get(at::Tensor& tensor, int64_t peer) { Place::in_world("nvshmem_get", tensor).get(peer, tensor); }
+void get(const at::Tensor& tensor, int64_t peer) { Place::in_world("nvshmem_get", tensor).get(peer, tensor); }
 
-void get_out(at::Tensor& out, const c10::intrusive_ptr<c10d::symmetric_memory::SymmetricMemory>& handle, int64_t offset,
-             int64_t size, int64_t peer) {
+void get_out(const at::Tensor& out, const c10::intrusive_ptr<c10d::symmetric_memory::SymmetricMemory>& handle,
+             int64_t offset, int64_t size, int64_t peer) {
   constexpr const char* kOp = "nvshmem_get_out";
   Place::check_plain(kOp, out);
   const auto available = static_cast<int64_t>(handle->get_buffer_size() / out.itemsize());
@@ -111,7 +111,7 @@ void get_out(at::Tensor& out, const c10::intrusive_ptr<c10d::symmetric_memory::S
   Place(kOp, window_of(*handle), offset * out.itemsize()).get(peer, out.view(-1).narrow(0, 0, size));
 }
 
-void put_with_signal(at::Tensor& tensor, at::Tensor& pad, int64_t signal, int64_t peer) {
+void put_with_signal(const at::Tensor& tensor, const at::Tensor& pad, int64_t signal, int64_t peer) {
   const Place data = Place::in_world("nvshmem_put_with_signal", tensor);
   const Place flag = Place::in_world("nvshmem_put_with_signal", pad);
   const size_t word = flag.word();
@@ -124,7 +124,7 @@ void wait_for_signal(const at::Tensor& pad, int64_t signal, int64_t peer) {
   flag.window().wait_for_word(flag.stream(), flag.checked(peer), flag.word(), signal);
 }
 
-at::Tensor broadcast(at::Tensor& tensor, int64_t root, const std::string& group) {
+at::Tensor broadcast(const at::Tensor& tensor, int64_t root, const std::string& group) {
   const Place place = Place::in_group("nvshmem_broadcast", tensor, group);
   const bool is_root = place.checked(root) == place.rank();
   place.barrier();
@@ -135,7 +135,7 @@ at::Tensor broadcast(at::Tensor& tensor, int64_t root, const std::string& group)
   return tensor;
 }
 
-at::Tensor all_to_all(const at::Tensor& input, at::Tensor& out, const std::string& group) {
+at::Tensor all_to_all(const at::Tensor& input, const at::Tensor& out, const std::string& group) {
   constexpr const char* kOp = "nvshmem_all_to_all";
   const Place place = Place::in_group(kOp, input, group);
   Place::check_plain(kOp, out);
@@ -155,7 +155,7 @@ at::Tensor all_to_all(const at::Tensor& input, at::Tensor& out, const std::strin
 // The sum over the ranks of what lies at the place, in their order, so that all get the same bits.
 at::Tensor sum_at(const Place& place, const at::Tensor& like) {
   const at::Tensor part = at::empty(like.sizes(), like.options());
-  at::Tensor total = at::empty(like.sizes(), like.options().dtype(at::toOpMathType(like.scalar_type())));
+  const at::Tensor total = at::empty(like.sizes(), like.options().dtype(at::toOpMathType(like.scalar_type())));
   for (int rank = 0; rank < place.ranks(); ++rank) {
     place.get(rank, part);
     rank == 0 ? total.copy_(part) : total.add_(part);
@@ -175,7 +175,7 @@ at::Tensor one_shot_all_reduce(const at::Tensor& input, const std::string& op, c
 }
 
 // Each rank sums one share, which no other touches, and puts it everywhere.
-at::Tensor two_shot_all_reduce(at::Tensor& input, const std::string& op, const std::string& group) {
+at::Tensor two_shot_all_reduce(const at::Tensor& input, const std::string& op, const std::string& group) {
   check_sum(op);
   const Place whole = Place::in_group("two_shot_all_reduce_", input, group);
   const at::Tensor share = input.view(-1).tensor_split(whole.ranks())[whole.rank()];

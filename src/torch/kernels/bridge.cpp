@@ -17,10 +17,12 @@ thread_local std::string t_last_error;
 }  // namespace
 
 struct Bridge::Shell {
-  c10::TensorImpl& impl() const { return *tensor->unsafeGetTensorImpl(); }
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): next_shell() has made it.
+  at::Tensor& get() { return *tensor; }
+  c10::TensorImpl& impl() { return *get().unsafeGetTensorImpl(); }
 
   // A kernel may have kept the tensor, or a view of it.
-  bool is_reusable() const { return tensor && tensor->use_count() == 1 && impl().unsafe_storage().use_count() == 1; }
+  bool is_reusable() { return tensor && tensor->use_count() == 1 && impl().unsafe_storage().use_count() == 1; }
 
   void make() {
     const c10::InferenceMode ordinary(false);
@@ -30,7 +32,7 @@ struct Bridge::Shell {
                                                       caffe2::TypeMeta::Make<float>());
   }
 
-  void point_at(const void* data, c10::ScalarType type, at::IntArrayRef sizes, at::IntArrayRef strides) const {
+  void point_at(const void* data, c10::ScalarType type, at::IntArrayRef sizes, at::IntArrayRef strides) {
     c10::TensorImpl& target = impl();
     c10::StorageImpl& storage = *target.unsafe_storage().unsafeGetStorageImpl();
     const bool same_type = target.dtype() == type;
@@ -45,8 +47,8 @@ struct Bridge::Shell {
     storage.set_data_ptr_noswap(c10::DataPtr(const_cast<void*>(data), c10::kCPU));
   }
 
-  std::optional<at::Tensor> tensor;
-  at::IntArrayRef shape;  // The caller's.
+  std::optional<at::Tensor> tensor;  // So that it can be passed as an optional one too.
+  at::IntArrayRef shape;             // The caller's.
   bool is_output = false;
   bool is_wrapped = false;
   bool truth = false;  // The data of a wrapped bool.
@@ -108,10 +110,10 @@ Bridge::Shell& Bridge::shell_for(In tensor) {
 at::Tensor& Bridge::operator()(Out tensor) {
   Shell& shell = shell_for(tensor);
   shell.is_output = true;
-  return *shell.tensor;
+  return shell.get();
 }
 
-const at::Tensor& Bridge::operator()(In tensor) { return *shell_for(tensor).tensor; }
+const at::Tensor& Bridge::operator()(In tensor) { return shell_for(tensor).get(); }
 
 const std::optional<at::Tensor>& Bridge::optional(In tensor) {
   static const std::optional<at::Tensor> none;
@@ -142,7 +144,7 @@ const at::Tensor& Bridge::wrapped(Number number) {
   shell.point_at(type == c10::kBool ? static_cast<const void*>(&shell.truth) : &number->ival, type, {}, {});
   shell.impl().set_wrapped_number(true);
   shell.is_wrapped = true;
-  return *shell.tensor;
+  return shell.get();
 }
 
 at::Generator Bridge::operator()(diopiGeneratorHandle_t generator) {

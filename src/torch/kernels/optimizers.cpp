@@ -56,8 +56,9 @@ diopiError_t diopiSgd(Context /*context*/, Out parameter, Out gradient, Out velo
 diopiError_t diopiAdam(Context /*context*/, Out parameter, In gradient, Out average, Out square, Out max_square,
                        float lr, float beta1, float beta2, float eps, float decay, int64_t step, bool amsgrad) {
   return bridged([&](Bridge& t) {
-    adam(t, {parameter, average, square, amsgrad ? max_square : nullptr}, decayed(t(gradient), t(parameter), decay),
-         {.lr = lr, .beta1 = beta1, .beta2 = beta2, .eps = eps}, step);
+    adam(t,
+         {.parameter = parameter, .average = average, .square = square, .max_square = amsgrad ? max_square : nullptr},
+         decayed(t(gradient), t(parameter), decay), {.lr = lr, .beta1 = beta1, .beta2 = beta2, .eps = eps}, step);
   });
 }
 
@@ -65,7 +66,8 @@ diopiError_t diopiAdamW(Context /*context*/, Out parameter, In gradient, Out ave
                         float lr, float beta1, float beta2, float eps, float decay, int64_t step, bool amsgrad) {
   return bridged([&](Bridge& t) {
     t(parameter).mul_(1 - (double{lr} * decay));
-    adam(t, {parameter, average, square, amsgrad ? max_square : nullptr}, t(gradient),
-         {.lr = lr, .beta1 = beta1, .beta2 = beta2, .eps = eps}, step);
+    adam(t,
+         {.parameter = parameter, .average = average, .square = square, .max_square = amsgrad ? max_square : nullptr},
+         t(gradient), {.lr = lr, .beta1 = beta1, .beta2 = beta2, .eps = eps}, step);
   });
 }

@@ -98,7 +98,7 @@ bool Allocations::is_lent(const void* address) const {
 
 void Allocations::note(const void* address, size_t size) {
   if (seen_.size() < kMostSeen) {
-    seen_.push_back({address, size});
+    seen_.push_back({.address = address, .size = size});
   }
 }
 

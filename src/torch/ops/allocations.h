@@ -25,7 +25,9 @@ class Allocations {
   ~Allocations();
 
   // The kernel must have let go of the memory by the time this object is destroyed.
-  void lend(void* address, size_t size, int ordinal) { loans_.push_back({address, size, ordinal}); }
+  void lend(void* address, size_t size, int ordinal) {
+    loans_.push_back({.address = address, .size = size, .to_skip = ordinal});
+  }
 
   // The ordinal of the latest allocation at this address, or -1 if there was none of this size.
   int ordinal_of(const void* address, size_t size) const;

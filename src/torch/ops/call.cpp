@@ -26,13 +26,13 @@ uint64_t magnitude_class(double value) {
   while (exceeded < kLimits.size() && size > kLimits[exceeded]) {
     ++exceeded;
   }
-  return (exceeded << 3) | (std::isnan(value) ? 4 : 0) | (value > 0 ? 2 : 0) | (value < 0 ? 1 : 0);
+  return (exceeded << 3) | (std::isnan(value) ? 4U : 0U) | (value > 0 ? 2U : 0U) | (value < 0 ? 1U : 0U);
 }
 
 uint64_t global_flags() {
   const at::Context& context = at::globalContext();
-  return (static_cast<uint64_t>(c10::get_default_dtype_as_scalartype()) << 2) | (context.userEnabledMkldnn() ? 2 : 0) |
-         (context.deterministicAlgorithms() ? 1 : 0);
+  return (static_cast<uint64_t>(c10::get_default_dtype_as_scalartype()) << 2) |
+         (context.userEnabledMkldnn() ? 2U : 0U) | (context.deterministicAlgorithms() ? 1U : 0U);
 }
 
 int64_t byte_offset(const at::Tensor& tensor) { return tensor.storage_offset() * tensor.element_size(); }
@@ -70,7 +70,7 @@ at::Generator Call::generator() const {
 
 void Call::scan() {
   key_.add(reinterpret_cast<uintptr_t>(&op_));
-  key_.add((static_cast<uint64_t>(state_.threads) << 32) | (global_flags() << 1) | (state_.grad_mode ? 1 : 0));
+  key_.add((static_cast<uint64_t>(state_.threads) << 32) | (global_flags() << 1) | (state_.grad_mode ? 1U : 0U));
   for (size_t parameter = 0; parameter < arguments_.size(); ++parameter) {
     const c10::IValue& value = arguments_[parameter];
     if (!is_free(parameter)) {
@@ -93,7 +93,7 @@ void Call::add(const c10::IValue& value, size_t parameter) {
     key_.add(header(kInt));
     key_.add(value.toInt());
   } else if (value.isBool()) {
-    key_.add(header(kBool, value.toBool() ? 1 : 0));
+    key_.add(header(kBool, value.toBool() ? 1U : 0U));
   } else if (value.isList()) {
     key_.add(header(kList, value.toListRef().size()));
     for (const c10::IValue& element : value.toListRef()) {
@@ -130,8 +130,8 @@ void Call::add_tensor(const at::Tensor& tensor, size_t parameter) {
                        .written = written,
                        .by_value = by_value,
                        .on_host = on_host});
-  const uint64_t flags = (impl.is_conj() ? 1 : 0) | (impl.is_neg() ? 2 : 0) | (impl.is_wrapped_number() ? 4 : 0) |
-                         (by_value ? 8 : 0) | (on_host ? 16 : 0);
+  const uint64_t flags = (impl.is_conj() ? 1U : 0U) | (impl.is_neg() ? 2U : 0U) | (impl.is_wrapped_number() ? 4U : 0U) |
+                         (by_value ? 8U : 0U) | (on_host ? 16U : 0U);
   key_.add(header(kTensor, flags | (static_cast<uint64_t>(tensor.scalar_type()) << 5) | (sizes.size() << 16)));
   key_.add(sizes);
   key_.add(impl.strides());
@@ -150,7 +150,7 @@ void Call::add_overlaps() {
       const at::Tensor& other = *operands_[second].tensor;
       if ((second > first || !operands_[second].written) && may_overlap(written, other, is_out)) {
         overlaps_.push_back({.first = first, .second = second});
-        key_.add((first << 32) | (second << 1) | (written.is_same(other) ? 1 : 0));
+        key_.add((first << 32) | (second << 1) | (written.is_same(other) ? 1U : 0U));
         key_.add(byte_offset(other) - byte_offset(written));
       }
     }
@@ -165,7 +165,9 @@ int Call::choose_device() {
     TORCH_CHECK(false, "Expected a 'cpu' device type for generator but found 'keel'");
   }
   const c10::Device device =
-      first != operands_.end() ? first->tensor->device() : backend::torch_device(backend::checked_index(*device_));
+      first != operands_.end()
+          ? first->tensor->device()
+          : backend::torch_device(backend::checked_index(device_.value_or(backend::torch_device(-1))));
   bool has_cpu_indices = false;
   for (const Operand& operand : operands_) {
     if (operand.tensor->device() != device && !operand.by_value) [[unlikely]] {

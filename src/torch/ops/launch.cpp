@@ -39,7 +39,7 @@ void enqueue(const Call& call, PlanRef plan, Results& results) {
   }
   Record record(call, *plan, outputs);
 
-  auto* next = outputs.begin();
+  at::Tensor* next = outputs.data();
   for (size_t index = 0; index < plan->results.size(); ++index) {
     const int parameter = call.op().returned_parameters[index];
     results.push_back(parameter >= 0

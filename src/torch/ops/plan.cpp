@@ -56,7 +56,7 @@ void Plan::share_storage(const Call& call) {
     }
     if (tensor(first).is_same(tensor(second))) {
       size_t& later = operands[std::max(first, second)].same_as;
-      later = std::min(later, std::min(first, second));
+      later = std::min({later, first, second});
     }
   }
   const auto start = [&](size_t index) { return tensor(index).storage_offset() * tensor(index).itemsize(); };

@@ -39,7 +39,7 @@ std::unique_ptr<at::ObserverContext> before_operator(const at::RecordFunction& f
     return nullptr;
   }
   const Values arguments =
-      function.inputs().empty() ? Values() : Values(&function.inputs()[0], function.inputs().size());
+      function.inputs().empty() ? Values() : Values(function.inputs().data(), function.inputs().size());
   bool on_host = true;
   for_each_tensor(arguments, [&](const at::Tensor& tensor) { on_host &= tensor.is_cpu(); });
   bool in_flight = false;

@@ -28,7 +28,8 @@ at::Tensor stand_in(const Call::Operand& operand, StandIns kind) {
     layout.strides.assign(layout.sizes.size(), 1);
     layout.span = std::min<size_t>(layout.span, real.itemsize());
   }
-  const c10::Storage storage(c10::Storage::use_byte_size_t(), layout.span, c10::GetCPUAllocator(), /*resizable=*/true);
+  const c10::Storage storage(c10::Storage::use_byte_size_t(), static_cast<int64_t>(layout.span), c10::GetCPUAllocator(),
+                             /*resizable=*/true);
   std::fill_n(static_cast<std::byte*>(storage.mutable_data()), layout.span, std::byte{0});
   const at::Tensor tensor = layout.cpu_view(storage, 0);
   return kind == StandIns::kSmallOnes && c10::isIntegralType(layout.dtype, /*includeBool=*/false) ? tensor.fill_(1)
@@ -70,9 +71,9 @@ bool is_about_types(const c10::Error& error) {
 std::vector<uint64_t> signature(const Call& call) {
   std::vector<uint64_t> words{reinterpret_cast<uintptr_t>(&call.op())};
   for (const Call::Operand& operand : call.operands()) {
-    const uint64_t word = (static_cast<uint64_t>(operand.tensor->scalar_type()) << 16) | (operand.parameter << 3) |
-                          (operand.tensor->is_neg() ? 4 : 0) | (operand.tensor->dim() == 0 ? 2 : 0) |
-                          (operand.tensor->numel() == 0 ? 1 : 0);
+    const uint64_t word = (static_cast<uint64_t>(operand.tensor->scalar_type()) << 16) |
+                          (uint64_t{operand.parameter} << 3) | (operand.tensor->is_neg() ? 4U : 0U) |
+                          (operand.tensor->dim() == 0 ? 2U : 0U) | (operand.tensor->numel() == 0 ? 1U : 0U);
     if (std::ranges::find(words, word) == words.end()) {  // Or every length of a list would have its own.
       words.push_back(word);
     }

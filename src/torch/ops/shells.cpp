@@ -35,8 +35,10 @@ void Shells::add_operand(size_t index) {
   const Plan::Operand& operand = plan_.operands[index];
   Slot slot{.layout = &operand.layout, .shell = {}, .storage = nullptr, .offset = operand.offset, .allocation = -1};
   if (operand.by_value) {
-    slot.shell = operand.layout.cpu_view(
-        c10::Storage(c10::Storage::use_byte_size_t(), operand.layout.span, c10::GetCPUAllocator()), 0);
+    slot.shell =
+        operand.layout.cpu_view(c10::Storage(c10::Storage::use_byte_size_t(), static_cast<int64_t>(operand.layout.span),
+                                             c10::GetCPUAllocator()),
+                                0);
     slot.address = slot.shell.mutable_data_ptr();
   } else if (operand.same_as != index) {
     slot.shell = slots_[operand.same_as].shell;

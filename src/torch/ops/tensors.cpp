@@ -106,7 +106,7 @@ const at::Tensor& resize(const at::Tensor& self, at::IntArrayRef size, optional<
   if (OneAllocation::fills_new_memory()) {
     at::native::fill_resize_deterministic_(self, static_cast<int64_t>(old_bytes));
   }
-  return self;
+  return self;  // NOLINT(bugprone-return-const-ref-from-parameter): the signature is ATen's.
 }
 
 at::Tensor& set_storage(at::Tensor& self, at::Storage storage, int64_t offset, at::IntArrayRef size,
@@ -131,6 +131,7 @@ bool has_compatible_shallow_copy_type(const at::Tensor& self, const at::Tensor& 
          self.unsafeGetTensorImpl()->has_compatible_shallow_copy_type(from.key_set());
 }
 
+// NOLINTNEXTLINE(misc-const-correctness): the signature is ATen's.
 void record_stream(at::Tensor& self, at::Stream stream) {
   device_allocator().recordStream(self.storage().data_ptr(), stream);
 }

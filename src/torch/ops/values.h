@@ -30,7 +30,7 @@ c10::IValue map_tensors(const c10::IValue& value, const Replace& replace) {
   if (!value.isList()) {
     return value;
   }
-  c10::impl::GenericList list(value.toList().elementType());
+  const c10::impl::GenericList list(value.toList().elementType());
   list.reserve(value.toListRef().size());
   for (const c10::IValue& element : value.toListRef()) {
     list.push_back(map_tensors(element, replace));

@@ -61,6 +61,7 @@ bool is_embedding(const Plan& plan) {
 std::span<const Route> routes() {
   constexpr From kOut = result();
   constexpr From kNone = constant(0);
+  // NOLINTBEGIN(modernize-use-designated-initializers): a table reads better in columns.
   // clang-format off
   static const auto* const table = new std::vector<Route>{
       {"fill_.Scalar",                            TO(Fill),              {0, 1}},
@@ -132,6 +133,7 @@ std::span<const Route> routes() {
           {kOut, 0, 1, 2, 3, 4, constant(0)}, nullptr, shapes::embedding_backward},
   };
   // clang-format on
+  // NOLINTEND(modernize-use-designated-initializers)
   return *table;
 }
 

@@ -122,12 +122,12 @@ def test_uneven_shares():
 @pytest.mark.parametrize("device", [None, torch.device("keel")])
 def test_coalesced_forms(device):
     totals, wholes, parts = [mine(3), mine(4)], [blank(SIZE * 3), blank(SIZE * 4)], [blank(3), blank(4)]
+    sources = [mine(3), mine(4)]
     for call in (
         lambda index: dist.all_reduce(totals[index]),
         lambda index: dist.all_gather_single(wholes[index], sources[index]),
         lambda index: dist.reduce_scatter_single(parts[index], wholes[index]),
     ):
-        sources = [mine(3), mine(4)]
         with dist._coalescing_manager(device=device, async_ops=True) as manager:
             call(0)
             call(1)

@@ -133,7 +133,7 @@ def test_threads_allocate_and_meet_at_once():
 
 
 def test_a_get_that_another_stream_does_not_wait_for_is_a_race():
-    tensor, handle = joined(8)
+    tensor, _ = joined(8)
     torch.keel.synchronize()
     with torch.keel.Stream():
         ops.nvshmem_get(tensor, RANK)

@@ -76,9 +76,8 @@ def one_sided(rank: int, size: int) -> None:
         if rank % 2 == 0:
             handle.wait_signal(partner)
 
-    say(
-        f"8-byte put and signal, there and back: {statistics.median(seconds(round_trip, 2000) for _ in range(ROUNDS)) * 1e6:.1f} us"
-    )
+    median = statistics.median(seconds(round_trip, 2000) for _ in range(ROUNDS))
+    say(f"8-byte put and signal, there and back: {median * 1e6:.1f} us")
 
 
 def main() -> None:
