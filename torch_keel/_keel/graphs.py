@@ -12,7 +12,7 @@ from torch_keel._keel.streams import Stream, StreamContext
 __all__ = ["Graph", "graph", "graph_pool_handle"]
 
 _Pool = tuple[int, int]
-_Mode = Literal["global", "thread_local", "relaxed"]
+_Mode = Literal["default", "global", "thread_local", "relaxed"]
 
 _capture_streams: dict[int, Stream] = {}
 

@@ -73,6 +73,6 @@ class Capture : public std::enable_shared_from_this<Capture> {
 void queue_bytes(Stream& stream, void* to, const void* from, size_t bytes, KeelCopyKind kind);
 
 // Tells the sanitizer of a launch, and the stream's graph too if it has one.
-void note_accesses(Stream& stream, std::string_view op, std::span<const sanitizer::Operand> operands);
+void note_accesses(const Stream& stream, std::string_view op, std::span<const sanitizer::Operand> operands);
 
 }  // namespace keel

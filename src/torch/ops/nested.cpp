@@ -68,7 +68,7 @@ at::Tensor data_of(const at::Tensor& tensor) {
   return tensor.is_nested() ? at::native::get_nested_tensor_impl(tensor)->get_unsafe_storage_as_tensor() : tensor;
 }
 
-void note_arguments(const c10::FunctionSchema& schema, Values arguments, Stream& stream) {
+void note_arguments(const c10::FunctionSchema& schema, Values arguments, const Stream& stream) {
   std::vector<sanitizer::Operand> operands;
   for (size_t parameter = 0; parameter < arguments.size(); ++parameter) {
     const bool written = schema.is_mutable({c10::SchemaArgType::input, parameter});

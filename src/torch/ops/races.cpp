@@ -87,7 +87,7 @@ sanitizer::Operand operand_of(const at::Tensor& tensor, bool written) {
           .written = written};
 }
 
-void note_launch(Stream& stream, std::string_view op, c10::ArrayRef<sanitizer::Operand> operands) {
+void note_launch(const Stream& stream, std::string_view op, c10::ArrayRef<sanitizer::Operand> operands) {
   note_accesses(stream, op, operands);
 }
 

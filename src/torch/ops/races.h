@@ -13,7 +13,7 @@ void start_sanitizer(const sanitizer::Place* (*locate)(), void (*announce)(const
 
 sanitizer::Operand operand_of(const at::Tensor& tensor, bool written);
 
-void note_launch(Stream& stream, std::string_view op, c10::ArrayRef<sanitizer::Operand> operands);
+void note_launch(const Stream& stream, std::string_view op, c10::ArrayRef<sanitizer::Operand> operands);
 void note_launch(const Call& call, Values results);
 
 }  // namespace keel::ops

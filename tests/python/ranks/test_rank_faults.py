@@ -1,5 +1,6 @@
 import os
 
+import pytest
 from launcher import run_code
 
 
@@ -93,3 +94,24 @@ def test_a_rank_finishes_its_part_before_it_exits_but_not_after_an_exception():
         statuses=[0, 0, 1],
     )
     assert outputs[:2] == ["", ""]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_another_users_process_cannot_attach():
+    run_code(
+        """
+        init()
+        store = os.environ["STORE"].removeprefix("file://")
+        for path in (os.path.dirname(store), store):
+            os.chmod(path, 0o777)
+        tensor, pids = symm_mem.empty(8, device="keel"), [None] * 2
+        dist.all_gather_object(pids, os.getpid())
+        if rank == 1:
+            os.setuid(65534)
+            with pytest.raises(PermissionError):
+                os.listdir(f"/proc/{pids[0]}/fd")
+        with pytest.raises(RuntimeError, match="different users"):
+            symm_mem.rendezvous(tensor, "0")
+        """,
+        2,
+    )
