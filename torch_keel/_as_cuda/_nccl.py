@@ -24,6 +24,8 @@ def install() -> None:
         group, store = create(size, rank, ranks, _translate(backend), *args, **kwargs)
         if store is not None:
             c10d._world.pg_map[group] = (backend, store)
+            if backend == "gloo":
+                group._set_default_backend(dist.ProcessGroup.BackendType.GLOO)
         return group, store
 
     c10d._new_process_group_helper = new_group

@@ -1,0 +1,31 @@
+import re
+
+import pytest
+from support import ROOT, keel_run, run_python
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SAMPLES = [
+    pytest.param(code, id=page.stem)
+    for page in PAGES
+    for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.S)
+]
+
+
+@pytest.mark.parametrize("code", SAMPLES)
+def test_a_python_sample_runs(code, tmp_path):
+    run_python(code, prelude="", cwd=tmp_path)
+
+
+def test_the_readmes_report_is_real():
+    report = keel_run("--cuda", "--sanitize", "examples/race.py", cwd=ROOT, status=66).stderr
+    assert report.strip() in PAGES[0].read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-").lower() for heading in headings]
