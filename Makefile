@@ -68,6 +68,7 @@ native: $(VENV)/.tools googletest
 
 bench: build
 	PYTHONPATH=examples $(VENV)/bin/python benchmarks/speed.py $(ARGS)
+	PYTHONPATH=examples $(VENV)/bin/python benchmarks/huge_pages.py
 	$(VENV)/bin/python benchmarks/footprint.py
 
 # TRACES is a folder of memory snapshots.

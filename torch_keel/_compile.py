@@ -40,6 +40,7 @@ def _refuse(*args: Any, **kwargs: Any) -> NoReturn:
 def _refuse_inductor(codegen: Any) -> None:
     refusal = type("KeelHasNoCodegen", (), {"__init__": _refuse, "create": _refuse, "supports_caching": False})
     codegen.register_backend_for_device("keel", refusal, refusal)
+    codegen.register_device_op_overrides("keel", codegen.DeviceOpOverrides())  # It is looked up first.
 
 
 def register() -> None:

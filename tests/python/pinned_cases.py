@@ -53,7 +53,8 @@ def test_a_non_blocking_copy_holds_its_block_until_the_stream_reaches_it(view, d
     )
     with blocked():
         on_device.copy_(view(host), non_blocking=True) if upload else view(host).copy_(on_device, non_blocking=True)
-        assert memory.all()
+        if upload or not torch.keel.sanitizer.is_enabled():  # Looking at a download in flight is a real race.
+            assert memory.all()
         del host, memory
         other = torch.full((10, 10), 5.0, pin_memory=True)
         assert other.data_ptr() != address

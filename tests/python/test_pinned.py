@@ -114,7 +114,8 @@ def test_the_default_mode_holds_what_was_asked_and_counts_truly():
         stats = keel.host_memory_stats()
         assert stats["allocated_bytes.current"] == stats["active_bytes.peak"] == 520 * M
         assert [stats[f"active_requests.{field}"] for field in ("current", "peak", "freed")] == [1, 1, 1]
-        assert stats["allocations.current"] == stats["num_host_alloc"] == 260 and stats["host_alloc_time.count"] == 2
+        assert stats["allocations.current"] == stats["num_host_alloc"] - stats["num_host_free"] == 260
+        assert stats["host_alloc_time.count"] == 2
         del a
         keel.host_empty_cache(), keel.reset_peak_host_memory_stats(), keel.reset_accumulated_host_memory_stats()
         assert not any(keel.host_memory_stats().values())

@@ -1,4 +1,4 @@
-"""Clear errors for what only a real GPU can do."""
+"""Keeps programs from what only a real GPU can do, with a clear error where there is no way round."""
 
 import functools
 import inspect
@@ -69,6 +69,19 @@ def _refuse_triton(jit: Any) -> None:
         jit.KernelInterface.__getitem__ = launch
 
 
+def _keep_pytorchs_kernels(kernels: Any) -> None:
+    # Transformers calls this in train() and eval(). For "cuda" it would download CUDA binaries to replace some layers.
+    original: Any = getattr(kernels, "kernelize", None)
+
+    def kernelize(model: Any, *, device: Any = None, **options: Any) -> Any:
+        first = next(model.parameters(), None)
+        chosen = first.device if device is None and first is not None else device
+        return original(model, device="keel" if str(chosen).startswith("cuda") else device, **options)
+
+    if original is not None:
+        kernels.kernelize = kernelize
+
+
 def install() -> None:
     for name in _NEED_A_GPU:
         refusal = functools.partial(_refuse, f"torch.cuda.{name}")
@@ -79,4 +92,5 @@ def install() -> None:
         vars(module).update(_lazy_init=_refuse_caller)
     vars(torch.cuda.jiterator).update(_JittedFunction=functools.partial(_refuse, "torch.cuda.jiterator"))
     after_import("torch.utils.cpp_extension", _refuse_extensions)
+    after_import("kernels", _keep_pytorchs_kernels)
     after_import("triton.runtime.jit", _refuse_triton)

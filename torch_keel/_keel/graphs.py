@@ -45,7 +45,11 @@ class graph:
         pool: _Pool | None = None,
         stream: torch.Stream | None = None,
         capture_error_mode: _Mode = "global",
+        enable_annotations: bool = False,
+        check_input_liveness: bool = False,
     ) -> None:
+        if enable_annotations or check_input_liveness:
+            raise NotImplementedError("Keel's graphs have neither annotations nor a check of their inputs' liveness")
         if stream is None and current_device() not in _capture_streams:
             _capture_streams[current_device()] = Stream()
         self._graph = cuda_graph

@@ -96,6 +96,8 @@ def test_pytorch_works_on_it(chip):
 
 @pytest.mark.parametrize("chip", ["cuda", "ascend"], indirect=True)
 def test_ranks_use_the_vendors_shmem_and_stage_their_collectives(chip):
+    if chip["KEEL_DRIVER"] == "cuda" and "libnvshmem_host" in Path("/proc/self/maps").read_text():
+        pytest.skip("this PyTorch loads the real NVSHMEM, which the driver would get in place of the stand-in")
     code = """
     init()
     tensor = symm_mem.empty(2, 4, device="keel").fill_(rank + 1)
