@@ -77,7 +77,8 @@ def test_nccl_means_keel_under_cuda(tmp_path):
         dist.all_reduce(total, group=group)
         assert total == 2
     on_cpu = dist.new_group(backend="gloo")
-    torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4), process_group=on_cpu)(torch.ones(4)).sum().backward()
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4), process_group=on_cpu)
+    model(torch.ones(4)).sum().backward()
     dist.monitored_barrier(on_cpu)
     dist.barrier(device_ids=[local])
     dist.destroy_process_group()
