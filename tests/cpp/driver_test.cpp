@@ -31,8 +31,8 @@ TEST(Loader, FindsABundledDriverByNameAndAnyByPath) {
   const std::filesystem::path library = KEEL_HOST_DRIVER;
   EXPECT_EQ(Driver::find("host", library.parent_path()), library);
   EXPECT_EQ(Driver::find(library, "/nowhere"), library);
-  EXPECT_TRUE(
-      throws<BadSetting>([&] { Driver::find("hots", library.parent_path()); }, "'hots' is not valid: expected host"));
+  EXPECT_TRUE(throws<BadSetting>([&] { Driver::find("hots", library.parent_path()); },
+                                 "'hots' is not valid: expected ascend, cuda, host"));
 }
 
 TEST(Loader, RefusesAFileThatIsNoDriver) {
