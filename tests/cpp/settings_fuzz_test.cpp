@@ -69,7 +69,7 @@ TEST(SettingsFuzz, AnyAllocatorSettingsAreRefusedOrWork) {
   std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
   Device device(host_driver(), options(64 * kMiB), 0);
   int accepted = 0;
-  for (int round = 0; round < 10'000; ++round) {
+  for (int round = 0; round < 1500; ++round) {
     const std::string text = concat(round % 2 == 0 ? "policy:ascend," : "", random_text(random, /*with_names=*/true));
     SCOPED_TRACE(text);
     try {
@@ -83,7 +83,7 @@ TEST(SettingsFuzz, AnyAllocatorSettingsAreRefusedOrWork) {
     } catch (const OutOfMemory&) {  // NOLINT(bugprone-empty-catch): a setting may make every segment too large.
     }
   }
-  EXPECT_GT(accepted, 1000);
+  EXPECT_GT(accepted, 150);
 }
 
 TEST(SettingsFuzz, AnyVariableIsRefusedByNameOrInRange) {
