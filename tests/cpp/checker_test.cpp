@@ -129,7 +129,7 @@ class Program {
       oracle.before[waiter] |= steps;
     } else {
       checker_.order_after(Actor::host(), checker_.clock_of_device(stream / 2));
-      oracle.before[kHost] |= oracle.before[stream] | oracle.before[stream ^ 1];
+      oracle.before[kHost] |= oracle.before[stream] | oracle.before[stream % 2 == 0 ? stream + 1 : stream - 1];
     }
   }
 

@@ -37,7 +37,7 @@ TEST(Footprints, AgreeWithTheSetsOfTheirBytes) {
 TEST(Footprints, ATransposedTensorIsDense) { EXPECT_TRUE(strided(0, 4, {3, 5}, {1, 3}).dense()); }
 
 TEST(Footprints, HugeViewsAreComparedWithoutWalkingThem) {
-  constexpr int64_t kMany = int64_t{1} << 36;
+  constexpr int64_t kMany = 64 * kGiB;
   EXPECT_FALSE(strided(0, 4, {kMany}, {4}).intersects(strided(4, 4, {kMany}, {6})));
   EXPECT_TRUE(strided(0, 4, {kMany}, {4}).intersects(strided(8, 4, {kMany}, {6})));
   EXPECT_FALSE(strided(0, 4, {kMany, 500}, {1001, 1}).intersects(strided(2000, 4, {kMany, 501}, {1001, 1})));

@@ -42,9 +42,9 @@ void enqueue(const Call& call, PlanRef plan, Results& results) {
   at::Tensor* next = outputs.data();
   for (size_t index = 0; index < plan->results.size(); ++index) {
     const int parameter = call.op().returned_parameters[index];
-    results.push_back(parameter >= 0
-                          ? call.arguments()[parameter]
-                          : map_tensors(plan->results[index], [&](const at::Tensor&) { return std::move(*next++); }));
+    results.push_back(parameter >= 0 ? call.arguments()[parameter]
+                                     : map_tensors(plan->results[index],
+                                                   [&](const at::Tensor&) { return std::exchange(*next++, {}); }));
   }
   if (Capture* capture = call.stream().capture()) [[unlikely]] {
     static_cast<Graph*>(capture)->add_launch(call.stream(), std::move(plan), record, call.generator());

@@ -143,7 +143,7 @@ class Loaded final : public ops::Library {
 };
 
 void* open_library(const std::filesystem::path& path, int flags) {
-  void* handle = dlopen(path.c_str(), RTLD_NOW | flags);
+  void* handle = dlopen(path.c_str(), flags);
   if (handle == nullptr) {
     throw BadSetting("KEEL_KERNELS: cannot load ", path, ": ",
                      dlerror());  // NOLINT(concurrency-mt-unsafe): per thread.
@@ -169,8 +169,8 @@ void load_library(const std::filesystem::path& folder) {
         name == "aten" ? "it computes on the CPU, in memory that the CPU can address"
                        : "the CPU cannot address its memory, and it has no stream_native for the library to queue on");
   }
-  void* runtime = open_library(folder / "libkeel_diopi_runtime.so", RTLD_GLOBAL);
-  ops::g_library = new Loaded(path, open_library(path, RTLD_LOCAL), runtime);
+  void* runtime = open_library(folder / "libkeel_diopi_runtime.so", RTLD_NOW | RTLD_GLOBAL);
+  ops::g_library = new Loaded(path, open_library(path, RTLD_NOW), runtime);
 }
 
 const LibraryInfo* library_info() {
