@@ -36,21 +36,23 @@ class AscendShmem {
   };
 
   // As Ascend's own PyTorch backend does. With TLS, the library's start-up needs certificates.
-  AscendShmem() { succeed(set_tls_(false, nullptr, 0), "aclshmemx_set_conf_store_tls"); }
+  AscendShmem() { driver::succeed(set_tls_(false, nullptr, 0), "aclshmemx_set_conf_store_tls"); }
 
   Id new_id() const {
     Id id;
-    succeed(get_id_(&id), "aclshmemx_get_uniqueid");
+    driver::succeed(get_id_(&id), "aclshmemx_get_uniqueid");
     return id;
   }
 
   void start(Id id, int rank, int size) const {
     Attributes attributes;
-    succeed(set_id_(rank, size, heap_size(), &id, &attributes), "aclshmemx_set_attr_uniqueid_args");
-    succeed(init_(kWithUniqueId, &attributes), "aclshmemx_init_attr");
+    driver::succeed(set_id_(rank, size, heap_size(), &id, &attributes), "aclshmemx_set_attr_uniqueid_args");
+    driver::succeed(init_(kWithUniqueId, &attributes), "aclshmemx_init_attr");
   }
 
+  const driver::ShmemFunctions& functions() const { return functions_; }
   static void bind(KeelDevice* device) { ascend::bind(device); }
+  static void* handle(KeelStream* stream) { return stream->handle; }
 
   static void clear(KeelDevice* device, void* address, size_t size) {
     const KeelStream stream(device);
@@ -58,22 +60,8 @@ class AscendShmem {
     KEEL_ACL(SynchronizeStream, stream.handle);
   }
 
-  void* allocate(size_t size) const { return malloc_(size); }
-  void free(void* base) const { free_(base); }
-  void* address_at(void* address, int rank) const { return pointer_(address, rank); }
-
-  void put(KeelStream* stream, void* to, const void* from, size_t size, int rank) const {
-    put_(to, from, size, rank, stream->handle);
-    quiet_(stream->handle);  // Otherwise a put may still be under way when the stream goes on.
-  }
-
-  void get(KeelStream* stream, void* to, const void* from, size_t size, int rank) const {
-    get_(to, from, size, rank, stream->handle);
-  }
-
   void signal(KeelStream* stream, void* word, KeelSignal how, int64_t value, int rank) const {
     signal_(word, narrow(value), how == KEEL_SIGNAL_SET ? kSet : kAdd, rank, stream->handle);
-    quiet_(stream->handle);
   }
 
   void wait(KeelStream* stream, void* word, KeelAwait how, int64_t value) const {
@@ -101,12 +89,6 @@ class AscendShmem {
     uint64_t instance = 0;
   };
 
-  static void succeed(int result, const char* function) {
-    if (result != 0) {
-      throw driver::Failure(std::string(function) + " gave error " + std::to_string(result));
-    }
-  }
-
   // A signal is the low half of the table's word.
   static int32_t narrow(int64_t value) {
     if (!std::in_range<int32_t>(value)) {
@@ -120,12 +102,12 @@ class AscendShmem {
   int (*get_id_)(Id*) = library_.required("aclshmemx_get_uniqueid");
   int (*set_id_)(int, int, int64_t, Id*, Attributes*) = library_.required("aclshmemx_set_attr_uniqueid_args");
   int (*init_)(unsigned, Attributes*) = library_.required("aclshmemx_init_attr");
-  void* (*malloc_)(size_t) = library_.required("aclshmem_malloc");
-  void (*free_)(void*) = library_.required("aclshmem_free");
-  void* (*pointer_)(void*, int) = library_.required("aclshmem_ptr");
-  void (*put_)(void*, const void*, size_t, int32_t, void*) = library_.required("aclshmemx_putmem_on_stream");
-  void (*get_)(void*, const void*, size_t, int32_t, void*) = library_.required("aclshmemx_getmem_on_stream");
-  void (*quiet_)(void*) = library_.required("aclshmemx_quiet_on_stream");
+  driver::ShmemFunctions functions_{.allocate = library_.required("aclshmem_malloc"),
+                                    .free = library_.required("aclshmem_free"),
+                                    .address_at = library_.required("aclshmem_ptr"),
+                                    .put = library_.required("aclshmemx_putmem_on_stream"),
+                                    .get = library_.required("aclshmemx_getmem_on_stream"),
+                                    .quiet = library_.required("aclshmemx_quiet_on_stream")};
   void (*signal_)(void*, int32_t, int, int, void*) = library_.required("aclshmemx_signal_op_on_stream");
   void (*wait_)(void*, int, int32_t, void*) = library_.required("aclshmemx_signal_wait_until_on_stream");
 };

@@ -11,10 +11,27 @@ struct KeelWindow {
 
 namespace keel::driver {
 
+// For the SHMEM functions that return a code.
+inline void succeed(int result, const char* function) {
+  if (result != 0) {
+    throw Failure(std::string(function) + " gave error " + std::to_string(result));
+  }
+}
+
+// The functions that every SHMEM library has, each under a name of its own. The last argument is the vendor's stream.
+struct ShmemFunctions {
+  void* (*allocate)(size_t);
+  void (*free)(void*);
+  void* (*address_at)(const void*, int);
+  void (*put)(void*, const void*, size_t, int, void*);
+  void (*get)(void*, const void*, size_t, int, void*);
+  void (*quiet)(void*);  // Without it, a put or a signal may still be under way when the stream goes on.
+};
+
 // The symmetric extension over a SHMEM library, whose allocations and frees are collective over the whole job.
 //
-// `Vendor` loads the library when it is constructed, and has: Id, new_id(), start(id, rank, size), bind(device),
-// allocate(size), free(base), clear(device, address, size), address_at(address, rank), put, get, signal and wait.
+// `Vendor` loads the library when it is constructed, and has: functions(), Id, new_id(), start(id, rank, size),
+// bind(device), handle(stream), clear(device, address, size), signal and wait.
 template <class Vendor>
 class Shmem {
  public:
@@ -49,6 +66,8 @@ class Shmem {
     return *instance;
   }
 
+  static const ShmemFunctions& functions() { return state().vendor->functions(); }
+
   template <class T>
   static std::vector<T> gather(const KeelTeam& team, const T& mine) {
     std::vector<T> all(team.size);
@@ -77,7 +96,7 @@ class Shmem {
     } else if (device != state().device) {
       throw Failure("a process can have symmetric memory on only one device", KEEL_INVALID_ARGUMENT);
     }
-    void* base = state().vendor->allocate(size + kAlignment);
+    void* base = functions().allocate(size + kAlignment);
     if (base == nullptr) {
       throw Failure("the symmetric heap is full", KEEL_OUT_OF_MEMORY);
     }
@@ -91,7 +110,7 @@ class Shmem {
     const std::scoped_lock lock(state().mutex);
     Vendor::bind(device);
     state().serials.erase(address);
-    state().vendor->free(blocks().remove(address));
+    functions().free(blocks().remove(address));
   }
 
   static void window_open(KeelDevice* device, const KeelTeam* team, void* address, size_t /*size*/,
@@ -115,24 +134,30 @@ class Shmem {
 
   static void* window_address(KeelWindow* window, int32_t rank) {
     const std::scoped_lock lock(state().mutex);
-    return state().vendor->address_at(window->address, window->world_ranks[rank]);
+    return functions().address_at(window->address, window->world_ranks[rank]);
   }
 
   static void put(KeelStream* stream, KeelWindow* window, int32_t rank, size_t offset, const void* from, size_t size) {
     const auto lock = enter(*window);
-    state().vendor->put(stream, window->address + offset, from, size, window->world_ranks[rank]);
+    functions().put(window->address + offset, from, size, window->world_ranks[rank], Vendor::handle(stream));
+    functions().quiet(Vendor::handle(stream));
   }
 
   static void get(KeelStream* stream, KeelWindow* window, int32_t rank, size_t offset, void* to, size_t size) {
     const auto lock = enter(*window);
-    state().vendor->get(stream, to, window->address + offset, size, window->world_ranks[rank]);
+    functions().get(to, window->address + offset, size, window->world_ranks[rank], Vendor::handle(stream));
+  }
+
+  static void change_word(KeelStream* stream, const KeelWindow& window, int32_t rank, size_t offset, KeelSignal how,
+                          int64_t value) {
+    state().vendor->signal(stream, window.address + offset, how, value, window.world_ranks[rank]);
+    functions().quiet(Vendor::handle(stream));
   }
 
   static void signal(KeelStream* stream, KeelWindow* window, int32_t rank, size_t offset, KeelSignal how,
                      uint64_t value) {
     const auto lock = enter(*window);
-    state().vendor->signal(stream, window->address + offset, how, static_cast<int64_t>(value),
-                           window->world_ranks[rank]);
+    change_word(stream, *window, rank, offset, how, static_cast<int64_t>(value));
   }
 
   // The device does the waiting, so patience is never asked.
@@ -141,8 +166,7 @@ class Shmem {
     const auto lock = enter(*window);
     state().vendor->wait(stream, window->address + offset, how, static_cast<int64_t>(value));
     if (how == KEEL_AWAIT_TAKE) {
-      state().vendor->signal(stream, window->address + offset, KEEL_SIGNAL_ADD, -static_cast<int64_t>(value),
-                             window->world_ranks[window->own]);
+      change_word(stream, *window, window->own, offset, KEEL_SIGNAL_ADD, -static_cast<int64_t>(value));
     }
   }
 };

@@ -21,39 +21,27 @@ class Nvshmem {
 
   Id new_id() const {
     Id id;
-    succeed(get_id_(&id), "nvshmemx_get_uniqueid");
+    driver::succeed(get_id_(&id), "nvshmemx_get_uniqueid");
     return id;
   }
 
   void start(const Id& id, int rank, int size) const {
     Attributes attributes;
-    succeed(set_id_(rank, size, &id, &attributes), "nvshmemx_set_attr_uniqueid_args");
-    succeed(init_(kWithUniqueId, &attributes), "nvshmemx_hostlib_init_attr");
+    driver::succeed(set_id_(rank, size, &id, &attributes), "nvshmemx_set_attr_uniqueid_args");
+    driver::succeed(init_(kWithUniqueId, &attributes), "nvshmemx_hostlib_init_attr");
   }
 
+  const driver::ShmemFunctions& functions() const { return functions_; }
   static void bind(KeelDevice* device) { cuda::bind(device); }
+  static void* handle(KeelStream* stream) { return stream->handle; }
 
   static void clear(KeelDevice* device, void* address, size_t size) {
     KEEL_CUDA(cuMemsetD8Async, number(address), 0, size, device->own_stream);
     KEEL_CUDA(cuStreamSynchronize, device->own_stream);
   }
 
-  void* allocate(size_t size) const { return malloc_(size); }
-  void free(void* base) const { free_(base); }
-  void* address_at(void* address, int rank) const { return pointer_(address, rank); }
-
-  void put(KeelStream* stream, void* to, const void* from, size_t size, int rank) const {
-    put_(to, from, size, rank, stream->handle);
-    quiet_(stream->handle);  // Otherwise a put may still be under way when the stream goes on.
-  }
-
-  void get(KeelStream* stream, void* to, const void* from, size_t size, int rank) const {
-    get_(to, from, size, rank, stream->handle);
-  }
-
   void signal(KeelStream* stream, void* word, KeelSignal how, int64_t value, int rank) const {
     signal_(word, value, how == KEEL_SIGNAL_SET ? kSet : kAdd, rank, stream->handle);
-    quiet_(stream->handle);
   }
 
   void wait(KeelStream* stream, void* word, KeelAwait how, int64_t value) const {
@@ -89,22 +77,16 @@ class Nvshmem {
   static_assert(sizeof(Id) == 128 && sizeof(IdArguments) == 24 && sizeof(Arguments) == 128 &&
                 sizeof(Attributes) == 144);
 
-  static void succeed(int result, const char* function) {
-    if (result != 0) {
-      throw driver::Failure(std::string(function) + " gave error " + std::to_string(result));
-    }
-  }
-
   driver::Library library_{{"libnvshmem_host.so.3"}, "symmetric memory on CUDA needs NVSHMEM 3"};
   int (*get_id_)(Id*) = library_.required("nvshmemx_get_uniqueid");
   int (*set_id_)(int, int, const Id*, Attributes*) = library_.required("nvshmemx_set_attr_uniqueid_args");
   int (*init_)(unsigned, Attributes*) = library_.required("nvshmemx_hostlib_init_attr");
-  void* (*malloc_)(size_t) = library_.required("nvshmem_malloc");
-  void (*free_)(void*) = library_.required("nvshmem_free");
-  void* (*pointer_)(const void*, int) = library_.required("nvshmem_ptr");
-  void (*put_)(void*, const void*, size_t, int, void*) = library_.required("nvshmemx_putmem_on_stream");
-  void (*get_)(void*, const void*, size_t, int, void*) = library_.required("nvshmemx_getmem_on_stream");
-  void (*quiet_)(void*) = library_.required("nvshmemx_quiet_on_stream");
+  driver::ShmemFunctions functions_{.allocate = library_.required("nvshmem_malloc"),
+                                    .free = library_.required("nvshmem_free"),
+                                    .address_at = library_.required("nvshmem_ptr"),
+                                    .put = library_.required("nvshmemx_putmem_on_stream"),
+                                    .get = library_.required("nvshmemx_getmem_on_stream"),
+                                    .quiet = library_.required("nvshmemx_quiet_on_stream")};
   void (*signal_)(void*, uint64_t, int, int, void*) = library_.required("nvshmemx_signal_op_on_stream");
   void (*wait_)(void*, int, uint64_t, void*) = library_.required("nvshmemx_signal_wait_until_on_stream");
 };
