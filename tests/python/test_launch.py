@@ -1,3 +1,6 @@
+import contextlib
+import sys
+
 import pytest
 import torch
 from support import assert_same, blocked, run_python, waits
@@ -148,3 +151,13 @@ def test_launch_blocking_waits_after_every_launch():
         """,
         KEEL_LAUNCH_BLOCKING="1",
     )
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (3,)], ids=["launched", "refused"])
+def test_borrowed_arguments_keep_their_reference_counts(shape):
+    x, y = torch.ones(2, 2, device="keel"), torch.ones(shape, device="keel")
+    counts = x._use_count(), y._use_count(), sys.getrefcount(x), sys.getrefcount(y)
+    for call in (x.add, x.mul_, x.copy_, torch.ops.aten.add.Tensor, lambda y: x.addcmul_(y, y, value=2)) * 2:
+        with contextlib.suppress(RuntimeError):
+            call(x, y) if call is torch.ops.aten.add.Tensor else call(y)
+    assert (x._use_count(), y._use_count(), sys.getrefcount(x), sys.getrefcount(y)) == counts

@@ -15,12 +15,15 @@ constexpr auto kSpinTime = 50us;
 // Each look takes the counter's cache line from the thread that advances it, so look seldom.
 constexpr auto kLookInterval = 2us;
 
+// Reading the clock takes cycles from the core's other hardware thread, which may be the caller, and pausing does not.
 void relax() {
+  for (int pauses = 0; pauses < 8; ++pauses) {
 #ifdef __x86_64__
-  __builtin_ia32_pause();
+    __builtin_ia32_pause();
 #elif defined(__aarch64__)
-  asm volatile("yield");
+    asm volatile("yield");
 #endif
+  }
 }
 
 }  // namespace

@@ -5,6 +5,11 @@
 
 namespace keel {
 
+std::shared_ptr<Capture> Capture::Mark::open_capture() const {
+  const auto alive = capture.lock();
+  return alive && alive->origin_.capture() == alive.get() ? alive : nullptr;
+}
+
 void Capture::begin() {
   TORCH_CHECK(origin_.id() != Device::kDefaultStream, "Graphs must be captured on a non-default stream. ",
               "(However, after capture, it's ok to replay them on the default stream.)");
@@ -41,12 +46,12 @@ Capture::Mark Capture::mark(Stream& stream) {
 }
 
 void Capture::wait(Stream& stream, const Mark* mark) {
-  const auto source = mark != nullptr ? mark->capture.lock() : nullptr;
+  const auto source = mark != nullptr ? mark->open_capture() : nullptr;
   if (stream.capture() != source.get()) {
     forbid(stream, "waiting for work that is outside the graph");
   }
-  if (!source || source->origin_.capture() != source.get()) {
-    return;  // That capture has ended, and its event stands for nothing.
+  if (!source) {
+    return;
   }
   if (&stream.device() != &source->origin_.device()) {
     source->refuse("using a second device");
@@ -77,7 +82,7 @@ void queue_bytes(Stream& stream, void* to, const void* from, size_t bytes, KeelC
   stream.copy(to, from, bytes, kind);
 }
 
-void note_accesses(const Stream& stream, std::string_view op, std::span<const sanitizer::Operand> operands) {
+void note_accesses(const Stream& stream, std::string_view op, c10::ArrayRef<sanitizer::Operand> operands) {
   g_sanitizer->launch(actor_of(stream), op, operands);
   if (Capture* capture = stream.capture()) {
     capture->add_accesses(op, operands);

@@ -16,6 +16,9 @@ class Capture : public std::enable_shared_from_this<Capture> {
  public:
   // What an event stands for when a capturing stream records it.
   struct Mark {
+    // Null once that capture has ended, after which the event stands for nothing.
+    std::shared_ptr<Capture> open_capture() const;
+
     std::weak_ptr<Capture> capture;
     sanitizer::Clock clock;
   };
@@ -73,6 +76,6 @@ class Capture : public std::enable_shared_from_this<Capture> {
 void queue_bytes(Stream& stream, void* to, const void* from, size_t bytes, KeelCopyKind kind);
 
 // Tells the sanitizer of a launch, and the stream's graph too if it has one.
-void note_accesses(const Stream& stream, std::string_view op, std::span<const sanitizer::Operand> operands);
+void note_accesses(const Stream& stream, std::string_view op, c10::ArrayRef<sanitizer::Operand> operands);
 
 }  // namespace keel

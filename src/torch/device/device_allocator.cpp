@@ -39,9 +39,7 @@ void free_block(void* context) {
 void copy_bytes(Stream& stream, std::string_view op, void* to, const void* from, size_t bytes) {
   queue_bytes(stream, to, from, bytes, KEEL_DEVICE_TO_DEVICE);
   if (g_sanitizer != nullptr) {
-    const std::array<sanitizer::Operand, 2> operands{
-        {{.bytes = {from, bytes}, .written = false}, {.bytes = {to, bytes}, .written = true}}};
-    note_accesses(stream, op, operands);
+    note_accesses(stream, op, {{.bytes = {from, bytes}, .written = false}, {.bytes = {to, bytes}, .written = true}});
   }
 }
 

@@ -115,70 +115,60 @@ void synchronize_unasked(Stream& stream) {
 }
 
 void ProgramEvent::record(Stream& stream) {
-  sanitizer::Clock clock = clock_of(stream);
-  Capture* capture = stream.capture();
-  if (capture == nullptr) {
+  Meaning meaning{.clock = clock_of(stream), .mark = std::nullopt};
+  if (Capture* capture = stream.capture()) {
+    meaning.mark = capture->mark(stream);
+  } else {
     stream.record(event_);
   }
   const std::scoped_lock lock(mutex_);
-  clock_ = std::move(clock);
-  mark_ = capture != nullptr ? std::optional(capture->mark(stream)) : std::nullopt;
+  meaning_ = std::move(meaning);
 }
 
 void ProgramEvent::block(Stream& stream) const {
-  const sanitizer::Clock recorded = clock();
-  const auto captured = mark();
-  Capture::wait(stream, captured ? &*captured : nullptr);
-  if (!captured) {
+  const auto [clock, mark] = meaning();
+  Capture::wait(stream, mark ? &*mark : nullptr);
+  if (!mark) {
     stream.wait(event_);
   }
-  order_after(actor_of(stream), recorded);
+  order_after(actor_of(stream), clock);
 }
 
 bool ProgramEvent::query() const {
-  forbid_if_captured("querying a captured event");
-  const sanitizer::Clock recorded = clock();
+  const sanitizer::Clock clock = clock_for_host("querying a captured event");
   if (!event_.finished()) {
     return false;
   }
-  order_after(kHost, recorded);
+  order_after(kHost, clock);
   event_.raise_error();
   return true;
 }
 
 void ProgramEvent::synchronize() const {
-  forbid_if_captured("synchronising a captured event");
-  const sanitizer::Clock recorded = clock();
+  const sanitizer::Clock clock = clock_for_host("synchronising a captured event");
   event_.wait();
-  order_after(kHost, recorded);
+  order_after(kHost, clock);
   event_.raise_error();
   emit_deferred_warnings();
 }
 
 double ProgramEvent::milliseconds_until(const ProgramEvent& end) const {
-  TORCH_CHECK(!mark() && !end.mark(), "An event that was recorded during a graph's capture has no time");
+  TORCH_CHECK(!meaning().mark && !end.meaning().mark,
+              "An event that was recorded during a graph's capture has no time");
   return event_.milliseconds_until(end.event_);
 }
 
-std::optional<Capture::Mark> ProgramEvent::mark() const {
+ProgramEvent::Meaning ProgramEvent::meaning() const {
   const std::scoped_lock lock(mutex_);
-  return mark_;
+  return meaning_;
 }
 
-void ProgramEvent::forbid_if_captured(std::string_view what) const {
-  const auto captured = mark();
-  if (const auto capture = captured ? captured->capture.lock() : nullptr;
-      capture && capture->origin().capture() == capture.get()) {
-    capture->refuse(what);
+sanitizer::Clock ProgramEvent::clock_for_host(std::string_view action) const {
+  Meaning latest = meaning();
+  if (const auto capture = latest.mark ? latest.mark->open_capture() : nullptr) {
+    capture->refuse(action);
   }
-}
-
-sanitizer::Clock ProgramEvent::clock() const {
-  if (g_sanitizer == nullptr) {
-    return {};
-  }
-  const std::scoped_lock lock(mutex_);
-  return clock_;
+  return std::move(latest.clock);
 }
 
 }  // namespace keel

@@ -36,14 +36,20 @@ class ProgramEvent {
   double milliseconds_until(const ProgramEvent& end) const;
 
  private:
-  sanitizer::Clock clock() const;
-  std::optional<Capture::Mark> mark() const;
-  void forbid_if_captured(std::string_view what) const;
+  // What the latest record stands for.
+  struct Meaning {
+    sanitizer::Clock clock;
+    std::optional<Capture::Mark> mark;  // If a capturing stream made it.
+  };
+
+  Meaning meaning() const;
+
+  // Refuses the action if the record belongs to a capture that is still open.
+  sanitizer::Clock clock_for_host(std::string_view action) const;
 
   Event event_;
   mutable std::mutex mutex_;
-  sanitizer::Clock clock_;
-  std::optional<Capture::Mark> mark_;  // If a capturing stream made the latest record.
+  Meaning meaning_;
 };
 
 }  // namespace keel

@@ -84,7 +84,7 @@ void Operation::queue(Group::Task task) {
   }
   ops::LaunchStats::count_queued();
   if (g_sanitizer != nullptr) {
-    ops::note_launch(stream_, name_, std::exchange(operands_, {}));
+    note_accesses(stream_, name_, std::exchange(operands_, {}));
   }
   for (const auto& [to, from] : std::exchange(copies_back_, {})) {
     to.copy_(from);

@@ -87,7 +87,7 @@ class Place {
   void note(const at::Tensor& tensor, bool written) const {
     ops::LaunchStats::count_queued();
     if (g_sanitizer != nullptr) {
-      ops::note_launch(stream(), op_, ops::operand_of(tensor, written));
+      note_accesses(stream(), op_, ops::operand_of(tensor, written));
     }
   }
 
@@ -187,7 +187,7 @@ at::Tensor two_shot_all_reduce(const at::Tensor& input, const std::string& op, c
   }
   place.barrier();
   if (g_sanitizer != nullptr) {
-    ops::note_launch(place.stream(), "two_shot_all_reduce_", ops::operand_of(input, /*written=*/true));
+    note_accesses(place.stream(), "two_shot_all_reduce_", ops::operand_of(input, /*written=*/true));
   }
   return input;
 }

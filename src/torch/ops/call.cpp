@@ -123,8 +123,9 @@ void Call::add_tensor(const at::Tensor& tensor, size_t parameter) {
   const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
   const c10::IntArrayRef sizes = impl.sizes();
   const bool written = op_.parameters[parameter].written;
-  const bool by_value = sizes.empty() && impl.is_cpu() && !written && !has_host_memory_;
-  const bool on_host = impl.is_cpu() && !by_value;
+  const bool on_cpu = impl.is_cpu();
+  const bool by_value = on_cpu && sizes.empty() && !written && !has_host_memory_;
+  const bool on_host = on_cpu && !by_value;
   operands_.push_back({.tensor = &tensor,
                        .parameter = static_cast<uint16_t>(parameter),
                        .written = written,
@@ -132,9 +133,8 @@ void Call::add_tensor(const at::Tensor& tensor, size_t parameter) {
                        .on_host = on_host});
   const uint64_t flags = (impl.is_conj() ? 1U : 0U) | (impl.is_neg() ? 2U : 0U) | (impl.is_wrapped_number() ? 4U : 0U) |
                          (by_value ? 8U : 0U) | (on_host ? 16U : 0U);
-  key_.add(header(kTensor, flags | (static_cast<uint64_t>(tensor.scalar_type()) << 5) | (sizes.size() << 16)));
-  key_.add(sizes);
-  key_.add(impl.strides());
+  key_.add(header(kTensor, flags | (static_cast<uint64_t>(tensor.scalar_type()) << 5) | (sizes.size() << 16)), sizes,
+           impl.strides().data());
 }
 
 // Kernels refuse some overlaps and rely on others, so a plan's shells must overlap as the operands do. Overlaps of

@@ -8,6 +8,7 @@
 #include "device/profiler.h"
 #include "device/staging.h"
 #include "device/synchronize.h"
+#include "ops/borrowed.h"
 #include "ops/dry_run.h"
 #include "ops/launch.h"
 #include "ops/layout.h"
@@ -29,8 +30,8 @@ bool is_plain_copy(const at::Tensor& to, const at::Tensor& from) {
 // ATen's kernel converts, broadcasts and checks, wherever the operands are.
 void queue_kernel(const at::Tensor& to, const at::Tensor& from, Stream& stream) {
   static const auto* const op = new Operator(c10::Dispatcher::singleton().findSchemaOrThrow("aten::copy_", ""));
-  std::array<c10::IValue, 3> arguments{to, from, false};
-  launch_in_place(Call(*op, arguments, stream));
+  Borrowed arguments(to, from, /*non_blocking*/ false);
+  launch_in_place(Call(*op, arguments.values(), stream));
 }
 
 void queue_copy(const at::Tensor& to, const at::Tensor& from, KeelCopyKind kind, Stream& stream) {
@@ -41,7 +42,7 @@ void queue_copy(const at::Tensor& to, const at::Tensor& from, KeelCopyKind kind,
   const size_t bytes = to.nbytes();
   queue_bytes(stream, checked_address(to, bytes, true), checked_address(from, bytes, false), bytes, kind);
   if (g_sanitizer != nullptr) {
-    note_launch(stream, kCopy, {operand_of(from, false), operand_of(to, true)});
+    note_accesses(stream, kCopy, {operand_of(from, false), operand_of(to, true)});
   }
   finish_launch(kCopy, stream);
 }
@@ -101,7 +102,7 @@ void convert_now(const at::Tensor& to, const at::Tensor& from, Stream& stream) {
 void copy_now(const at::Tensor& to, const at::Tensor& from, KeelCopyKind kind, Stream& stream, bool non_blocking) {
   const bool download = kind == KEEL_DEVICE_TO_HOST;
   if (g_sanitizer != nullptr) {
-    note_launch(stream, kCopy, operand_of(download ? from : to, !download));
+    note_accesses(stream, kCopy, operand_of(download ? from : to, !download));
   }
   // CUDA may return from an upload of pageable memory as soon as it has staged it.
   non_blocking && !download ? wait_unasked(kCopy, stream) : wait_for_values(kCopy, stream);
@@ -176,7 +177,7 @@ at::Scalar item(const at::Tensor& self) {
   Stream& stream = stream_of(self);
   const void* address = checked_address(self, self.itemsize(), false);
   if (g_sanitizer != nullptr) {
-    note_launch(stream, "aten::item", sanitizer::Operand{.bytes = {address, self.itemsize()}, .written = false});
+    note_accesses(stream, "aten::item", sanitizer::Operand{.bytes = {address, self.itemsize()}, .written = false});
   }
   wait_for_values("aten::_local_scalar_dense", stream);
 

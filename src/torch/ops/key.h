@@ -13,14 +13,17 @@ class Key {
  public:
   void add(uint64_t word) { words_.push_back(word); }
 
-  void add(c10::IntArrayRef numbers) {
-    const size_t size = words_.size();
-    words_.reserve(size + numbers.size());
+  // One step for a whole tensor, since this is most of a key's cost.
+  void add(uint64_t header, c10::IntArrayRef sizes, const int64_t* strides) {
+    const size_t size = words_.size() + 1 + (2 * sizes.size());
+    words_.reserve(size);
     uint64_t* next = words_.end();
-    for (const int64_t number : numbers) {  // Too few for memcpy to pay.
-      *next++ = number;
+    *next++ = header;
+    for (const int64_t length : sizes) {
+      *next++ = length;
+      *next++ = *strides++;
     }
-    words_.set_size(size + numbers.size());
+    words_.set_size(size);
   }
 
   c10::ArrayRef<uint64_t> words() const { return words_; }

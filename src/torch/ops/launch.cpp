@@ -16,7 +16,11 @@
 namespace keel::ops {
 namespace {
 
-using Results = c10::SmallVector<c10::IValue, 4>;
+void forbid_waiting(std::string_view op, const Stream& stream) {
+  if (Capture* capture = stream.capture()) {
+    capture->refuse(c10::str(op, ", which waits for its stream"));
+  }
+}
 
 // The default dtype is global, so a kernel would read it when it runs, by when the program may have set it back.
 // It only decides anything where no operand is floating-point.
@@ -40,11 +44,8 @@ void enqueue(const Call& call, PlanRef plan, Results& results) {
   Record record(call, *plan, outputs);
 
   at::Tensor* next = outputs.data();
-  for (size_t index = 0; index < plan->results.size(); ++index) {
-    const int parameter = call.op().returned_parameters[index];
-    results.push_back(parameter >= 0 ? call.arguments()[parameter]
-                                     : map_tensors(plan->results[index],
-                                                   [&](const at::Tensor&) { return std::exchange(*next++, {}); }));
+  for (const c10::IValue& result : plan->results) {
+    results.push_back(map_tensors(result, [&](const at::Tensor&) { return std::exchange(*next++, {}); }));
   }
   if (Capture* capture = call.stream().capture()) [[unlikely]] {
     static_cast<Graph*>(capture)->add_launch(call.stream(), std::move(plan), record, call.generator());
@@ -64,11 +65,13 @@ PlanRef remember(const Call& call, std::unique_ptr<Plan> plan) {
 
 // Nothing may run, so stand-ins take the place of a first run.
 PlanRef plan_while_capturing(const Call& call, bool may_cache) {
-  auto plan = may_cache ? infer_despite_values(call) : nullptr;
+  if (!may_cache) {
+    forbid_waiting(call.op().name, call.stream());
+  }
+  auto plan = infer_despite_values(call);
   if (!plan) {
-    call.stream().capture()->refuse(c10::str(
-        call.op().name, may_cache ? ", whose arguments are wrong or which must first run once outside the capture"
-                                  : ", which waits for its stream"));
+    call.stream().capture()->refuse(
+        c10::str(call.op().name, ", whose arguments are wrong or which must first run once outside the capture"));
   }
   return remember(call, std::move(plan));
 }
@@ -130,35 +133,18 @@ void dispatch(const Call& call, Results& results) {
   }
 }
 
-void forbid_waiting(std::string_view op, const Stream& stream) {
-  if (Capture* capture = stream.capture()) {
-    capture->refuse(c10::str(op, ", which waits for its stream"));
-  }
-}
-
-void pretend(const Operator& op, Values arguments, Results& results) {
-  if (!op.returns_only_arguments()) {
-    throw DryRun::NeedsValues();
-  }
-  for (const int parameter : op.returned_parameters) {
-    results.push_back(arguments[parameter]);
-  }
-}
-
 }  // namespace
 
-void launch(const Operator& op, torch::jit::Stack& stack) {
-  const std::span<c10::IValue> arguments = std::span(stack).last(op.parameters.size());
+Results launch(const Operator& op, std::span<c10::IValue> arguments) {
   Results results;
-  if (DryRun::active()) [[unlikely]] {
-    pretend(op, Values(arguments.data(), arguments.size()), results);
-  } else {
+  if (!DryRun::active()) [[likely]] {
     dispatch(Call(op, arguments), results);
+  } else if (op.returns_only_arguments()) {
+    results.resize(op.returned_parameters.size());
+  } else {
+    throw DryRun::NeedsValues();
   }
-  torch::jit::drop(stack, arguments.size());
-  for (c10::IValue& result : results) {
-    stack.push_back(std::move(result));
-  }
+  return results;
 }
 
 void launch_in_place(const Call& call) {

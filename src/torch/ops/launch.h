@@ -4,8 +4,11 @@
 
 namespace keel::ops {
 
-// The generic kernel: replaces the operator's arguments on the stack with its results.
-void launch(const Operator& op, torch::jit::Stack& stack);
+// None stands for a result that is one of the arguments.
+using Results = c10::SmallVector<c10::IValue, 4>;
+
+// On the current stream of the operands' device.
+Results launch(const Operator& op, std::span<c10::IValue> arguments);
 
 // For an operator that only writes to its arguments, on the call's own stream.
 void launch_in_place(const Call& call);

@@ -129,14 +129,14 @@ class Run {
   torch::jit::Stack allocate_results(const torch::jit::Stack& results) {
     torch::jit::Stack on_device;
     auto output = plan_->outputs.begin();
+    const auto allocate = [&](const at::Tensor& result) {
+      at::Tensor tensor = (output++)->layout.allocate(call_.stream());
+      deliveries_.push_back({.from = result, .to = tensor});
+      return tensor;
+    };
     for (size_t index = 0; index < results.size(); ++index) {
-      const int parameter = call_.op().returned_parameters[index];
-      on_device.push_back(parameter >= 0 ? call_.arguments()[parameter]
-                                         : map_tensors(results[index], [&](const at::Tensor& result) {
-                                             at::Tensor tensor = (output++)->layout.allocate(call_.stream());
-                                             deliveries_.push_back({.from = result, .to = tensor});
-                                             return tensor;
-                                           }));
+      on_device.push_back(call_.op().returned_parameters[index] < 0 ? map_tensors(results[index], allocate)
+                                                                    : c10::IValue());
     }
     return on_device;
   }

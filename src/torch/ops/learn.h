@@ -5,7 +5,7 @@
 namespace keel::ops {
 
 struct Lesson {
-  torch::jit::Stack results;   // On the device.
+  torch::jit::Stack results;   // On the device. None for one that is an argument.
   std::unique_ptr<Plan> plan;  // Null if this run says too little about the next.
 };
 

@@ -75,7 +75,7 @@ void note_arguments(const c10::FunctionSchema& schema, Values arguments, const S
     for_each_tensor(arguments[parameter],
                     [&](const at::Tensor& tensor) { operands.push_back(operand_of(data_of(tensor), written)); });
   }
-  note_launch(stream, schema.name(), operands);
+  note_accesses(stream, schema.name(), operands);
 }
 
 }  // namespace
@@ -100,11 +100,7 @@ void run_nested(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
                ? seen->second
                : views.emplace_back(tensor, tensor.is_cpu() ? tensor : convert_data(tensor, cpu_view_of)).second;
   });
-  for (c10::IValue& argument : results) {
-    if (argument.isDevice()) {
-      argument = c10::Device(c10::kCPU);
-    }
-  }
+  replace_devices_with_cpu(results);
   handle.callBoxed(results);
   for (const auto& [tensor, view] : views) {
     if (Staging::needed() && schema.is_mutable() && !tensor.is_cpu()) {

@@ -25,10 +25,9 @@ Plan::Plan(const Call& call)
       free_scalars.push_back(parameter);
     } else if (argument.isGenerator()) {
       argument = c10::IValue();
-    } else if (argument.isDevice() && argument.toDevice().is_privateuseone()) {
-      argument = c10::Device(c10::kCPU);
     }
   }
+  replace_devices_with_cpu(arguments);
   operands.reserve(call.operands().size());
   for (const Call::Operand& operand : call.operands()) {
     operands.push_back({.layout = Layout(*operand.tensor),

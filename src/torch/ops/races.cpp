@@ -2,8 +2,6 @@
 
 #include <ATen/record_function.h>
 
-#include "device/capture.h"
-
 namespace keel::ops {
 namespace {
 
@@ -87,10 +85,6 @@ sanitizer::Operand operand_of(const at::Tensor& tensor, bool written) {
           .written = written};
 }
 
-void note_launch(const Stream& stream, std::string_view op, c10::ArrayRef<sanitizer::Operand> operands) {
-  note_accesses(stream, op, operands);
-}
-
 void note_launch(const Call& call, Values results) {
   c10::SmallVector<sanitizer::Operand, 8> operands;
   for (const Call::Operand& operand : call.operands()) {
@@ -98,12 +92,8 @@ void note_launch(const Call& call, Values results) {
       operands.push_back(operand_of(*operand.tensor, call.op().writes(operand.parameter, call.arguments())));
     }
   }
-  for (size_t index = 0; index < results.size(); ++index) {
-    if (call.op().returned_parameters[index] < 0) {
-      for_each_tensor(results[index], [&](const at::Tensor& result) { operands.push_back(operand_of(result, true)); });
-    }
-  }
-  note_launch(call.stream(), call.op().name, operands);
+  for_each_tensor(results, [&](const at::Tensor& result) { operands.push_back(operand_of(result, true)); });
+  note_accesses(call.stream(), call.op().name, operands);
 }
 
 }  // namespace keel::ops

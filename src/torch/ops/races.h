@@ -1,5 +1,6 @@
 #pragma once
 
+#include "device/capture.h"
 #include "device/sanitizing.h"
 #include "ops/call.h"
 
@@ -13,7 +14,7 @@ void start_sanitizer(const sanitizer::Place* (*locate)(), void (*announce)(const
 
 sanitizer::Operand operand_of(const at::Tensor& tensor, bool written);
 
-void note_launch(const Stream& stream, std::string_view op, c10::ArrayRef<sanitizer::Operand> operands);
+// `results` are as launch() returns them.
 void note_launch(const Call& call, Values results);
 
 }  // namespace keel::ops

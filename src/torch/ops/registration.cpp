@@ -1,7 +1,7 @@
 #include "ops/registration.h"
 
 #include "ops/allocations.h"
-#include "ops/launch.h"
+#include "ops/generic_kernel.h"
 #include "ops/layout.h"
 #include "ops/nested.h"
 
@@ -15,35 +15,14 @@ constexpr std::array kRunWhole{"aten::mode", "aten::convolution", "aten::convolu
 
 constexpr std::array kMakeNested{"aten::_nested_tensor_from_mask", "aten::_nested_from_padded"};
 
+// They only put dense tensors together, so without a refusal they would succeed.
+constexpr std::array kMakeCompressed{"aten::sparse_compressed_tensor", "aten::_sparse_compressed_tensor_unsafe",
+                                     "aten::_sparse_compressed_tensor_with_dims"};
+
 // The CPU's key for each layout that the device lacks, and the device's.
 constexpr std::array kRefusedLayouts{std::pair(DispatchKey::SparseCPU, DispatchKey::SparsePrivateUse1),
                                      std::pair(DispatchKey::SparseCsrCPU, DispatchKey::SparseCsrPrivateUse1),
                                      std::pair(DispatchKey::QuantizedCPU, DispatchKey::QuantizedPrivateUse1)};
-
-// One ATen operator's kernel. Its description is made on first use, which keeps importing quick.
-class GenericKernel final : public c10::OperatorKernel {
- public:
-  void operator()(const c10::OperatorHandle& handle, c10::DispatchKeySet /*keys*/, torch::jit::Stack* stack) {
-    const Operator* op = operator_.load(std::memory_order_acquire);
-    if (op == nullptr) [[unlikely]] {
-      auto made = std::make_unique<Operator>(handle);
-      if (operator_.compare_exchange_strong(op, made.get())) {
-        op = made.release();  // Plans refer to it for the rest of the process's life.
-      }
-    }
-    launch(*op, *stack);
-  }
-
- private:
-  std::atomic<const Operator*> operator_{nullptr};
-};
-
-// Other libraries' operators can be unregistered and defined anew, so nothing about them is kept.
-void fallback(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
-  Operator op(handle);
-  op.foreign = true;
-  launch(op, *stack);
-}
 
 void refuse_layout(const c10::OperatorHandle& handle, torch::jit::Stack* /*stack*/) {
   TORCH_CHECK_NOT_IMPLEMENTED(false, handle.schema().name(), kUnsupportedLayout);
@@ -55,10 +34,11 @@ torch::Library& new_library(const char* name, DispatchKey key) {
 }
 
 // Library::impl() would parse each name again.
-void add_kernel(const c10::OperatorHandle& handle, DispatchKey key, c10::KernelFunction kernel, const char* label) {
+void add_kernel(const c10::OperatorHandle& handle, DispatchKey key, c10::KernelFunction kernel, const char* label,
+                std::optional<c10::impl::CppSignature> signature = std::nullopt) {
   static auto* const registrations = new std::vector<c10::RegistrationHandleRAII>;
   registrations->push_back(c10::Dispatcher::singleton().registerImpl(handle.operator_name(), key, std::move(kernel),
-                                                                     std::nullopt, nullptr, label));
+                                                                     signature, nullptr, label));
 }
 
 template <size_t count>
@@ -78,7 +58,8 @@ void add_kernels(const c10::OperatorHandle& handle) {
   }
   // The fallback would lose to their composite kernels, whose errors mislead.
   for (const auto& [theirs, ours] : kRefusedLayouts) {
-    if (handle.hasKernelForDispatchKey(theirs) && has_composite_kernel(handle)) {
+    if ((handle.hasKernelForDispatchKey(theirs) && has_composite_kernel(handle)) ||
+        (theirs == DispatchKey::SparseCsrCPU && is_listed(handle, kMakeCompressed))) {
       add_kernel(handle, ours, c10::KernelFunction::makeFromBoxedFunction<refuse_layout>(), "Keel's refusal");
     }
   }
@@ -86,8 +67,8 @@ void add_kernels(const c10::OperatorHandle& handle) {
     add_kernel(handle, DispatchKey::PrivateUse1, nested(), "Keel's nested kernel");
   } else if (!handle.hasKernelForDispatchKey(DispatchKey::PrivateUse1) &&
              (handle.hasKernelForDispatchKey(DispatchKey::CPU) || is_listed(handle, kRunWhole))) {
-    add_kernel(handle, DispatchKey::PrivateUse1,
-               c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<GenericKernel>()), "Keel's generic kernel");
+    GenericKernel kernel = GenericKernel::of(handle);
+    add_kernel(handle, DispatchKey::PrivateUse1, std::move(kernel.function), "Keel's generic kernel", kernel.signature);
   }
 }
 
@@ -108,7 +89,7 @@ void register_operators() {
       add_kernels(*handle);
     }
   }
-  new_library("_", DispatchKey::PrivateUse1).fallback(torch::CppFunction::makeFromBoxedFunction<fallback>());
+  new_library("_", DispatchKey::PrivateUse1).fallback(torch::CppFunction::makeFromBoxedFunction<launch_foreign>());
   for (const auto& [theirs, key] : kRefusedLayouts) {
     new_library("_", key).fallback(torch::CppFunction::makeFromBoxedFunction<refuse_layout>());
   }

@@ -41,11 +41,7 @@ torch::jit::Stack run_on(StandIns kind, const Call& call) {
   size_t next = 0;
   auto stack =
       map_all_tensors(call.arguments(), [&](const at::Tensor&) { return stand_in(call.operands()[next++], kind); });
-  for (c10::IValue& argument : stack) {
-    if (argument.isDevice()) {
-      argument = c10::Device(c10::kCPU);
-    }
-  }
+  replace_devices_with_cpu(stack);
   if (call.op().generator >= 0) {
     stack[call.op().generator] = at::detail::createCPUGenerator();
   }

@@ -3,7 +3,7 @@
 #include <ATen/core/ivalue.h>
 #include <ATen/core/stack.h>
 
-// Walks over the tensors in boxed values. Both functions visit the defined ones, in the same order.
+// Walks over boxed values. The functions on tensors visit the defined ones, all in the same order.
 namespace keel::ops {
 
 using Values = c10::ArrayRef<c10::IValue>;
@@ -46,6 +46,15 @@ torch::jit::Stack map_all_tensors(Values values, const Replace& replace) {
     mapped.push_back(map_tensors(value, replace));
   }
   return mapped;
+}
+
+// A CPU kernel must not be asked for its results on the device.
+inline void replace_devices_with_cpu(torch::jit::Stack& arguments) {
+  for (c10::IValue& argument : arguments) {
+    if (argument.isDevice() && argument.toDevice().is_privateuseone()) {
+      argument = c10::Device(c10::kCPU);
+    }
+  }
 }
 
 }  // namespace keel::ops
