@@ -7,8 +7,11 @@ JOBS ?= $(shell nproc)
 
 VENV ?= $(if $(filter 2.13.0,$(TORCH)),.venv,.venv-$(TORCH))
 BUILD := build/torch-$(TORCH)
+SANITIZERS := address,undefined thread
 SOURCES := $(shell find src include cmake) CMakeLists.txt pyproject.toml
 CPP_FILES := $(shell find src include tests benchmarks examples -name '*.cpp' -o -name '*.h' -o -name '*.c')
+
+MAKEFLAGS += --no-print-directory
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
@@ -16,12 +19,16 @@ export CMAKE_GENERATOR := Ninja
 
 .PHONY: build demo test test-python test-all test-cpp test-allocators
 .PHONY: bench bench-memory bench-pinned bench-sanitizer bench-distributed bench-kernels bench-graphs soak
-.PHONY: lint format wheel clean googletest native
+.PHONY: lint lint-python lint-cpp format wheel clean googletest native
 
 build: $(VENV)/.installed
 
-$(VENV)/.tools: requirements-dev.txt
+$(VENV)/.cmake:
 	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install -c requirements-dev.txt cmake ninja
+	touch $@
+
+$(VENV)/.tools: $(VENV)/.cmake requirements-dev.txt
 	$(VENV)/bin/python -m pip install torch==$(TORCH) -r requirements-dev.txt
 	touch $@
 
@@ -33,24 +40,29 @@ $(VENV)/.installed: $(VENV)/.tools $(SOURCES)
 demo: build
 	$(VENV)/bin/python examples/demo.py
 
-test: test-cpp test-python
+# Installing PyTorch leaves a core idle, so the C++ tests are built beside it.
+test:
+	$(MAKE) -j2 $(VENV)/.tools $(SANITIZERS:%=build-cpp-%)
+	$(MAKE) test-cpp test-python
 
 test-python: build
-	$(VENV)/bin/pytest -q -n $(JOBS)
+	$(VENV)/bin/pytest -q -n $(JOBS) --dist worksteal
 
 # With every sample in PyTorch's databases of operators, modules and optimizers. `make test` runs a seeded part.
 test-all: build
-	$(VENV)/bin/pytest -q -n $(JOBS) --every-sample
+	$(VENV)/bin/pytest -q -n $(JOBS) --dist worksteal --every-sample
 
 docs/waiting-operators.md: build
 	PYTHONPATH=tests/python $(VENV)/bin/python tests/python/databases/waiting_table.py $@
 
 # The layers that do not know PyTorch, under ASan with UBSan and under TSan.
-test-cpp: test-cpp-address,undefined test-cpp-thread
+test-cpp: $(SANITIZERS:%=test-cpp-%)
 
-test-cpp-%: $(VENV)/.tools googletest
-	cmake -S . -B build/$@ -DKEEL_TORCH=OFF -DKEEL_TESTS=ON -DKEEL_SANITIZERS=$* -DCMAKE_CXX_FLAGS="-O1 -g1"
-	cmake --build build/$@
+build-cpp-%: $(VENV)/.cmake googletest
+	cmake -S . -B build/test-cpp-$* -DKEEL_TORCH=OFF -DKEEL_TESTS=ON -DKEEL_SANITIZERS=$* -DCMAKE_CXX_FLAGS="-O1 -g1"
+	cmake --build build/test-cpp-$*
+
+test-cpp-%: build-cpp-%
 	ctest --test-dir build/$@ --output-on-failure -j $(JOBS)
 
 # Ten million random operations on every allocator policy, against a model.
@@ -62,7 +74,7 @@ googletest:
 	@if [ ! -e /usr/include/gtest/gtest.h -o ! -e /usr/include/benchmark/benchmark.h ] && [ "$$(id -u)" = 0 ] && \
 	  command -v apt-get >/dev/null; then apt-get update -qq && apt-get install -y -qq libgtest-dev libbenchmark-dev; fi
 
-native: $(VENV)/.tools googletest
+native: $(VENV)/.cmake googletest
 	cmake -S . -B build/native -DKEEL_TORCH=OFF -DKEEL_TESTS=ON -DCMAKE_BUILD_TYPE=Release
 	cmake --build build/native
 
@@ -101,10 +113,15 @@ bench-pinned: build
 	PYTHONPATH=examples $(VENV)/bin/python benchmarks/pinned.py
 
 lint: build googletest
-	@clang-format --dry-run --Werror $(CPP_FILES)
+	$(MAKE) -j2 --output-sync lint-python lint-cpp
+
+lint-python: build
 	ruff check .
 	ruff format --check .
 	mypy
+
+lint-cpp: build googletest
+	@clang-format --dry-run --Werror $(CPP_FILES)
 	cmake -S . -B build/lint -DKEEL_TESTS=ON -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 	run-clang-tidy.py -quiet -j $(JOBS) -p build/lint '^(?!.*/_deps/)'
 	cmake -S tests/standins -B build/lint-standins -DKeel_DIR="$$(keel info --cmake-dir)"
