@@ -12,7 +12,7 @@ void History::configure(const Options& options, bool clear) {
 }
 
 void History::record(Action action, uintptr_t address, size_t size, int stream, PoolId pool) noexcept {
-  if (options_.max_entries == 0) {
+  if (options_.max_entries == 0 || options_.skipped[static_cast<size_t>(action)]) {
     return;
   }
   if (entries_.size() == options_.max_entries) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <deque>
 #include <memory>
 #include <vector>
@@ -26,6 +27,8 @@ class History {
     kOutOfMemory,  // Its address is the driver's free bytes.
   };
 
+  static constexpr size_t kActionCount = static_cast<size_t>(Action::kOutOfMemory) + 1;
+
   // Which events get a stack. Each level includes those before it.
   enum class Stacks : uint8_t { kNone, kLiveBlocks, kAllocations, kFrees };
 
@@ -43,6 +46,7 @@ class History {
     size_t max_entries = 0;  // Zero keeps no trace.
     Stacks stacks = Stacks::kNone;
     Context (*gather)() = nullptr;  // Called before the allocator's lock is taken, since it may need the GIL.
+    std::bitset<kActionCount> skipped = 0;
   };
 
   void configure(const Options& options, bool clear);

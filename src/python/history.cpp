@@ -1,5 +1,6 @@
 // Memory history and snapshots, in the format that torch.cuda._memory_viz reads.
 
+#include <pybind11/stl.h>
 #include <torch/csrc/profiler/combined_traceback.h>
 
 #include "device/backend.h"
@@ -18,6 +19,11 @@ namespace py = pybind11;
 using namespace py::literals;
 using memory::History;
 
+constexpr std::array<std::string_view, History::kActionCount> kActions{
+    "alloc",         "free_requested", "free_completed",
+    "segment_alloc", "segment_free",   "segment_map",
+    "segment_unmap", "snapshot",       "oom"};
+
 // PyTorch's tracebacks put off dropping their Python objects, so they may be destroyed under any lock.
 template <bool with_cpp>
 memory::Context gather() {
@@ -27,10 +33,17 @@ memory::Context gather() {
   return torch::CapturedTraceback::gather(/*python=*/true, /*script=*/true, with_cpp);
 }
 
-void record_history(size_t max_entries, int stacks, bool with_cpp, bool clear) {
-  const History::Options options{.max_entries = max_entries,
-                                 .stacks = static_cast<History::Stacks>(stacks),
-                                 .gather = with_cpp ? gather<true> : gather<false>};
+void record_history(size_t max_entries, int stacks, bool with_cpp, bool clear,
+                    const std::vector<std::string>& skipped) {
+  History::Options options{.max_entries = max_entries,
+                           .stacks = static_cast<History::Stacks>(stacks),
+                           .gather = with_cpp ? gather<true> : gather<false>};
+  for (const std::string& name : skipped) {
+    const auto* const action = std::ranges::find(kActions, name);
+    TORCH_CHECK_VALUE(action != kActions.end(), "skip_actions: '", name, "' is not valid: expected some of ",
+                      c10::Join(", ", kActions));
+    options.skipped.set(action - kActions.begin());
+  }
   for (int index = 0; index < backend::device_count(); ++index) {
     backend::allocator(index).record_history(options, clear);
   }
@@ -86,9 +99,6 @@ py::dict describe(const memory::SegmentInfo& segment, int device, Frames& frames
 }
 
 py::dict describe(const History::Entry& entry, Frames& frames) {
-  static constexpr std::array kActions{"alloc",         "free_requested", "free_completed",
-                                       "segment_alloc", "segment_free",   "segment_map",
-                                       "segment_unmap", "snapshot",       "oom"};
   const py::dict described("action"_a = kActions.at(static_cast<int>(entry.action)), "size"_a = entry.size,
                            "stream"_a = entry.stream, "time_us"_a = entry.time_us,
                            "pool_id"_a = py::make_tuple(0, entry.pool));

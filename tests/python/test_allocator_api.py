@@ -178,6 +178,31 @@ def test_history_is_a_ring_and_can_keep_only_state(history):
         torch.keel.memory._record_memory_history(context="some")
 
 
+def test_history_can_skip_actions(history):
+    torch.keel.memory._record_memory_history(skip_actions=["free_requested", "segment_map", "snapshot"])
+    allocate(1)
+    assert [event["action"] for event in torch.keel.memory._snapshot()["device_traces"][0]] == [
+        "alloc",
+        "free_completed",
+    ]
+    with pytest.raises(ValueError, match="'free' is not valid: expected some of alloc, free_requested"):
+        torch.keel.memory._record_memory_history(skip_actions=["free"])
+
+
+def test_history_takes_cudas_older_arguments(history):
+    torch.keel.memory._record_memory_history(True, trace_alloc_max_entries=4, trace_alloc_record_context=True)
+    for _ in range(3):
+        allocate(1)
+    trace = torch.keel.memory._snapshot()["device_traces"][0]
+    assert [(event["action"], bool(event["frames"])) for event in trace[:2]] == [
+        ("alloc", True),
+        ("free_requested", False),
+    ]
+    assert len(trace) == 4
+    torch.keel.memory._record_memory_history(False)
+    assert torch.keel.memory._snapshot()["device_traces"][0] == []
+
+
 def test_pytorchs_viewer_opens_a_snapshot(history, tmp_path):
     weight = torch.ones(300, 300, device="keel", requires_grad=True)
     (weight @ weight).sum().backward()

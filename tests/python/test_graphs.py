@@ -162,3 +162,17 @@ def test_the_accelerator_api(tmp_path):
     graph.debug_dump(str(tmp_path / "graph"))
     assert x.tolist() == [2] * 4
     assert (tmp_path / "graph").read_text() == "aten::mul_.Tensor\n"
+
+
+@pytest.mark.filterwarnings("ignore:The AccumulateGrad node")  # As on CUDA.
+def test_a_graphed_module_replays_forward_and_backward():
+    model = torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.Tanh())
+    graphed = torch.keel.make_graphed_callables(copy.deepcopy(model).keel(), (torch.zeros(2, 4, device="keel"),))
+    for x in torch.randn(3, 2, 4):
+        model.zero_grad()
+        graphed.zero_grad()
+        model(x).sum().backward()
+        graphed(x.keel()).sum().backward()
+        assert_same([p.grad for p in graphed.parameters()], [p.grad for p in model.parameters()])
+    with torch.autocast("keel"), pytest.raises(RuntimeError, match="autocast caching"):
+        torch.keel.make_graphed_callables(torch.neg, (torch.zeros(1, device="keel"),))

@@ -14,6 +14,8 @@ from _keel_boot.imports import after_import
 _NEED_A_GPU = (
     "ExternalStream",
     "_compile_kernel",
+    "caching_allocator_disabled",
+    "caching_allocator_enable",
     "change_current_allocator",
     "clock_rate",
     "cudart",
@@ -86,7 +88,9 @@ def install() -> None:
     for name in _NEED_A_GPU:
         refusal = functools.partial(_refuse, f"torch.cuda.{name}")
         is_class = isinstance(getattr(torch.cuda, name), type)
-        setattr(torch.cuda, name, type(name, (), {"__init__": refusal}) if is_class else refusal)
+        for module in (torch.cuda, torch.cuda.memory):
+            if hasattr(module, name):
+                setattr(module, name, type(name, (), {"__init__": refusal}) if is_class else refusal)
     # Whatever else would reach CUDA calls this first.
     for module in (torch.cuda, torch.cuda.memory):
         vars(module).update(_lazy_init=_refuse_caller)

@@ -1,20 +1,25 @@
 """``torch.keel.graphs``: capturing launches, and replaying them without Python."""
 
+import types
 from typing import Any, Literal
 
 import torch
 
 from torch_keel import _C
 from torch_keel._keel._devices import current_device, synchronize
+from torch_keel._keel._rebinding import rebound
+from torch_keel._keel._unsupported import refuse_if_set
 from torch_keel._keel.memory import empty_cache
 from torch_keel._keel.streams import Stream, StreamContext
 
-__all__ = ["Graph", "graph", "graph_pool_handle"]
+__all__ = ["Graph", "graph", "graph_pool_handle", "make_graphed_callables"]
 
 _Pool = tuple[int, int]
 _Mode = Literal["default", "global", "thread_local", "relaxed"]
 
 _capture_streams: dict[int, Stream] = {}
+
+_cuda_graphed_callables = torch.cuda.make_graphed_callables  # Taken now, since --cuda replaces it.
 
 
 def graph_pool_handle() -> _Pool:
@@ -48,8 +53,7 @@ class graph:
         enable_annotations: bool = False,
         check_input_liveness: bool = False,
     ) -> None:
-        if enable_annotations or check_input_liveness:
-            raise NotImplementedError("Keel's graphs have neither annotations nor a check of their inputs' liveness")
+        refuse_if_set("graph", enable_annotations=enable_annotations, check_input_liveness=check_input_liveness)
         if stream is None and current_device() not in _capture_streams:
             _capture_streams[current_device()] = Stream()
         self._graph = cuda_graph
@@ -72,3 +76,23 @@ class graph:
             self._graph.capture_end() if kind is None else self._graph.reset()
         finally:
             self._stream.__exit__(kind, *details)
+
+
+def make_graphed_callables(
+    callables: Any,
+    sample_args: Any,
+    num_warmup_iters: int = 3,
+    allow_unused_input: bool = False,
+    pool: _Pool | None = None,
+    capture_error_mode: _Mode = "global",
+    enable_annotations: bool = False,
+) -> Any:
+    """Gives a module or function, or a tuple of them, whose forward and backward passes each replay a graph.
+
+    Every ``capture_error_mode`` is the same on Keel.
+    """
+    refuse_if_set("make_graphed_callables", enable_annotations=enable_annotations)
+    cuda = types.SimpleNamespace(**vars(torch.get_device_module("keel")), CUDAGraph=Graph)
+    names = vars(torch) | {"cuda": cuda, "is_autocast_enabled": lambda: torch.is_autocast_enabled("keel")}
+    make = rebound(_cuda_graphed_callables, torch=types.SimpleNamespace(**names), graph_pool_handle=graph_pool_handle)
+    return make(callables, sample_args, num_warmup_iters, allow_unused_input, pool)

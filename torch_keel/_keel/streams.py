@@ -7,6 +7,7 @@ import torch
 
 from torch_keel import _C
 from torch_keel._keel._devices import DeviceLike, current_device, index_of, set_device
+from torch_keel._keel._unsupported import refuse_if_set
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -36,9 +37,12 @@ class _EventType(type):
 class Event(torch.Event, metaclass=_EventType):
     """A point in a stream that the host and other streams can wait for."""
 
-    def __new__(cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False) -> Any:
+    def __new__(
+        cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False, external: bool = False
+    ) -> Any:
         if interprocess:
             raise NotImplementedError("Keel's events cannot be shared between processes")
+        refuse_if_set("Event", external=external)
         # PyTorch's record_event() and elapsed_time() refuse instances of a subclass.
         kind = torch.Event if cls is Event else cls
         return torch.Event.__new__(kind, "keel", enable_timing=enable_timing, blocking=blocking)

@@ -39,9 +39,9 @@ def get_per_process_memory_fraction(device: DeviceLike = None) -> float:
     return _C.memory_fraction(index_of(device))
 
 
-def _set_allocator_settings(settings: str) -> None:
+def _set_allocator_settings(env: str) -> None:
     """Changes settings while the program runs, in the syntax of ``KEEL_ALLOC_CONF``. The policy cannot change."""
-    for warning in _C.configure_memory(settings):
+    for warning in _C.configure_memory(env):
         warnings.warn(warning, stacklevel=2)
 
 

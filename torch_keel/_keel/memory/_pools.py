@@ -35,9 +35,9 @@ class MemPool:
         """One for this object, and one for each :func:`use_mem_pool` block that is open."""
         return _C.pool_uses(self._device, self._number)
 
-    def snapshot(self) -> list[dict[str, Any]]:
+    def snapshot(self, include_traces: bool = True) -> list[dict[str, Any]]:
         """The pool's segments."""
-        return memory_snapshot(self.id)
+        return memory_snapshot(self.id, include_traces)
 
 
 class _OpenPools(threading.local):

@@ -1,6 +1,5 @@
 """The device allocator's statistics. Names and keys are those of ``torch.cuda``."""
 
-import types
 from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +8,9 @@ import torch
 
 from torch_keel import _C
 from torch_keel._keel._devices import DeviceLike, index_of
+from torch_keel._keel._rebinding import rebound
+
+_cuda_summary = torch.cuda.memory_summary  # Taken now, since --cuda replaces it.
 
 
 def _items(nested: dict[str, Any], prefix: str) -> Iterator[tuple[str, int]]:
@@ -74,8 +76,5 @@ def mem_get_info(device: DeviceLike = None) -> tuple[int, int]:
 
 def memory_summary(device: DeviceLike = None, abbreviated: bool = False) -> str:
     """The statistics as a table."""
-    # PyTorch's own function draws it, given these two in place of CUDA's.
-    theirs = torch.cuda.memory.memory_summary
-    names = theirs.__globals__ | {"memory_stats": memory_stats, "_get_device_index": lambda device, **_: device}
-    table = types.FunctionType(theirs.__code__, names)(index_of(device), abbreviated)
-    return str(table).replace("CUDA", "Keel").replace("cudaMalloc", "allocation")
+    draw = rebound(_cuda_summary, memory_stats=memory_stats, _get_device_index=lambda device, **_: device)
+    return str(draw(index_of(device), abbreviated)).replace("CUDA", "Keel").replace("cudaMalloc", "allocation")
