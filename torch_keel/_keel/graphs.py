@@ -28,14 +28,21 @@ def graph_pool_handle() -> _Pool:
 
 
 class Graph(torch._C._acceleratorGraph):
-    """As ``torch.cuda.CUDAGraph``, with ``capture_end``, ``replay``, ``reset``, ``pool`` and ``debug_dump``."""
+    """As ``torch.cuda.CUDAGraph``, with ``capture_end``, ``replay``, ``reset`` and ``pool``."""
 
     def __init__(self, keep_graph: bool = False) -> None:
         super().__init__(keep_graph)
 
-    def capture_begin(self, pool: _Pool | None = None, capture_error_mode: _Mode = "global") -> None:
+    def capture_begin(
+        self, pool: _Pool | None = None, capture_error_mode: _Mode = "global", check_input_liveness: bool = False
+    ) -> None:
         """Starts capturing the current stream, which must not be the default one."""
+        refuse_if_set("capture_begin", check_input_liveness=check_input_liveness)
         super().capture_begin(pool=pool, capture_error_mode=capture_error_mode)
+
+    def debug_dump(self, debug_path: str) -> None:
+        """Writes a line for each captured step."""
+        super().debug_dump(debug_path)
 
     def register_generator_state(self, generator: torch.Generator) -> None:
         """Accepted for CUDA's sake. A replay draws from whichever generators its operators were given."""
