@@ -75,11 +75,11 @@ class DirectLaunch<Result(Arguments...)> final : public LazyKernel {
 
   Result operator()(Arguments... arguments) {
     Borrowed borrowed(arguments...);
-    Results results = launch(op(), borrowed.values());
     if constexpr (std::is_reference_v<Result>) {
+      launch(op(), borrowed.values());
       return std::get<0>(std::tie(arguments...));
     } else {
-      return std::move(results[0]).toTensor();
+      return std::move(launch(op(), borrowed.values())[0]).toTensor();
     }
   }
 };
@@ -94,7 +94,7 @@ bool have_one_signature(const c10::FunctionSchema& a, const c10::FunctionSchema&
 
 template <class Example>
 std::optional<GenericKernel> direct_if_like(const c10::OperatorHandle& handle) {
-  using Signature = typename Example::schema;
+  using Signature = Example::schema;
   static const auto example = c10::Dispatcher::singleton().findSchemaOrThrow(Example::name, Example::overload_name);
   if (!have_one_signature(handle.schema(), example.schema())) {
     return std::nullopt;
