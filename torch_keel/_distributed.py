@@ -27,5 +27,6 @@ def _leave() -> None:
 
 def register() -> None:
     _C.register_symmetric_memory()
+    _C.register_ddp_timer()
     dist.Backend.register_backend("keel", _create, extended_api=True, devices=["keel"])
     atexit.register(_leave)

@@ -4,6 +4,7 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "device/backend.h"
+#include "distributed/ddp_timer.h"
 #include "distributed/process_group.h"
 #include "distributed/symmetric_memory.h"
 #include "python/bindings.h"
@@ -44,6 +45,7 @@ void bind_distributed(pybind11::module_& module) {
     distributed::register_symmetric_memory();
     distributed::register_symmetric_operators();
   });
+  module.def("register_ddp_timer", distributed::register_ddp_timer);
   module.def("create_process_group", create_process_group, without_gil);
   module.def("leave_ranks", leave_ranks, without_gil);
 }

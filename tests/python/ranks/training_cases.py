@@ -74,6 +74,18 @@ def test_ddp(expected, options):
     assert train_on_shares(model) == expected
 
 
+def test_ddp_times_its_phases_on_the_device():
+    model = nn.parallel.DistributedDataParallel(nn.Linear(4, 4).keel())
+    x = torch.ones(4, device="keel")
+    model.module.register_forward_hook(lambda *_: torch.keel.sleep(0.02))
+    for _ in range(2):
+        model(x).sum().backward()
+    assert model._get_ddp_logging_data()["forward_compute_time"] >= 20_000_000
+    for _ in range(2):  # With no backward pass, a phase ends before it starts.
+        model(x)
+    assert model._get_ddp_logging_data()["forward_compute_time"] >= 0
+
+
 def test_fsdp(expected):
     assert train_on_shares(sharded(new_model())) == expected
 
