@@ -2,6 +2,7 @@
 
 #include "runtime/device.h"
 #include "runtime/error.h"
+#include "runtime/process.h"
 
 namespace keel {
 
@@ -9,7 +10,11 @@ Event::Event(Device& device, bool timing) : device_(device), driver_(device.driv
   driver_.check(driver_.event_create(device.handle(), timing ? 1 : 0, &handle_), "event_create");
 }
 
-Event::~Event() { driver_.event_destroy(handle_); }
+Event::~Event() {
+  if (!process::forked()) {  // A child may not call the driver, and the event is still the parent's.
+    driver_.event_destroy(handle_);
+  }
+}
 
 bool Event::wait_briefly() const {
   return driver_.ready(driver_.event_synchronize(handle_, kWaitSliceMs), "event_synchronize");

@@ -6,7 +6,6 @@
 #include "device/device_allocator.h"
 #include "device/registration.h"
 #include "device/synchronize.h"
-#include "runtime/process.h"
 
 namespace keel {
 namespace {
@@ -103,9 +102,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   }
 
   void destroyEvent(void* event, c10::DeviceIndex /*index*/) const noexcept override {
-    if (!process::forked()) {
-      delete static_cast<ProgramEvent*>(event);
-    }
+    delete static_cast<ProgramEvent*>(event);
   }
 
   void block(void* event, const c10::Stream& stream) const override {

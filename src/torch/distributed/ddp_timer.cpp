@@ -6,7 +6,6 @@
 #include <map>
 
 #include "device/backend.h"
-#include "runtime/process.h"
 
 namespace keel::distributed {
 namespace {
@@ -15,41 +14,31 @@ namespace {
 class DdpTimer final : public c10d::Timer {
  public:
   explicit DdpTimer(c10::Device device) : index_(backend::checked_index(device)) {}
-  DdpTimer(const DdpTimer&) = delete;
-  DdpTimer& operator=(const DdpTimer&) = delete;
-
-  ~DdpTimer() override {
-    if (process::forked()) {
-      std::ignore = events_.release();  // They are the parent's.
-    }
-  }
 
   void record(Event moment) override {
     Timer::record(moment);
     Stream& stream = backend::current_stream(index_);
     if (stream.capture() != nullptr) {
-      events_->erase(moment);
+      events_.erase(moment);
     } else {
-      stream.record(events_->try_emplace(moment, stream.device(), /*timing=*/true).first->second);
+      stream.record(events_.try_emplace(moment, stream.device(), /*timing=*/true).first->second);
     }
   }
 
   std::optional<int64_t> measureDifference(Event start, Event end) override {
-    if (!events_->contains(start) || !events_->contains(end)) {
+    if (!events_.contains(start) || !events_.contains(end)) {
       return std::nullopt;
     }
-    events_->at(start).wait();
-    events_->at(end).wait();
-    const double milliseconds = events_->at(start).milliseconds_until(events_->at(end));
+    events_.at(start).wait();
+    events_.at(end).wait();
+    const double milliseconds = events_.at(start).milliseconds_until(events_.at(end));
     // After a step with no backward pass, the end is an earlier step's.
     return milliseconds < 0 ? std::nullopt : std::optional<int64_t>(std::llround(milliseconds * 1e6));
   }
 
  private:
-  using Events = std::map<Event, keel::Event>;
-
   const int index_;
-  std::unique_ptr<Events> events_ = std::make_unique<Events>();
+  std::map<Event, keel::Event> events_;
 };
 
 }  // namespace
