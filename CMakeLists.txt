@@ -4,6 +4,7 @@ project(Keel LANGUAGES C CXX)
 option(KEEL_TORCH "Build the PyTorch extension; without it, only the layers that do not know PyTorch" ON)
 option(KEEL_TESTS "Build the C++ tests and benchmarks" OFF)
 set(KEEL_SANITIZERS "" CACHE STRING "A value for -fsanitize, such as thread or address,undefined")
+set(KEEL_OTHER_EXTENSIONS "" CACHE PATH "Where other releases' extensions were installed, to install them too")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -77,7 +78,7 @@ if(KEEL_TORCH)
   file(GLOB sources CONFIGURE_DEPENDS src/torch/kernels/*.cpp)
   add_library(keel_kernels_aten SHARED ${sources})
   target_link_libraries(keel_kernels_aten PRIVATE keel_headers keel_common pytorch)
-  set_target_properties(keel_kernels_aten PROPERTIES INSTALL_RPATH "$ORIGIN/../torch/lib")
+  set_target_properties(keel_kernels_aten PROPERTIES INSTALL_RPATH "$ORIGIN/../../torch/lib")
 
   Python_add_library(_C MODULE WITH_SOABI $<TARGET_OBJECTS:keel_python>)
   target_link_libraries(_C PRIVATE keel_python)
@@ -87,13 +88,16 @@ if(KEEL_TORCH)
 
   Python_add_library(_exit_status MODULE WITH_SOABI src/python/exit_status/module.cpp)
 
-  file(CONFIGURE OUTPUT built_against.txt CONTENT "${PYTORCH_VERSION}\n")
-  install(TARGETS _C keel_driver_host keel_driver_cuda keel_driver_ascend keel_diopi_runtime keel_kernels_aten
-    keel-check-driver DESTINATION torch_keel)
+  # PyTorch's C++ interface changes with every release, so what links to it has a folder for each.
+  install(TARGETS _C keel_kernels_aten DESTINATION torch_keel/torch-${PYTORCH_RELEASE} COMPONENT extension)
+  if(EXISTS "${KEEL_OTHER_EXTENSIONS}")
+    install(DIRECTORY ${KEEL_OTHER_EXTENSIONS}/ DESTINATION . USE_SOURCE_PERMISSIONS)
+  endif()
+  install(TARGETS keel_driver_host keel_driver_cuda keel_driver_ascend keel_diopi_runtime keel-check-driver
+    DESTINATION torch_keel)
   install(FILES cmake/KeelConfig.cmake DESTINATION torch_keel/cmake)
   install(TARGETS _native LIBRARY DESTINATION keel/_cli)
   install(TARGETS _exit_status LIBRARY DESTINATION keel/_boot)
-  install(FILES ${PROJECT_BINARY_DIR}/built_against.txt DESTINATION torch_keel)
   install(DIRECTORY include/ DESTINATION torch_keel/include)
 endif()
 

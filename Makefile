@@ -3,12 +3,15 @@
 TORCH ?= 2.13.0
 PYTHON ?= python3
 TRACES ?= ../shared/traces
+RELEASES ?= 2.11.0 2.12.0 2.12.1 2.13.0 2.14.0 2.14.1 2.15.0
+TESTED ?= 2.11.0 2.12.1 2.13.0 2.14.1 2.15.0
 JOBS ?= $(shell nproc)
 
 VENV ?= $(if $(filter 2.13.0,$(TORCH)),.venv,.venv-$(TORCH))
 BUILD := build/torch-$(TORCH)
+WHEEL = build/wheel-$(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')
 SANITIZERS := address,undefined thread
-SOURCES := $(shell find src include cmake) CMakeLists.txt pyproject.toml
+SOURCES := $(shell find src include cmake -type f -not -name '*.pyc') CMakeLists.txt pyproject.toml
 CPP_FILES := $(shell find src include tests benchmarks examples fidelity -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
 MAKEFLAGS += --no-print-directory
@@ -19,7 +22,8 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export CMAKE_GENERATOR := Ninja
 
 .PHONY: build demo test test-python test-all test-cpp test-allocators test-ecosystem test-pytorch test-ranks
-.PHONY: test-ascend test-hollow cuda-tables cuda-allocations on-gpu
+.PRECIOUS: build/pytorch/%
+.PHONY: test-releases test-wheel test-ascend test-hollow cuda-tables cuda-allocations on-gpu
 .PHONY: bench bench-memory bench-pinned bench-sanitizer bench-distributed bench-kernels bench-graphs bench-dry-run soak
 .PHONY: bench-half bench-growth bench-commands
 .PHONY: lint lint-python lint-cpp format wheel clean googletest native
@@ -50,6 +54,11 @@ test:
 
 test-python: build
 	$(VENV)/bin/pytest -q -n $(JOBS) --dist worksteal
+
+# The last patch of each supported release, in an environment of its own.
+test-releases:
+	for release in $(TESTED); do $(MAKE) test-python TORCH=$$release || failed="$$failed $$release"; done; \
+	  test -z "$$failed" || { echo "The tests failed on PyTorch$$failed."; exit 1; }
 
 # With every sample in PyTorch's databases of operators, modules and optimizers. `make test` runs a seeded part.
 test-all: build
@@ -210,8 +219,35 @@ format: $(VENV)/.tools
 	ruff check --select I --fix .
 	ruff format .
 
-wheel: $(VENV)/.tools
-	$(VENV)/bin/python -m pip wheel --no-build-isolation --no-deps -C build-dir=$(BUILD) -w dist .
+# Only PyTorch's own files, for its headers and libraries.
+build/pytorch/%: | $(VENV)/.wheel-tools
+	$(VENV)/bin/python -m pip install -q --no-deps --no-compile --target $@.part torch==$*
+	mv $@.part $@
+
+$(VENV)/.wheel-tools: $(VENV)/.cmake
+	$(VENV)/bin/python -m pip install -c requirements-dev.txt auditwheel patchelf scikit-build-core
+	touch $@
+
+extension-%: | build/pytorch/%
+	cmake -S . -B $(WHEEL)/$* -DCMAKE_BUILD_TYPE=Release -DKEEL_PYTORCH=$(CURDIR)/build/pytorch/$*/torch \
+	  -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
+	cmake --build $(WHEEL)/$* --target _C keel_kernels_aten
+	cmake --install $(WHEEL)/$* --component extension --prefix $(WHEEL)/stage
+
+# For one Python, with an extension for each of RELEASES. It gets the oldest manylinux tag that this system allows.
+wheel: FIRST = $(firstword $(RELEASES))
+wheel: OTHERS = $(filter-out $(FIRST),$(RELEASES))
+wheel: $(VENV)/.wheel-tools
+	rm -rf $(WHEEL)/stage $(WHEEL)/plain
+	$(MAKE) build/pytorch/$(FIRST) $(OTHERS:%=extension-%)
+	$(VENV)/bin/python -m pip wheel -q --no-build-isolation --no-deps -w $(WHEEL)/plain -C build-dir=$(WHEEL)/first-$(FIRST) \
+	  -C cmake.define.KEEL_PYTORCH=$(CURDIR)/build/pytorch/$(FIRST)/torch -C cmake.define.KEEL_OTHER_EXTENSIONS=$(CURDIR)/$(WHEEL)/stage .
+	auditwheel repair --exclude 'libtorch*' --exclude 'libc10*' -w dist $(WHEEL)/plain/*.whl
+
+# Installs the wheel beside the oldest and the newest PyTorch, with no compiler, and runs the README's examples.
+test-wheel: $(VENV)/.cmake
+	$(VENV)/bin/python -m pip install -q pytest
+	RELEASES="$(sort $(firstword $(TESTED)) $(lastword $(TESTED)))" $(VENV)/bin/pytest -qs tests/wheel
 
 clean:
 	rm -rf build dist .venv .venv-*

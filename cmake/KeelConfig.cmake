@@ -10,8 +10,16 @@ if(NOT TARGET Keel::headers)
   add_library(Keel::headers INTERFACE IMPORTED)
   target_include_directories(Keel::headers INTERFACE "${_keel_package}/include")
 
+  # The library is built for each release of PyTorch, and loads the one that is installed beside Keel.
+  set(_keel_release "*")
+  if(EXISTS "${_keel_package}/../torch/version.py")
+    file(STRINGS "${_keel_package}/../torch/version.py" _keel_release REGEX "^__version__")
+    string(REGEX MATCH "[0-9][^+'\"]*" _keel_release "${_keel_release}")
+  endif()
+  file(GLOB _keel_aten "${_keel_package}/torch-${_keel_release}/libkeel_kernels_aten.so")
+  list(POP_BACK _keel_aten _keel_library)
   add_library(Keel::aten SHARED IMPORTED)
-  set_target_properties(Keel::aten PROPERTIES IMPORTED_LOCATION "${_keel_package}/libkeel_kernels_aten.so")
+  set_target_properties(Keel::aten PROPERTIES IMPORTED_LOCATION "${_keel_library}")
   target_link_libraries(Keel::aten INTERFACE Keel::headers)
 
   add_executable(Keel::check_driver IMPORTED)

@@ -1,28 +1,22 @@
-# The targets `pytorch`, `pytorch_python` and `pybind11`, and PYTORCH_VERSION, for the PyTorch that is installed.
+# The targets `pytorch`, `pytorch_python` and `pybind11`, and PYTORCH_RELEASE.
 #
 # find_package(Torch) is not used, since for a CUDA build it demands a CUDA toolkit that Keel has no use for.
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
-# This finds the package without importing it, which would take seconds.
+set(KEEL_PYTORCH "" CACHE PATH "The folder of the package torch to build against; by default the installed one")
+
 execute_process(
-  COMMAND ${Python_EXECUTABLE} -c [[
-import importlib.util, runpy
-folder = importlib.util.find_spec("torch").submodule_search_locations[0]
-print(folder, runpy.run_path(folder + "/version.py")["__version__"], sep=";", end="")
-]]
+  COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_LIST_DIR}/find_pytorch.py ${KEEL_PYTORCH}
   OUTPUT_VARIABLE found
-  RESULT_VARIABLE status
-  ERROR_QUIET)
+  ERROR_VARIABLE complaint
+  RESULT_VARIABLE status)
 if(NOT status EQUAL 0)
-  message(FATAL_ERROR "Keel is built against the installed PyTorch, but ${Python_EXECUTABLE} has none.")
+  message(FATAL_ERROR "${complaint}")
 endif()
 list(GET found 0 folder)
-list(GET found 1 PYTORCH_VERSION)
-if(NOT PYTORCH_VERSION MATCHES "^2\\.1[1-5]\\.")
-  message(FATAL_ERROR "Keel supports PyTorch 2.11 to 2.15, but ${PYTORCH_VERSION} is installed.")
-endif()
-message(STATUS "Building against PyTorch ${PYTORCH_VERSION}")
+list(GET found 1 PYTORCH_RELEASE)
+message(STATUS "Building against PyTorch ${PYTORCH_RELEASE} in ${folder}")
 
 # No run path is needed: the package imports torch first, which loads these libraries.
 add_library(pytorch INTERFACE)

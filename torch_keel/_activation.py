@@ -1,6 +1,6 @@
 """Makes Keel the process's accelerator."""
 
-import importlib.util
+import importlib
 import os
 import sys
 import threading
@@ -9,20 +9,19 @@ from pathlib import Path
 
 import torch
 
+import torch_keel as _package
 from keel._gpus import chosen_gpu
 
 
 def activate() -> None:
-    folder = _extension_folder()
-    check_torch_version((folder / "built_against.txt").read_text().strip(), torch.__version__)
-
-    # Only now is it safe to load code that was compiled for PyTorch.
+    folder = _release_folder()
+    _package.__path__.append(str(folder))
     from torch_keel import _C
 
-    setting_warnings = _C.activate(str(folder), threading.main_thread().ident or 0, chosen_gpu())
+    setting_warnings = _C.activate(str(folder.parent), str(folder), threading.main_thread().ident or 0, chosen_gpu())
 
     from torch_keel import _api
-    from torch_keel._integrations import compiler, distributed, meta, optimizers, places
+    from torch_keel._integrations import compiler, distributed, meta, notebooks, optimizers, places
     from torch_keel._profile import DEVICE_TYPE
 
     _publish_api()
@@ -31,6 +30,7 @@ def activate() -> None:
     importlib.import_module(f"torch_keel._personas.{DEVICE_TYPE}").install()
     if _C.describe_settings()["sanitize"]:
         _api.sanitizer._start()
+    notebooks.register()
     if "_KEEL_ANSWERS" in os.environ:
         importlib.import_module("torch_keel._fit").install()
     distributed.leave_at_exit()
@@ -47,22 +47,20 @@ def _publish_api() -> None:
         sys.modules[name.replace("._api", "._keel")] = sys.modules[name]
 
 
-def check_torch_version(built_against: str, installed: str) -> None:
-    # The CPU and CUDA builds of one release differ only after the "+", and have one C++ interface.
-    if built_against.partition("+")[0] != installed.partition("+")[0]:
-        raise ImportError(
-            f"Keel was built against PyTorch {built_against}, but PyTorch {installed} is installed, and PyTorch's C++ "
-            "interface changes with every release. Rebuild Keel with `pip install --no-build-isolation "
-            "--no-cache-dir --force-reinstall --no-deps <Keel's source>`, or install "
-            f"torch=={built_against.partition('+')[0]}."
-        )
-
-
-def _extension_folder() -> Path:
-    spec = importlib.util.find_spec("torch_keel._C")
-    if spec is None or spec.origin is None:
+def _release_folder() -> Path:
+    """The extension's. PyTorch's CPU and CUDA builds differ only after the "+", and have one C++ interface."""
+    folders = [folder for home in _package.__path__ for folder in Path(home).glob("torch-*")]
+    built = {folder.name.removeprefix("torch-"): folder for folder in folders}
+    if folder := built.get(torch.__version__.partition("+")[0]):
+        return folder
+    if not built:
         raise ImportError(
             f"Keel's compiled extension is missing from {Path(__file__).parent}. If that is a source checkout, run "
             "`make` there and use its .venv, or start Python from another folder."
         )
-    return Path(spec.origin).parent
+    releases = sorted(built, key=torch.torch_version.TorchVersion)
+    raise ImportError(
+        f"Keel was built against PyTorch {', '.join(releases)}, but PyTorch {torch.__version__} is installed, and "
+        "PyTorch's C++ interface changes with every release. Rebuild Keel with `pip install --no-cache-dir "
+        f"--force-reinstall --no-deps <Keel's source>`, or run `pip install torch=={releases[-1]}`."
+    )

@@ -1,36 +1,36 @@
-"""How the first process of a ``keel run`` learns what the others did.
+"""How the first process of a run learns what the others did.
 
-They append lines of "<pid> used", "<pid> raced" or "<pid> cleared" to an anonymous file of the first, which they reach
-through /proc. So nothing is left behind, and no supervisor has to stand between the program and its signals.
+They append notes (src/runtime/notes.h) to an anonymous file of the first, which they reach through /proc. So nothing is
+left behind, and a Python program needs no supervisor between it and its signals.
 """
 
+import importlib
 import os
 import sys
 
-from keel._boot import npu, run_files
+from keel._boot import run_files
 from keel._boot.exits import fail_at_exit_if
 
-_VARIABLE = "_KEEL_NOTES"
+VARIABLE = "_KEEL_NOTES"
+OUTER_VARIABLE = "_KEEL_OUTER_NOTES"  # Of the run that has started this one.
+
+
+def is_in_a_run() -> bool:
+    return run_files.exists(VARIABLE)
 
 
 def create() -> None:
-    run_files.create(_VARIABLE)
+    if is_in_a_run():
+        run_files.rename(VARIABLE, OUTER_VARIABLE)
+    run_files.create(VARIABLE)
 
 
-def read_at_exit() -> None:
-    fail_at_exit_if(_conclude)
+def conclude_at_exit(*, mentions_disuse: bool) -> None:
+    def conclude() -> bool:
+        if not run_files.is_own(VARIABLE):
+            return False
+        has_crashed = hasattr(sys, "last_value")
+        report = importlib.import_module("keel._report")
+        return bool(report.conclude(mentions_disuse=mentions_disuse and not has_crashed, own_process=os.getpid()))
 
-
-def _conclude() -> bool:
-    """Whether a child process had a report."""
-    if (lines := run_files.read_own(_VARIABLE)) is None:
-        return False
-    last_notes = dict(line.split() for line in lines)
-    if not last_notes:
-        is_vendors = os.environ.get("_KEEL_AS_CUDA") or npu.is_chosen()
-        hint = "" if is_vendors else " A program that is written for CUDA needs --gpu MODEL or --cuda."
-        print(f"keel: the program never used the device.{hint}", file=sys.stderr)
-    last_notes.pop(str(os.getpid()), None)
-    if raced := list(last_notes.values()).count("raced"):
-        print(f"keel: the sanitizer had reports in {raced} child process{'es' * (raced > 1)}", file=sys.stderr)
-    return bool(raced)
+    fail_at_exit_if(conclude)

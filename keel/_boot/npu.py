@@ -32,9 +32,9 @@ def choose() -> None:
         print(f"keel: torch_npu is Keel's own in this run, and not the one at {place}", file=sys.stderr)
         os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"  # PyTorch would look for that one's entry point in ours.
     os.environ[VARIABLE] = "1"
-    provide()
 
 
 def provide() -> None:
-    if is_chosen() and not any(isinstance(finder, _Finder) for finder in sys.meta_path):
+    sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, _Finder)]
+    if is_chosen():
         sys.meta_path.insert(0, _Finder())

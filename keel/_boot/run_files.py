@@ -12,24 +12,32 @@ def create(variable: str) -> None:
     os.environ[variable] = _at_start[variable] = f"/proc/{os.getpid()}/fd/{descriptor} {name}"
 
 
-def forget(variable: str) -> None:
-    del _at_start[variable]
+def rename(variable: str, new: str) -> None:
+    os.environ[new] = _at_start[new] = _at_start.pop(variable)
 
 
-def append(variable: str, text: str) -> None:
+def exists(variable: str) -> bool:
+    return _path_of(variable) is not None
+
+
+def is_own(variable: str) -> bool:
+    """Whether this process made it, and the program has not closed it."""
+    return (_path_of(variable) or "").startswith(f"/proc/{os.getpid()}/")
+
+
+def append(variable: str, data: bytes) -> None:
     """Does nothing if the first process has gone."""
     if path := _path_of(variable):
         with open(path, "ab", buffering=0) as file:
-            file.write(text.encode())
+            file.write(data)
 
 
-def read_own(variable: str) -> list[str] | None:
-    """Its lines, in the process that made it. None in any other, and if the program has closed it."""
-    path = _path_of(variable)
-    if path is None or not path.startswith(f"/proc/{os.getpid()}/"):
-        return None
-    with open(path) as file:
-        return file.readlines()
+def take(variable: str) -> bytes:
+    """Its content, in the process that made it. Only once: an exit handler that calls os._exit() starts them anew."""
+    if not is_own(variable):
+        return b""
+    with open(_at_start.pop(variable).partition(" ")[0], "rb") as file:
+        return file.read()
 
 
 def _path_of(variable: str) -> str | None:

@@ -13,7 +13,11 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
     commands = parser.add_subparsers(title="commands", dest="command", required=True)
     argv = sys.argv[1:] if argv is None else argv
     # The other commands' imports would add a tenth of a second to every program.
-    for name in ("run",) if list(argv[:1]) == ["run"] else _COMMANDS:
+    is_run = list(argv[:1]) == ["run"]
+    if not is_run:
+        version = importlib.import_module("keel._cli.package").version()
+        parser.add_argument("--version", action="version", version=f"keel {version}")
+    for name in ("run",) if is_run else _COMMANDS:
         importlib.import_module(f"keel._cli.{name}").add_command(commands.add_parser)
     return parser.parse_args(argv)
 

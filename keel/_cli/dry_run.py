@@ -4,11 +4,11 @@ import argparse
 import os
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
-from keel._boot import run_files
+from keel._cli import _native
 
 _RANKS_PER_NODE = 8
+_LAUNCHERS = ("torchrun", "accelerate", "deepspeed", "torch.distributed.run", "torch.distributed.launch")
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +17,6 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--steps", metavar="N", type=_at_least(1), help="end a dry run after N optimizer steps")
     add("--ranks", metavar="N", type=_at_least(1), help="have a dry run play one rank of N, in torchrun's place")
     add("--rank", metavar="R", type=_at_least(0), help="the rank to play (default: 0)")
-    add("--report", metavar="FILE", type=Path, help="write the memory's summary to a .json or .html file")
 
 
 def check(arguments: argparse.Namespace, program: list[str]) -> None:
@@ -28,30 +27,16 @@ def check(arguments: argparse.Namespace, program: list[str]) -> None:
         raise ValueError("--rank needs --ranks")
     if arguments.rank is not None and arguments.rank >= arguments.ranks:
         raise ValueError(f"--rank {arguments.rank} is not among {arguments.ranks} ranks, which count from 0")
-    if arguments.ranks and arguments.module and program[0] in ("torch.distributed.run", "torch.distributed.launch"):
-        raise ValueError(f"--ranks takes the place of {program[0]}: name the script itself")
-    if report := arguments.report:
-        if report.suffix.lower() not in (".json", ".html", ".htm"):
-            raise ValueError(f"--report {report}: the name must end in .json or .html")
-        folder = report.expanduser().absolute().parent
-        if report.is_dir() or not os.access(folder, os.W_OK):
-            cause = "it is a folder" if report.is_dir() else f"{folder} is not a folder that can be written to"
-            raise ValueError(f"--report {report}: {cause}")
+    if arguments.ranks and (launcher := os.path.basename(program[0])) in _LAUNCHERS:
+        raise ValueError(f"--ranks takes the place of {launcher}: name the script itself")
 
 
-def configure(arguments: argparse.Namespace) -> None:
-    """Sets the environment, as ``_boot.configure`` does."""
-    if arguments.dry_run or arguments.report:
-        run_files.create("_KEEL_ANSWERS")
-    if arguments.report:
-        os.environ["_KEEL_REPORT"] = str(arguments.report.expanduser().absolute())
-    if arguments.dry_run:
-        os.environ.update(_KEEL_DRY_RUN="1", _KEEL_STEPS=str(arguments.steps or 0))
+def start(arguments: argparse.Namespace) -> None:
+    """Sets the environment, after the other options have."""
+    os.environ.update(_KEEL_DRY_RUN="1", _KEEL_STEPS=str(arguments.steps or 0))
     if arguments.ranks:
         _play_rank(arguments.rank or 0, arguments.ranks)
-
-
-def announce() -> None:
+    _native.check_environment()
     print("keel: dry run: large tensors are not computed, so values are not real.", file=sys.stderr, flush=True)
 
 

@@ -1,14 +1,13 @@
 """``keel info``: the versions, driver and devices that a program would get."""
 
 import argparse
-import importlib.metadata
 import platform
 from collections.abc import Callable
 
 from rich.console import Console
 from rich.table import Table
 
-from keel._cli.package import native_folder
+from keel._cli.package import native_folder, version
 from keel._cli.sizes import format_bytes
 
 
@@ -37,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     driver = _C.describe_driver()
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold")
-    table.add_row("Keel", importlib.metadata.version("torch-keel"))
+    table.add_row("Keel", version())
     table.add_row("PyTorch", f"{torch.__version__}, {torch.get_num_threads()} intra-op threads")
     table.add_row("Python", f"{platform.python_version()} on {platform.machine()}")
     table.add_row("Driver", "{}, table version {}.{}".format(driver["name"], *driver["version"]))

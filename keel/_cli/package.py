@@ -1,7 +1,11 @@
-"""Finds the files that are installed with ``torch_keel``, without importing it."""
+"""What is installed with ``torch_keel``, found without importing it."""
 
 import importlib.metadata
 from pathlib import Path
+
+
+def version() -> str:
+    return importlib.metadata.version("torch-keel")
 
 
 def native_folder() -> Path:

@@ -1,54 +1,79 @@
-"""``keel run``: becomes the given Python program, with Keel as its accelerator."""
+"""``keel run``: runs a script or a command, with Keel as its accelerator."""
 
 import argparse
 import os
-import sys
 from collections.abc import Callable
+from pathlib import Path
 
-from keel import _boot
-from keel._cli import _native, dry_run
+from keel._boot import notes, run_files
+from keel._cli import dry_run
+from keel._cli.program import Program, find_program
+from keel._options import Options
 
 
 def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser = add_parser(
         "run",
-        help="run a Python program on Keel",
-        usage="keel run [--gpu MODEL | --cuda | --npu] [OPTIONS] (SCRIPT | -m MODULE) [ARGS]",
+        help="run a script or a command on Keel",
+        usage="keel run [--gpu MODEL | --cuda | --npu] [OPTIONS] [--] (SCRIPT | COMMAND | -m MODULE) [ARGS]",
         allow_abbrev=False,
     )
-    parser.add_argument("--gpu", metavar="MODEL", help="like --cuda, with that GPU's properties, capacity and rules")
-    parser.add_argument("--cuda", action="store_true", help='make Keel the program\'s "cuda"')
-    parser.add_argument("--sanitize", action="store_true", help="report stream races, and then exit with status 66")
-    parser.add_argument("--devices", metavar="N", help="the number of devices")
-    parser.add_argument("--memory", metavar="SIZE", help="each device's capacity, such as 16GB")
-    parser.add_argument("-m", dest="module", action="store_true", help="run a module, as python -m does")
+    add = parser.add_argument
+    add("--gpu", metavar="MODEL", help="like --cuda, with that GPU's properties, capacity and rules")
+    add("--cuda", action="store_true", help='make Keel the program\'s "cuda"')
+    add("--sanitize", action="store_true", help="report stream races, and then exit with status 66")
+    add("--devices", metavar="N", help="the number of devices")
+    add("--memory", metavar="SIZE", help="each device's capacity, such as 16GB")
+    add("-m", dest="module", action="store_true", help="run a module, as python -m does")
     dry_run.add_options(parser)
-    parser.add_argument("--npu", action="store_true", help='make Keel the program\'s torch_npu and "npu"')
-    parser.add_argument("program", nargs=argparse.REMAINDER, help="the script or module, and its arguments")
+    add("--report", metavar="FILE", type=Path, help="write reports, notes and memory to a .json or .html file")
+    add("--npu", action="store_true", help='make Keel the program\'s torch_npu and "npu"')
+    add("--suppress", metavar="FILE", type=Path, action="append", help="like --sanitize, without the reports in FILE")
+    add("program", nargs=argparse.REMAINDER, help="what to run, and its arguments")
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    os.execv(sys.executable, prepare(arguments))
+    program = prepare(arguments)
+    # A Python program concludes its own run. A report has to be written even if the program is killed.
+    if program.is_keels_python and arguments.report is None:
+        os.execv(program.path, program.arguments)
+    from keel._cli import supervisor
+
+    return supervisor.supervise(program)
 
 
-def prepare(arguments: argparse.Namespace) -> list[str]:
-    """Sets up this process's environment for the program, and returns its command."""
-    program = arguments.program[1:] if arguments.program[:1] == ["--"] else arguments.program
-    if not program:
-        raise ValueError("name a script, or a module after -m")
-    if not arguments.module and program[0] != "-" and not os.path.exists(program[0]):
-        raise ValueError(f"there is no script {program[0]!r}. To run a module, such as torch.distributed.run, use -m.")
-    dry_run.check(arguments, program)
+def prepare(arguments: argparse.Namespace) -> Program:
+    """Sets up this process's environment for the program."""
+    words = arguments.program[1:] if arguments.program[:1] == ["--"] else arguments.program
+    program = find_program(words, is_module=arguments.module)
+    dry_run.check(arguments, words)
+    if arguments.report:
+        _check_report(arguments.report)
 
-    for variable, value in (("KEEL_DEVICES", arguments.devices), ("KEEL_MEMORY", arguments.memory)):
-        if value is not None:
-            os.environ[variable] = value
-    cuda = arguments.cuda or (arguments.dry_run and not arguments.npu)
-    _boot.configure(cuda=cuda, gpu=arguments.gpu, as_npu=arguments.npu, sanitize=arguments.sanitize)
-    dry_run.configure(arguments)
-    _native.check_environment()
-    _boot.notes.create()
+    Options(
+        cuda=arguments.cuda or (arguments.dry_run and not arguments.npu),
+        gpu=arguments.gpu,
+        npu=arguments.npu,
+        sanitize=arguments.sanitize,
+        devices=arguments.devices,
+        memory=arguments.memory,
+        suppress=arguments.suppress or (),
+        spell="--{}".format,
+    ).apply()
+    notes.create()
+    os.environ["_KEEL_REPORT"] = str(arguments.report.expanduser().absolute()) if arguments.report else ""
+    if arguments.dry_run or arguments.report:
+        run_files.create("_KEEL_ANSWERS")
     if arguments.dry_run:
-        dry_run.announce()
-    return [sys.executable, *["-m"] * arguments.module, *program]
+        dry_run.start(arguments)
+    return program
+
+
+def _check_report(report: Path) -> None:
+    if report.suffix.lower() not in (".json", ".html", ".htm"):
+        raise ValueError(f"--report {report}: the name must end in .json or .html")
+    folder = report.expanduser().absolute().parent
+    if report.is_dir() or not os.access(folder, os.W_OK):
+        cause = "it is a folder" if report.is_dir() else f"{folder} is not a folder that can be written to"
+        raise ValueError(f"--report {report}: {cause}")

@@ -138,11 +138,19 @@ def answer_of(census: dict[str, Any], allocator: dict[str, Any], doubts: list[An
         holders=[Holder(Line.of(place), size) for place, size in by_line.most_common(5)],
         smallest_gpu=min(roomy, key=lambda gpu: (gpu.total_memory, gpu != model)).short_name if roomy else None,
         failure=failure,
-        doubts=[Doubt(Line.of(place), *rest) for place, *rest in sorted(doubts, key=lambda doubt: doubt[0])],
+        doubts=_by_line(doubts),
         events=census["events"],
         timeline=census["timeline"],
         **run,
     )
+
+
+def _by_line(doubts: list[tuple[_Line, str, int]]) -> list[Doubt]:
+    """The extension tells a package's line apart by its callers."""
+    counts: Counter[tuple[_Line, str]] = Counter()
+    for place, operator, count in doubts:
+        counts[place, operator] += count
+    return [Doubt(Line.of(place), operator, count) for (place, operator), count in sorted(counts.items())]
 
 
 def _smallest_device(steps: "array[int]", conf: str) -> int | None:

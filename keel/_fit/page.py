@@ -1,4 +1,4 @@
-"""The answers as one web page that needs no network and runs no script."""
+"""The answers as a part of the report's web page."""
 
 from html import escape
 
@@ -8,7 +8,7 @@ from keel._fit.answer import Answer
 
 
 def render(answers: list[Answer]) -> str:
-    parts = [page.HEAD, "<title>Will it fit?</title>", "<h1>Will it fit?</h1>"]
+    parts = ["<h1>Will it fit?</h1>"]
     for answer in answers:
         first, *rest = text.verdict_of(answer)
         allocated, reserved = zip(*answer.timeline or [(0, 0)], strict=True)
@@ -18,4 +18,4 @@ def render(answers: list[Answer]) -> str:
             *(page.table(table, "words") for table in text.tables_of(answer)),
             *(f"<p>{escape(remark)}</p>" for remark in text.remarks_on(answer)),
         ]
-    return "\n".join([*parts, *["<p>The program never used the device.</p>"] * (not answers), "</html>\n"])
+    return "\n".join(parts)

@@ -1,39 +1,78 @@
 """The pytest plugin. Without one of its options it only adds them."""
 
-import importlib
 import shlex
 import sys
+from pathlib import Path
+from typing import Any
 
 import pytest
 
-from keel import _boot, _gpus
+_SETTINGS = ("devices", "memory", "suppress")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("keel")
-    group.addoption("--keel", action="store_true", help="run on Keel, and fail each test that has a stream race")
-    group.addoption("--keel-cuda", action="store_true", help='like --keel, and make Keel the tests\' "cuda"')
-    group.addoption("--keel-gpu", metavar="MODEL", help="like --keel-cuda, as that GPU. `keel gpus` lists them.")
-    group.addoption("--keel-npu", action="store_true", help="like --keel, and make Keel the tests' torch_npu")
+    add = parser.getgroup("keel").addoption
+    add("--keel", action="store_true", help="run on Keel, and fail each test that has a stream race")
+    add("--keel-cuda", action="store_true", help='like --keel, and make Keel the tests\' "cuda"')
+    add("--keel-gpu", metavar="MODEL", help="like --keel-cuda, as that GPU. `keel gpus` lists them.")
+    add("--keel-npu", action="store_true", help="like --keel, and make Keel the tests' torch_npu")
+    add("--keel-devices", metavar="N", help="the number of devices")
+    add("--keel-memory", metavar="SIZE", help="each device's capacity, such as 16GB")
+    add("--keel-suppress", metavar="FILE", type=Path, action="append", help="do not fail for the reports in FILE")
+    add("--keel-skip-unsupported", action="store_true", help="skip each test that meets keel.Unsupported")
+    # In a TOML file it is written as a number, and older releases of pytest have no such type.
+    number: Any = "int" if pytest.version_tuple >= (8, 4) else "string"
+    parser.addini("keel_devices", "the default for --keel-devices", number, default=None)
+    parser.addini("keel_memory", "the default for --keel-memory", default=None)
+    parser.addini("keel_suppress", "files for --keel-suppress", "paths")
+    parser.addini("keel_skip_unsupported", "the default for --keel-skip-unsupported", "bool")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    options = early_config.known_args_namespace
-    as_cuda = options.keel_cuda or options.keel_gpu is not None
-    if not (options.keel or as_cuda or options.keel_npu):
-        return
-    try:
-        _boot.configure(cuda=as_cuda, gpu=options.keel_gpu, as_npu=options.keel_npu, sanitize=True)
-        settings = importlib.import_module("torch_keel._C").describe_settings()
-    except (ImportError, RuntimeError, ValueError) as error:
-        raise pytest.UsageError(f"--keel: {error}") from None
-    gpu = importlib.import_module("torch_keel._profile").GPU
-    is_other = (as_cuda and not settings["as_cuda"]) or (options.keel_npu and not settings["as_npu"])
-    if not settings["sanitize"] or is_other or gpu != _gpus.chosen_gpu():
-        flag = f"--gpu {shlex.quote(options.keel_gpu)} " if options.keel_gpu else "--cuda " * as_cuda
-        raise pytest.UsageError(
-            "--keel: Keel was activated before pytest read its options. Run `keel run "
-            f"{flag}{'--npu ' * options.keel_npu}--sanitize -m pytest {shlex.join(sys.argv[1:])}`."
+    given = early_config.known_args_namespace
+    if given.keel_skip_unsupported or _from_ini(early_config, "skip_unsupported"):
+        early_config.pluginmanager.import_plugin("keel._pytest._unsupported")
+    if given.keel or given.keel_cuda or given.keel_gpu is not None or given.keel_npu:
+        try:
+            _activate(early_config)
+        except (ImportError, RuntimeError, ValueError) as error:
+            raise pytest.UsageError(f"keel: {error}") from None
+        early_config.pluginmanager.import_plugin("keel._pytest._races")
+    for name in _SETTINGS:
+        if getattr(given, f"keel_{name}") and not early_config.pluginmanager.has_plugin("keel._pytest._races"):
+            raise pytest.UsageError(f"--keel-{name} needs --keel-gpu, --keel-cuda, --keel-npu or --keel")
+
+
+def _activate(config: pytest.Config) -> None:
+    from keel import _in_process
+    from keel._options import Options
+
+    given = vars(config.known_args_namespace)
+    options = Options(
+        cuda=given["keel_cuda"],
+        gpu=given["keel_gpu"],
+        npu=given["keel_npu"],
+        sanitize=True,
+        devices=given["keel_devices"] or _from_ini(config, "devices"),
+        memory=given["keel_memory"] or _from_ini(config, "memory"),
+        suppress=[*_from_ini(config, "suppress"), *(given["keel_suppress"] or ())],
+        spell=lambda name: f"keel_{name}" if name in _SETTINGS and not given[f"keel_{name}"] else f"--keel-{name}",
+    )
+    options.apply()
+    _in_process.import_keel()
+    if unmet := options.unmet():
+        flags = [f"--{name}" for name in ("cuda", "npu", "sanitize") if getattr(options, name)]
+        flags += [f"--{name}={value}" for name in ("gpu", "devices", "memory") if (value := getattr(options, name))]
+        raise RuntimeError(
+            f"it was activated before pytest read its options, with another setting of {' and '.join(unmet)}. "
+            f"Run `keel run {shlex.join(flags)} -m pytest {shlex.join(sys.argv[1:])}`."
         )
-    early_config.pluginmanager.import_plugin("keel._pytest._races")
+    sys.modules["torch.keel"].sanitizer._load_suppressions()
+
+
+def _from_ini(config: pytest.Config, name: str) -> Any:
+    try:
+        return config.getini(f"keel_{name}")
+    except (TypeError, ValueError, pytest.UsageError) as error:
+        raise pytest.UsageError(f"keel_{name}: {error}") from None

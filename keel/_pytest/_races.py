@@ -1,24 +1,48 @@
 """Turns the sanitizer's reports into failures."""
 
 from collections.abc import Generator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pytest
 
+from keel._report import github
 from torch_keel import _C, _api
 
 Report = TypeVar("Report", pytest.TestReport, pytest.CollectReport)
+
+_suppressed: list[int] = []
+_annotations: dict[str, str] = {}
 
 
 def pytest_report_header() -> str:
     return f"keel: checking for stream races on {_api.device_count()} device(s)"
 
 
+def pytest_runtest_logreport(report: pytest.TestReport | pytest.CollectReport) -> None:
+    _suppressed.append(getattr(report, "keel_suppressed", 0))
+    _annotations.update(getattr(report, "keel_annotations", {}))
+
+
+def pytest_collectreport(report: pytest.CollectReport) -> None:
+    pytest_runtest_logreport(report)
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    if count := sum(_suppressed):
+        terminalreporter.write_line(f"keel: {count} report{'s' * (count > 1)} suppressed")
+    for command in _annotations.values():
+        terminalreporter.write_line(command)
+
+
 def _with_races(report: Report) -> Report:
-    text = "\n\n".join(str(race) for race in _api.sanitizer.reports())
-    if not text:
+    races, suppressed = _api.sanitizer._findings(), _C.suppressed_reports()
+    if races or suppressed:
+        _C.clear_race_reports("handled")  # So that the next test fails too if it has the same race.
+        # pytest-xdist sends a report's attributes to the process that prints.
+        vars(report).update(keel_suppressed=suppressed, keel_annotations=github.commands_for(races))
+    if not races:
         return report
-    _api.sanitizer.clear()  # So that the next test fails too if it has the same race.
+    text = "\n\n".join(race["text"] for race in races)
     if report.failed:
         report.sections.append(("stream races", text))
     else:

@@ -54,20 +54,22 @@ void trace_fault() {
 }
 
 const Place* read_fault_trace() {
-  static const std::regex frame(R"re(  File "(.*)", line (\d+) in .*)re");
+  static const std::regex frame(R"re(  File "(.*)", line (\d+) in (.*))re");
   const Place* innermost = nullptr;
   std::ifstream trace(concat("/proc/self/fd/", g_file));
   std::smatch parts;
-  for (std::string line; std::getline(trace, line);) {
+  PlaceFinder finder;
+  for (std::string line; !finder.is_done() && std::getline(trace, line);) {
     if (std::regex_match(line, parts, frame)) {
-      const Place* place = Place::of({.file = unescaped(parts[1]), .line = std::stoi(parts[2]), .node = {}});
-      if (!is_library(place->file)) {
-        return place;
+      const Place* place = Place::of(
+          {.file = unescaped(parts[1]), .line = std::stoi(parts[2]), .function = unescaped(parts[3]), .node = {}});
+      if (const Author author = author_of(place->file); finder.wants(author)) {
+        finder.add(author, place);
       }
       innermost = innermost != nullptr ? innermost : place;
     }
   }
-  return innermost;
+  return finder.place() != nullptr ? finder.place() : innermost;
 }
 
 }  // namespace keel::python

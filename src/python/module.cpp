@@ -48,8 +48,10 @@ Gpu gpu_of(const py::object& model) {
           .threads_per_sm = model.attr("threads_per_sm").cast<int64_t>()};
 }
 
-// `model` is a row of gpus.csv, or None. Returns warnings about the settings.
-std::vector<std::string> activate(const std::string& folder, unsigned long main_thread, const py::object& model) {
+// `release_folder` has what was built for this PyTorch. `model` is a row of gpus.csv, or None. Returns warnings about
+// the settings.
+std::vector<std::string> activate(const std::string& folder, const std::string& release_folder,
+                                  unsigned long main_thread, const py::object& model) {
   // Whatever can fail comes first, so that it leaves PyTorch unchanged.
   check_can_register();
   g_unsupported = py::object(py::module_::import("keel").attr("Unsupported")).release().ptr();
@@ -57,7 +59,7 @@ std::vector<std::string> activate(const std::string& folder, unsigned long main_
     return std::make_exception_ptr(UnsupportedError(std::move(message)));
   };
   auto warnings = backend::load(folder, model.is_none() ? std::nullopt : std::optional(gpu_of(model)));
-  routing::load_library(folder);
+  routing::load_library(folder, release_folder);
 
   if (backend::settings().dry_run) {
     g_dry_run = new DryRun;
@@ -90,7 +92,8 @@ py::dict describe_settings() {
   const Settings& settings = backend::settings();
   return py::dict("launch_blocking"_a = settings.launch_blocking, "sanitize"_a = settings.sanitize,
                   "as_cuda"_a = settings.as_cuda, "as_npu"_a = settings.as_npu, "dry_run"_a = settings.dry_run,
-                  "is_alone"_a = settings.is_alone, "device_type"_a = profile().name,
+                  "is_alone"_a = settings.is_alone, "devices"_a = backend::installed_devices(),
+                  "memory"_a = settings.memory, "device_type"_a = profile().name,
                   "device_type_number"_a = static_cast<int>(profile().type));
 }
 

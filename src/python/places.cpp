@@ -9,10 +9,10 @@
 #include <internal/pycore_frame.h>
 #endif
 
+#include <map>
 #include <set>
 #include <unordered_map>
 
-#include "runtime/place.h"
 #include "runtime/process.h"
 
 namespace keel::python {
@@ -23,8 +23,9 @@ namespace py = pybind11;
 struct File {
   py::object key;  // Keeps its address from being reused.
   std::string name;
-  bool is_library;
-  std::unordered_map<int, const Place*> lines;
+  Author author;
+  // By its number and its function's name, which is kept as the key is.
+  std::map<std::pair<int, PyObject*>, std::pair<py::object, const Place*>> lines;
 };
 
 struct Atlas {
@@ -46,37 +47,46 @@ PyCodeObject* code_of(const py::object& frame) {
   return reinterpret_cast<PyCodeObject*>(own(PyFrame_GetCode(as_frame(frame))).ptr());
 }
 
+std::string encode(PyObject* text) {
+  const py::object bytes = own(PyUnicode_EncodeFSDefault(text));
+  return bytes ? bytes.cast<std::string>() : "?";
+}
+
 File& file_of(const PyCodeObject* code) {
   PyObject* name = code->co_filename;
   if (const auto found = g_atlas->files.find(name); found != g_atlas->files.end()) {
     return found->second;
   }
-  const auto path = own(PyUnicode_EncodeFSDefault(name)).cast<std::string>();
+  const std::string path = encode(name);
   const File file{
-      .key = py::reinterpret_borrow<py::object>(name), .name = path, .is_library = is_library(path), .lines = {}};
+      .key = py::reinterpret_borrow<py::object>(name), .name = path, .author = author_of(path), .lines = {}};
   return g_atlas->files.try_emplace(name, file).first->second;
 }
 
 File& file_of(const py::object& frame) { return file_of(code_of(frame)); }
 
-const Place* place_of(File& file, int line) {
-  const Place*& place = file.lines[line];
+const Place* place_of(const PyCodeObject* code, int line) {
+  File& file = file_of(code);
+  auto& [function, place] = file.lines[{line, code->co_name}];
   if (place == nullptr) {
-    place = Place::of({.file = file.name, .line = line, .node = {}});
+    function = py::reinterpret_borrow<py::object>(code->co_name);
+    place = Place::of({.file = file.name, .line = line, .function = encode(code->co_name), .node = {}});
   }
   return place;
 }
 
 const Place* place_of(const py::object& frame) {
-  return place_of(file_of(frame), PyFrame_GetLineNumber(as_frame(frame)));
+  return place_of(code_of(frame), PyFrame_GetLineNumber(as_frame(frame)));
 }
 
-// The innermost frame that is not a library's.
 const Place* own_line(py::object frame) {
-  while (frame && file_of(frame).is_library) {
-    frame = own(PyFrame_GetBack(as_frame(frame)));
+  PlaceFinder finder;
+  for (; frame && !finder.is_done(); frame = own(PyFrame_GetBack(as_frame(frame)))) {
+    if (const Author author = file_of(frame).author; finder.wants(author)) {
+      finder.add(author, place_of(frame));
+    }
   }
-  return frame ? place_of(frame) : nullptr;
+  return finder.place();
 }
 
 // Autograd's threads have no frames of the program's, so this looks for the thread that is waiting for them. It gives
@@ -124,10 +134,12 @@ const Place* own_line_quickly(const PyThreadState& thread) {
   struct Instruction {
     const void* address;
     PyCodeObject* code;  // Owned, which keeps the address from being reused.
-    const Place* place;  // Null in a library.
+    const Place* place;
+    Author author;
   };
-  constinit thread_local std::array<Instruction, 251> t_known{};
-  for (_PyInterpreterFrame* frame = thread.cframe->current_frame; frame != nullptr; frame = frame->previous) {
+  constinit thread_local std::array<Instruction, 1021> t_known{};
+  PlaceFinder finder;
+  for (auto* frame = thread.cframe->current_frame; frame != nullptr && !finder.is_done(); frame = frame->previous) {
     if (_PyFrame_IsIncomplete(frame)) {
       continue;
     }
@@ -135,17 +147,19 @@ const Place* own_line_quickly(const PyThreadState& thread) {
     if (known.address != frame->prev_instr) [[unlikely]] {
       const py::gil_scoped_acquire gil;
       const py::error_scope pending_error;
-      File& file = file_of(frame->f_code);
+      const Author author = file_of(frame->f_code).author;
       const int offset = _PyInterpreterFrame_LASTI(frame) * static_cast<int>(sizeof(_Py_CODEUNIT));
-      const Place* place = file.is_library ? nullptr : place_of(file, PyCode_Addr2Line(frame->f_code, offset));
+      const Place* place =
+          author == Author::kPlatform ? nullptr : place_of(frame->f_code, PyCode_Addr2Line(frame->f_code, offset));
       Py_INCREF(frame->f_code);
-      own(std::exchange(known, {.address = frame->prev_instr, .code = frame->f_code, .place = place}).code);
+      own(std::exchange(known, {.address = frame->prev_instr, .code = frame->f_code, .place = place, .author = author})
+              .code);
     }
-    if (known.place != nullptr) {
-      return known.place;
+    if (finder.wants(known.author)) {
+      finder.add(known.author, known.place);
     }
   }
-  return nullptr;
+  return finder.place();
 }
 #else
 const Place* own_line_quickly(const PyThreadState& /*thread*/) { return nullptr; }
@@ -179,15 +193,33 @@ void start_locating(std::vector<std::pair<std::string, bool>> prefixes) {
   Place::set_locator(locate);
 }
 
-bool is_installed(PyObject* frame) {
-  const std::string& file = file_of(py::reinterpret_borrow<py::object>(frame)).name;
-  return std::ranges::any_of(g_atlas->prefixes, [&](const auto& prefix) { return file.starts_with(prefix.first); });
-}
-
-bool is_library(const std::string& file) {
+Author author_of(const std::string& file) {
   const auto found =
       std::ranges::find_if(g_atlas->prefixes, [&](const auto& prefix) { return file.starts_with(prefix.first); });
-  return found != g_atlas->prefixes.end() && found->second;
+  if (found == g_atlas->prefixes.end()) {
+    return Author::kUser;
+  }
+  return found->second ? Author::kPlatform : Author::kPackage;
+}
+
+bool is_installed(PyObject* frame) {
+  return file_of(py::reinterpret_borrow<py::object>(frame)).author != Author::kUser;
+}
+
+const Place* PlaceFinder::place() const {
+  if (inner_ == nullptr || users_ == nullptr) {
+    return inner_ != nullptr ? inner_ : users_;
+  }
+  constinit thread_local std::array<std::pair<const Place*, const Place*>, 251> t_joined{};
+  auto& [inner, joined] =
+      t_joined[(reinterpret_cast<uintptr_t>(inner_) + reinterpret_cast<uintptr_t>(users_)) % t_joined.size()];
+  if (inner != inner_ || joined->caller != users_) {
+    Place place = *inner_;
+    place.caller = users_;
+    inner = inner_;
+    joined = Place::of(std::move(place));
+  }
+  return joined;
 }
 
 }  // namespace keel::python

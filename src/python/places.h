@@ -5,16 +5,41 @@
 #include <string>
 #include <vector>
 
+#include "runtime/place.h"
+
 namespace keel::python {
 
-// Gives Place::here() the calling thread's line of Python, for which it takes the GIL. Each pair is the start of a
-// path, and whether its files are a library's, whose frames are passed over in search of the program's own. The first
-// that fits counts.
+enum class Author : uint8_t {
+  kUser,
+  kPackage,   // An installed one. A place there has the user's nearest line as its caller.
+  kPlatform,  // PyTorch, Keel and Python's own library, whose frames are passed over.
+};
+
+// Gives Place::here() the calling thread's line of Python, for which it may take the GIL. Each pair is the start of a
+// path, and whether its files are the platform's or a package's. The first that fits counts.
 void start_locating(std::vector<std::pair<std::string, bool>> prefixes);
 
-bool is_library(const std::string& file);
+Author author_of(const std::string& file);
 
-// Whether the frame's code is of any package, or of the standard library. It needs the GIL.
+// Whether the frame's code is not the user's. It needs the GIL.
 bool is_installed(PyObject* frame);
+
+// Finds the place of a stack, whose frames it is shown from the innermost out.
+class PlaceFinder {
+ public:
+  // Whether a frame of that author's would tell it anything.
+  bool wants(Author author) const {
+    return author == Author::kUser || (author == Author::kPackage && inner_ == nullptr);
+  }
+  void add(Author author, const Place* line) { (author == Author::kUser ? users_ : inner_) = line; }
+  bool is_done() const { return users_ != nullptr; }
+
+  // Null if all were the platform's.
+  const Place* place() const;
+
+ private:
+  const Place* inner_ = nullptr;
+  const Place* users_ = nullptr;
+};
 
 }  // namespace keel::python

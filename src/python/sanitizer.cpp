@@ -1,4 +1,5 @@
 #include <pybind11/stl.h>
+#include <unistd.h>
 
 #include <cstdio>
 
@@ -14,59 +15,84 @@ namespace keel::python {
 namespace {
 
 namespace py = pybind11;
-using namespace py::literals;
+
+// The process in which Python prints the reports. A fork of it has no cells, and prints its own.
+std::atomic<pid_t> g_quiet_process{0};
+
+struct Unprinted {
+  std::mutex mutex;
+  std::string text;
+};
+
+Unprinted& unprinted() {
+  static auto* const instance = new Unprinted;
+  return *instance;
+}
 
 void announce(const sanitizer::Report& report) {
-  std::fputs(("\n" + report.text(profile().name) + "\n").c_str(), stderr);
-  leave_note("raced");
+  const Fields fields = report.fields(profile().name);
+  const std::string text = "\n" + fields.at("text") + "\n";
+  if (g_quiet_process == getpid()) {
+    const std::scoped_lock lock(unprinted().mutex);
+    unprinted().text += text;
+  } else {
+    std::fputs(text.c_str(), stderr);
+  }
+  leave_note("report", fields);
+}
+
+py::bytes take_unprinted() {
+  if (g_quiet_process != getpid()) {
+    return "";
+  }
+  const std::scoped_lock lock(unprinted().mutex);
+  return std::exchange(unprinted().text, "");
 }
 
 // Paths and source lines need not be UTF-8.
-py::object decode(const std::string& text) { return py::bytes(text).attr("decode")("utf-8", "replace"); }
-
-py::object describe(const Place* place) {
-  if (place == nullptr || place->file.empty()) {
-    return py::none();
-  }
-  return py::make_tuple(py::module_::import("os").attr("fsdecode")(py::bytes(place->file)), place->line);
-}
-
-py::dict describe(const sanitizer::Use& access) {
-  return py::dict("op"_a = access.op, "written"_a = access.written, "device"_a = access.moment.actor.device,
-                  "stream"_a = access.moment.actor.stream, "place"_a = describe(access.place),
-                  "node"_a = access.place != nullptr ? access.place->node : "");
-}
-
 py::list reports() {
-  constexpr std::array kKinds{"race", "reuse", "freed", "unwritten"};
   py::list described;
   for (const sanitizer::Report& report : g_sanitizer->reports()) {
-    described.append(py::dict("kind"_a = kKinds.at(static_cast<size_t>(report.kind)),
-                              "first"_a = describe(report.first), "second"_a = describe(report.second),
-                              "allocation"_a = describe(report.allocation.place), "fix"_a = report.fix(profile().name),
-                              "text"_a = decode(report.text(profile().name))));
+    py::dict fields;
+    for (const auto& [key, value] : report.fields(profile().name)) {
+      fields[key.c_str()] = py::bytes(value);
+    }
+    described.append(fields);
   }
   return described;
+}
+
+void suppress(const std::string& rules) {
+  g_sanitizer->suppress(sanitizer::Suppressions(rules),
+                        [](const std::string& rule) { leave_note("suppressed", Fields{{"rule", rule}}); });
+}
+
+void start_sanitizer() {
+  prepare_fault_traces();
+  ops::start_sanitizer({.locate = Place::here,
+                        .announce = announce,
+                        .flights_changed = nullptr,
+                        .trace_fault = trace_fault,
+                        .read_trace = read_fault_trace});
 }
 
 }  // namespace
 
 void bind_sanitizer(py::module_& module) {
   module.def("start_locating", start_locating);
-  module.def("start_sanitizer", [] {
-    prepare_fault_traces();
-    ops::start_sanitizer({.locate = Place::here,
-                          .announce = announce,
-                          .flights_changed = nullptr,
-                          .trace_fault = trace_fault,
-                          .read_trace = read_fault_trace});
-  });
+  module.def("name_source", Place::name_source);
+  module.def("start_sanitizer", start_sanitizer);
+  module.def("suppress", suppress);
   module.def("watch_unwritten", [](bool watches) { return std::exchange(t_watches_unwritten, watches); });
   module.def("race_reports", reports);
-  module.def("clear_race_reports", [] {
+  module.def("suppressed_reports", [] { return g_sanitizer->suppressed(); });
+  module.def("rearm_race_reports", [] { g_sanitizer->rearm(); });
+  module.def("clear_race_reports", [](const std::string& note) {
     g_sanitizer->clear();
-    leave_note("cleared");
+    leave_note(note);
   });
+  module.def("leave_printing_to_python", [] { g_quiet_process = getpid(); });
+  module.def("take_unprinted", take_unprinted);
 }
 
 }  // namespace keel::python

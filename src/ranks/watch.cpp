@@ -4,6 +4,7 @@
 #include <thread>
 #include <utility>
 
+#include "runtime/notes.h"
 #include "runtime/process.h"
 
 namespace keel::ranks {
@@ -100,16 +101,16 @@ std::optional<std::string> Watch::linger(const Waiting& waiting) {
     return is_condemned ? std::optional<std::string>(status.report.view()) : std::nullopt;
   });
   if (report) {
-    keep(*report);
+    keep(*report, waiting.call.place);
     lock.unlock();
     wait_until_all_are_aware();
   }
   return report;
 }
 
-void Watch::note_report(std::string report) {
+void Watch::note_report(std::string report, const Place* place) {
   const std::scoped_lock lock(mutex_);
-  keep(std::move(report));
+  keep(std::move(report), place);
 }
 
 bool Watch::is_suspicious() {
@@ -223,8 +224,9 @@ std::shared_ptr<Shared<Watch::Status>> Watch::status_of(const FileAddress& proce
   return known_[process];
 }
 
-void Watch::keep(std::string report) {
+void Watch::keep(std::string report, const Place* place) {
   if (report_ != report) {
+    leave_note("deadlock", "keel: " + report, place);
     report_ = std::move(report);
     failures_before_report_ = process::failures_raised();
   }
@@ -234,7 +236,7 @@ std::string departure(const Waiting& waiting, const std::string& how) {
   const std::string report = concat("deadlock: ", waiting.roster.name(waiting.roster.rank), " waits for ",
                                     name_missing(waiting), ", which has left\n", waiting.describe());
   if (waiting.roster.watch != nullptr && !waiting.is_optional) {
-    waiting.roster.watch->note_report(report);
+    waiting.roster.watch->note_report(report, waiting.call.place);
   }
   return concat(how, "\nkeel: ", report);
 }

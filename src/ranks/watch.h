@@ -52,7 +52,7 @@ class Watch {
   std::optional<std::string> linger(const Waiting& waiting);
 
   // For one that was found elsewhere.
-  void note_report(std::string report);
+  void note_report(std::string report, const Place* place);
 
   // Whether note_host_blocked() could matter now.
   bool is_suspicious();
@@ -97,7 +97,7 @@ class Watch {
   void judge(Time now);
   void wait_until_all_are_aware();
   std::shared_ptr<Shared<Status>> status_of(const FileAddress& process);
-  void keep(std::string report);
+  void keep(std::string report, const Place* place);
 
   const std::function<std::vector<Stream*>()> streams_;
   const std::shared_ptr<Shared<Status>> status_ = std::make_shared<Shared<Status>>();

@@ -1,10 +1,24 @@
 #pragma once
 
+#include <map>
+#include <string>
 #include <string_view>
+
+#include "runtime/place.h"
 
 namespace keel {
 
-// Tells `keel run`, if this process is part of one, what it has done. keel/_boot/notes.py reads it.
-void leave_note(std::string_view note) noexcept;
+// A tree of texts. A key's dots give its path, as in "first.at.line".
+using Fields = std::map<std::string, std::string>;
+
+// Adds nothing for an unknown place.
+void add_place(Fields& fields, const std::string& key, const Place* place);
+
+// Tells `keel run`, if this process is part of one, what it has done. keel/_boot/notes.py reads it. A note is written
+// at once, so it outlasts a process that is killed.
+void leave_note(std::string_view note, const Fields& fields = {}) noexcept;
+
+// For a report that has one place.
+void leave_note(std::string_view note, const std::string& text, const Place* place);
 
 }  // namespace keel

@@ -11,6 +11,12 @@ namespace keel::sanitizer {
 // memory, and its footprints count from the buffer's start.
 class History {
  public:
+  struct Frame {
+    FixedText<400> file;
+    FixedText<64> function;
+    int line;
+  };
+
   struct Entry {
     Moment moment;
     int rank;  // The owner may not have one yet.
@@ -18,8 +24,8 @@ class History {
     bool by_owner;
     Footprint::Flat bytes;
     FixedText<64> op;
-    FixedText<400> file;
-    int line;
+    Frame place;
+    Frame caller;
   };
 
   // Returns each other stream's latest access that it races with, unless both are the owner's: that rank's own checker

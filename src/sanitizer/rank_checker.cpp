@@ -17,13 +17,30 @@ Moment end_of(Moment launch, int process) {
   return moment;
 }
 
+History::Frame frame_of(const Place* place) {
+  if (place == nullptr) {
+    return {};
+  }
+  return {.file = FixedText<400>(place->file), .function = FixedText<64>(place->function), .line = place->line};
+}
+
+const Place* place_of(const History::Frame& frame, const Place* caller) {
+  if (frame.file.view().empty()) {
+    return nullptr;
+  }
+  return Place::of({.file = std::string(frame.file.view()),
+                    .line = frame.line,
+                    .function = std::string(frame.function.view()),
+                    .node = {},
+                    .caller = caller});
+}
+
 Use use_of(const History::Entry& entry, int owner) {
-  const Place* place = Place::of({.file = std::string(entry.file.view()), .line = entry.line, .node = {}});
   Moment moment = entry.moment;
   moment.actor.process = 0;
   return {.moment = moment,
           .op = entry.op.view(),
-          .place = place,
+          .place = place_of(entry.place, place_of(entry.caller, nullptr)),
           .written = entry.written,
           .rank = entry.by_owner ? owner : entry.rank};
 }
@@ -276,8 +293,8 @@ void RankChecker::record(const Passage& passage, const Touch& touch, Moment mome
                              .by_owner = mapping.rank < 0,
                              .bytes = touch.bytes.flatten(0),
                              .op = decltype(entry.op)(passage.op),
-                             .file = decltype(entry.file)(passage.place != nullptr ? passage.place->file : ""),
-                             .line = passage.place != nullptr ? passage.place->line : 0};
+                             .place = frame_of(passage.place),
+                             .caller = frame_of(passage.place != nullptr ? passage.place->caller : nullptr)};
   const auto rivals = mapping.history->with([&](History& history) {
     if (touch.written) {
       history.erase_signals(touch.bytes);

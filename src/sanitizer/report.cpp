@@ -1,8 +1,11 @@
 #include "sanitizer/report.h"
 
+#include <array>
+
 #include "runtime/bytes.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
+#include "sanitizer/suppressions.h"
 
 namespace keel::sanitizer {
 namespace {
@@ -55,6 +58,51 @@ std::string fix_between_ranks(const Use& first, const Use& second) {
                     : "");
 }
 
+// What happened, and where.
+std::string account_of(const Report& report, std::string_view device_type) {
+  using Kind = Report::Kind;
+  const auto& [kind, first, second, allocation] = report;
+  if (kind == Kind::kFreed) {
+    return concat("keel: a graph's replay ", verb_of(first), "s memory that has been freed",
+                  row("capture", concat(first.op, kIndent, Place::describe(first.place))),
+                  row("free", concat(format_bytes(allocation.size), kIndent, Place::describe(allocation.place))),
+                  row("replay", concat("on ", name_of(second.moment.actor, device_type), kIndent,
+                                       Place::describe(second.place))));
+  }
+  if (allocation.rank >= 0) {
+    return concat("keel: ", first.rank != second.rank ? "race between ranks" : "stream race", ": nothing orders rank ",
+                  first.rank, "'s ", verb_of(first), " and rank ", second.rank, "'s ", verb_of(second),
+                  describe(first, device_type), describe(second, device_type),
+                  row("memory", concat(format_bytes(allocation.size), " of symmetric memory on rank ", allocation.rank,
+                                       kIndent, Place::describe(allocation.place))));
+  }
+  const std::string memory = concat(format_bytes(allocation.size), ", ", kind == Kind::kReuse ? "now freed, " : "",
+                                    allocation.owner.is_host() ? "pinned" : "allocated", " on ",
+                                    name_of(allocation.owner, device_type), kIndent, Place::describe(allocation.place));
+  if (kind == Kind::kUnwritten) {
+    return concat("keel: arithmetic on unwritten memory", describe(second, device_type), row("memory", memory));
+  }
+  const std::string headline =
+      kind == Kind::kReuse
+          ? concat("a new tensor may be given a freed one's memory, and its write is not ordered after that one's ",
+                   verb_of(first))
+          : concat(second.moment.actor.is_host() ? "the host's " : "a ", verb_of(second), " is not ordered after a ",
+                   verb_of(first));
+  return concat("keel: stream race: ", headline, describe(first, device_type), describe(second, device_type),
+                row("memory", memory));
+}
+
+void add_access(Fields& fields, const std::string& key, const Use& access) {
+  const Actor actor = access.moment.actor;
+  fields[key + ".op"] = access.op;
+  fields[key + ".written"] = access.written ? "1" : "0";
+  fields[key + ".device"] = actor.is_host() ? "" : std::to_string(actor.device);
+  fields[key + ".stream"] = actor.is_host() ? "" : std::to_string(actor.stream);
+  fields[key + ".rank"] = access.rank < 0 ? "" : std::to_string(access.rank);
+  fields[key + ".node"] = access.place != nullptr ? access.place->node : "";
+  add_place(fields, key + ".at", access.place);
+}
+
 }  // namespace
 
 std::string Report::fix(std::string_view device_type) const {
@@ -87,37 +135,19 @@ std::string Report::fix(std::string_view device_type) const {
 }
 
 std::string Report::text(std::string_view device_type) const {
-  if (kind == Kind::kFreed) {
-    return concat(
-        "keel: a graph's replay ", verb_of(first), "s memory that has been freed",
-        row("capture", concat(first.op, kIndent, Place::describe(first.place))),
-        row("free", concat(format_bytes(allocation.size), kIndent, Place::describe(allocation.place))),
-        row("replay", concat("on ", name_of(second.moment.actor, device_type), kIndent, Place::describe(second.place))),
-        row("fix", fix(device_type)));
-  }
-  if (allocation.rank >= 0) {
-    return concat("keel: ", first.rank != second.rank ? "race between ranks" : "stream race", ": nothing orders rank ",
-                  first.rank, "'s ", verb_of(first), " and rank ", second.rank, "'s ", verb_of(second),
-                  describe(first, device_type), describe(second, device_type),
-                  row("memory", concat(format_bytes(allocation.size), " of symmetric memory on rank ", allocation.rank,
-                                       kIndent, Place::describe(allocation.place))),
-                  row("fix", fix(device_type)));
-  }
-  const std::string memory = concat(format_bytes(allocation.size), ", ", kind == Kind::kReuse ? "now freed, " : "",
-                                    allocation.owner.is_host() ? "pinned" : "allocated", " on ",
-                                    name_of(allocation.owner, device_type), kIndent, Place::describe(allocation.place));
-  if (kind == Kind::kUnwritten) {
-    return concat("keel: arithmetic on unwritten memory", describe(second, device_type), row("memory", memory),
-                  row("fix", fix(device_type)));
-  }
-  const std::string headline =
-      kind == Kind::kReuse
-          ? concat("a new tensor may be given a freed one's memory, and its write is not ordered after that one's ",
-                   verb_of(first))
-          : concat(second.moment.actor.is_host() ? "the host's " : "a ", verb_of(second), " is not ordered after a ",
-                   verb_of(first));
-  return concat("keel: stream race: ", headline, describe(first, device_type), describe(second, device_type),
-                row("memory", memory), row("fix", fix(device_type)));
+  return account_of(*this, device_type) + row("fix", fix(device_type)) + row("silence", Suppressions::rule_for(*this));
+}
+
+Fields Report::fields(std::string_view device_type) const {
+  constexpr std::array kKinds{"race", "reuse", "freed", "unwritten"};
+  Fields fields{{"kind", kKinds.at(static_cast<size_t>(kind))},
+                {"text", text(device_type)},
+                {"fix", fix(device_type)},
+                {"suppression", Suppressions::rule_for(*this)}};
+  add_access(fields, "first", first);
+  add_access(fields, "second", second);
+  add_place(fields, "allocation", allocation.place);
+  return fields;
 }
 
 }  // namespace keel::sanitizer

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "runtime/clock.h"
+#include "runtime/notes.h"
 #include "runtime/place.h"
 
 namespace keel::sanitizer {
@@ -35,6 +36,7 @@ struct Report {
   // `device_type` is what the program calls the device.
   std::string fix(std::string_view device_type) const;
   std::string text(std::string_view device_type) const;
+  Fields fields(std::string_view device_type) const;
 
   Kind kind;
   Use first;

@@ -42,6 +42,7 @@ void Sanitizer::watch_for_forks() {
           self->busy_.clear();
           self->blocks_.clear();
           self->reports_.clear();
+          self->suppressed_.clear();
           self->mutex_.unlock();
         }
       });
@@ -210,19 +211,45 @@ void Sanitizer::report(Report report) {
   keep(report);
 }
 
+void Sanitizer::suppress(Suppressions suppressions, std::function<void(const std::string&)> note) {
+  const Lock lock(mutex_);
+  suppressions_ = std::move(suppressions);
+  note_suppressed_ = std::move(note);
+}
+
 std::vector<Report> Sanitizer::reports() {
   const Lock lock(mutex_);
   return reports_;
 }
 
+size_t Sanitizer::suppressed() {
+  const Lock lock(mutex_);
+  return suppressed_.size();
+}
+
+void Sanitizer::rearm() {
+  const Lock lock(mutex_);
+  reported_.clear();
+}
+
 void Sanitizer::clear() {
   const Lock lock(mutex_);
+  suppressed_.clear();
   reports_.clear();
   reported_.clear();
 }
 
 void Sanitizer::keep(const Report& report) {
-  if (reported_.emplace(std::minmax(report.first.place, report.second.place, std::less())).second) {
+  const std::pair<const Place*, const Place*> places =
+      std::minmax(report.first.place, report.second.place, std::less());
+  if (reported_.contains(places) || suppressed_.contains({report.kind, places.first, places.second})) {
+    return;
+  }
+  if (const std::string* rule = suppressions_.find(report)) {
+    suppressed_.emplace(report.kind, places.first, places.second);
+    note_suppressed_(*rule);
+  } else {
+    reported_.insert(places);
     hooks_.announce(reports_.emplace_back(report));
   }
 }

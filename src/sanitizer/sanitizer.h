@@ -9,6 +9,7 @@
 #include "sanitizer/checker.h"
 #include "sanitizer/faults.h"
 #include "sanitizer/guarded_block.h"
+#include "sanitizer/suppressions.h"
 
 namespace keel::sanitizer {
 
@@ -67,9 +68,16 @@ class Sanitizer {
   // For what is found elsewhere.
   void report(Report report);
 
-  std::vector<Report> reports();
+  // `note` is called in place of `announce`, with the rule that applies.
+  void suppress(Suppressions suppressions, std::function<void(const std::string& rule)> note);
 
-  // Forgets the reports, so that their races can be reported again.
+  std::vector<Report> reports();
+  size_t suppressed();
+
+  // Lets the races so far be reported again.
+  void rearm();
+
+  // Likewise, and forgets them.
   void clear();
 
  private:
@@ -94,6 +102,9 @@ class Sanitizer {
   std::array<std::string_view, 61> recent_names_;  // By the address that each was given at.
   std::set<std::pair<const Place*, const Place*>> reported_;
   std::vector<Report> reports_;
+  Suppressions suppressions_;
+  std::function<void(const std::string&)> note_suppressed_;
+  std::set<std::tuple<Report::Kind, const Place*, const Place*>> suppressed_;
 };
 
 }  // namespace keel::sanitizer

@@ -27,6 +27,7 @@ TEST(Settings, TheDeviceCountFollowsTorchrunUnlessGiven) {
 TEST(Settings, SizesMayBeWrittenInManyWays) {
   EXPECT_EQ(read({{"KEEL_MEMORY", "512MiB"}}).memory, 512 * kMiB);
   EXPECT_EQ(read({{"KEEL_MEMORY", "16 GB"}}).memory, 16 * kGiB);
+  EXPECT_EQ(read({{"KEEL_MEMORY", "8Gi"}}).memory, 8 * kGiB);
   EXPECT_EQ(read({{"KEEL_MEMORY", "1.5g,"}}).memory, 1536 * kMiB);
   EXPECT_EQ(read({{"KEEL_MEMORY", "4194304"}}).memory, 4 * kMiB);
 }

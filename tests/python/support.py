@@ -52,7 +52,7 @@ def as_if_large(enabled=True):
 
 def environment_with(**variables):
     """This process's, but with only the given Keel variables."""
-    return {name: value for name, value in os.environ.items() if not name.startswith("KEEL_")} | variables
+    return {name: value for name, value in os.environ.items() if not name.startswith(("KEEL_", "GITHUB_"))} | variables
 
 
 def run(command, *, status=0, cwd=None, stdin=None, **environment):

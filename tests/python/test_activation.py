@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from support import run_python
 
-from torch_keel._activation import check_torch_version
+VERSION = "import torch; V = torch.__version__\n"
 
 
 def keel_command(*arguments, **environment):
@@ -33,9 +33,12 @@ def test_another_pytorch_is_refused_with_both_versions():
 
 
 def test_the_cpu_and_cuda_builds_of_one_release_are_interchangeable():
-    check_torch_version("2.13.0+cpu", "2.13.0+cu130")
-    with pytest.raises(ImportError, match="Rebuild Keel"):
-        check_torch_version("2.13.0+cpu", "2.13.1+cpu")
+    run_python("torch.__version__ = type(V)(V.partition('+')[0] + '+other'); import torch_keel", prelude=VERSION)
+
+
+def test_another_patch_release_is_refused():
+    code = "torch.__version__ = V.rpartition('.')[0] + '.9'; import torch_keel"
+    assert "Rebuild Keel" in run_python(code, prelude=VERSION, status=1).stderr
 
 
 def test_activating_after_a_backward_pass_is_a_clear_error():

@@ -32,7 +32,8 @@ def describe(name, value):
 
 
 def python_names():
-    yield from (f"keel.{name}" for name in keel.__all__)
+    for name in keel.__all__:
+        yield from describe(f"keel.{name}", getattr(keel, name))
     for prefix, module in MODULES.items():
         for name in sorted((*module.__all__, *UNDERSCORED * (module is torch.keel.memory))):
             value = getattr(module, name)

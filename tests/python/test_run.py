@@ -1,11 +1,10 @@
-"""``keel run`` and the pytest plugin."""
+"""``keel run`` with a Python program."""
 
 import signal
 import subprocess
-import sys
 
 import pytest
-from support import KEEL, keel_run, run, run_cases, run_python, write
+from support import KEEL, keel_run, run_cases, run_python, write
 
 RACE = """
 import torch
@@ -102,38 +101,9 @@ if __name__ == "__main__":
 
 def test_torchrun_gives_each_rank_a_device(tmp_path):
     code = "import os, torch; print(torch.ones(1).cuda(int(os.environ['LOCAL_RANK'])).device, flush=True, end=' ')"
-    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+    torchrun = ["torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
     result = keel_run("--cuda", *torchrun, write(tmp_path / "rank.py", code))
     assert sorted(result.stdout.split()) == ["cuda:0", "cuda:1"]
-
-
-def run_pytest(folder, *options, status):
-    return run([sys.executable, "-m", "pytest", "-q", "-rA", *options], cwd=folder, status=status).stdout
-
-
-def test_the_plugin_is_inert_without_its_option(tmp_path):
-    write(tmp_path / "test_it.py", "import sys\ndef test_it(): assert not {'torch', 'torch_keel'} & set(sys.modules)")
-    run_pytest(tmp_path, status=0)
-
-
-@pytest.mark.parametrize("options", [[], ["-n", "2"]], ids=["alone", "xdist"])
-def test_the_plugin_fails_the_tests_that_race_and_no_others(tmp_path, options):
-    write(tmp_path / "conftest.py", "import torch\nassert torch.cuda.is_available()")
-    tests = """
-def test_first(): race()
-def test_clean(): assert torch.ones(8, device="cuda").sum() == 8
-def test_again(): race()
-"""
-    write(tmp_path / "test_it.py", RACE + tests)
-    output = run_pytest(tmp_path, "--keel-cuda", *options, status=1)
-    assert "2 failed, 1 passed" in output
-    assert "PASSED test_it.py::test_clean" in output
-    assert "test_it.py:6  x.neg()" in output
-
-
-def test_the_plugin_reports_a_race_during_collection(tmp_path):
-    write(tmp_path / "test_it.py", RACE + "race()\ndef test_it(): pass")
-    assert "stream race" in run_pytest(tmp_path, "--keel-cuda", status=2)
 
 
 def test_training_frameworks_run_unmodified():

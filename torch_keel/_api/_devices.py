@@ -26,7 +26,7 @@ def index_of(device: DeviceLike) -> int:
     if not 0 <= device < device_count():
         raise RuntimeError(
             f"Keel error: invalid device ordinal {device}: the device count is {device_count()}. "
-            "KEEL_DEVICES sets the number of host devices."
+            "`keel run --devices N` or KEEL_DEVICES sets the number."
         )
     return device
 

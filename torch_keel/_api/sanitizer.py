@@ -1,12 +1,17 @@
 """``torch.keel.sanitizer``: the stream races found so far. ``KEEL_SANITIZE=1`` turns the search on."""
 
+import os
 import sys
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 
+from keel import _suppressions
+from keel._boot import notes
 from keel._boot.exits import fail_at_exit_if
+from keel._report import github
+from keel._report.findings import Finding, report_of
 from torch_keel import _C
 from torch_keel._api.streams import _stream_at
 
@@ -32,6 +37,8 @@ class Access:
     place: Place | None
     node: str | None
     """In backward, the autograd node."""
+    caller: Place | None = None
+    """If ``place`` is in an installed package, the nearest line of the user's own."""
 
 
 @dataclass(frozen=True)
@@ -69,18 +76,18 @@ def reports() -> list[Report]:
             kind=report["kind"],
             first=_access(report["first"]),
             second=_access(report["second"]),
-            allocation=report["allocation"] and Place(*report["allocation"]),
+            allocation=_place(report["allocation"]),
             fix=report["fix"],
             _text=report["text"],
         )
-        for report in _C.race_reports()
+        for report in _findings()
     ]
 
 
 def clear() -> None:
     """Forgets the reports. They no longer change the exit status, and their races can be reported again."""
     _require_enabled()
-    _C.clear_race_reports()
+    _C.clear_race_reports("cleared")
 
 
 def _require_enabled() -> None:
@@ -89,23 +96,38 @@ def _require_enabled() -> None:
         raise RuntimeError("The sanitizer is off. Use `keel run --sanitize`, `pytest --keel` or KEEL_SANITIZE=1.")
 
 
-def _access(access: dict[str, Any]) -> Access:
+def _findings() -> list[Finding]:
+    return [report_of(fields) for fields in _C.race_reports()]
+
+
+def _place(place: Finding | None) -> Place | None:
+    return Place(place["file"], place["line"]) if place else None
+
+
+def _access(access: Finding) -> Access:
     return Access(
-        op=access["op"] or None,
+        op=access["op"],
         written=access["written"],
-        stream=_stream_at(access["device"], access["stream"]) if access["device"] >= 0 else None,
-        place=access["place"] and Place(*access["place"]),
-        node=access["node"] or None,
+        stream=_stream_at(access["device"], access["stream"]) if access["device"] is not None else None,
+        place=_place(access["at"]),
+        node=access["node"],
+        caller=_place(access["at"] and access["at"]["caller"]),
     )
 
 
 def _start() -> None:
     _C.start_sanitizer()
+    _load_suppressions()
     fail_at_exit_if(_summarise)
 
 
+def _load_suppressions() -> None:
+    _C.suppress(os.fsencode(os.environ.get(_suppressions.VARIABLE, "")))
+
+
 def _summarise() -> bool:
-    kinds = [report["kind"] for report in _C.race_reports()]
+    findings = _findings()
+    kinds = [report["kind"] for report in findings]
     counts = {
         "stream race{}": kinds.count("race") + kinds.count("reuse"),
         "use{} of freed memory": kinds.count("freed"),
@@ -113,4 +135,8 @@ def _summarise() -> bool:
     }
     if found := [f"{count} {text.format('s' * (count > 1))}" for text, count in counts.items() if count]:
         print(f"\nkeel: {' and '.join(found)} reported", file=sys.stderr)
+    if suppressed := _C.suppressed_reports():
+        print(f"keel: {suppressed} report{'s' * (suppressed > 1)} suppressed", file=sys.stderr)
+    if not notes.is_in_a_run():
+        github.annotate(findings)
     return bool(kinds)

@@ -12,12 +12,13 @@ from torch_keel import _C
 
 def register() -> None:
     packages = [*site.getsitepackages(), site.getusersitepackages()]
+    scripts = sysconfig.get_path("scripts")
     ours = [
         *torch.__path__,
         *torch_keel.__path__,
         *(os.path.join(folder, name) for folder in packages for name in ("numpy", "triton")),
     ]
-    # Other packages count as the program, though they may lie inside the standard library's folder.
-    groups = ((ours, True), (packages, False), ([sysconfig.get_path("stdlib")], True))
-    prefixes = [(os.path.join(folder, ""), is_library) for folders, is_library in groups for folder in folders]
-    _C.start_locating([(os.fsencode(prefix), is_library) for prefix, is_library in [*prefixes, ("<frozen ", True)]])
+    # Packages may lie inside the standard library's folder. Their commands, such as pytest, are not the user's either.
+    groups = ((ours, True), (packages, False), ([sysconfig.get_path("stdlib")], True), ([scripts], False))
+    prefixes = [(os.path.join(folder, ""), is_platform) for folders, is_platform in groups for folder in folders]
+    _C.start_locating([(os.fsencode(prefix), is_platform) for prefix, is_platform in [*prefixes, ("<frozen ", True)]])

@@ -68,8 +68,10 @@ def analyse(trace: Trace, confs: list[str]) -> Analysis:
 
 
 def printable(text: Any) -> str:
-    """Text from the file, without what could drive a terminal."""
-    return "".join(letter if letter.isprintable() else "?" for letter in text[-120:]) if isinstance(text, str) else "?"
+    """Text from the file, without what could drive a terminal or GitHub's runner."""
+    if not isinstance(text, str):
+        return "?"
+    return "".join(letter if letter.isprintable() else "?" for letter in text[-120:]).replace("##[", "## [")
 
 
 def place_of(frames: Any) -> str:

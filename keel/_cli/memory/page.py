@@ -22,6 +22,7 @@ th:first-child, td:first-child { text-align: left; white-space: normal; overflow
 .words th, .words td { text-align: left }
 .words td:first-child { white-space: nowrap; width: 1% }
 .words td:last-child { white-space: normal; overflow-wrap: anywhere }
+pre { background: #fbf3ee; padding: .75rem 1rem; overflow-x: auto; font-size: 13px }
 svg { width: 100%; font-size: 13px }
 .advice { background: #eef4fb; padding: .75rem 1rem; white-space: pre-line }
 </style>

@@ -58,11 +58,19 @@ void check_environment() {
   Config::read(std::getenv, warnings);
 }
 
+// The devices and the memory that one variable asks for.
+std::pair<int, uint64_t> read_variable(const std::string& variable, const std::string& value) {
+  const Settings settings =
+      Settings::read([&](const char* name) { return name == variable ? value.c_str() : nullptr; });
+  return {settings.devices, settings.memory};
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_native, module) {
   module.def("check", check);
   module.def("check_environment", check_environment);
+  module.def("read_variable", read_variable);
   module.def("run", run);
   module.def("predict", predict);
 }

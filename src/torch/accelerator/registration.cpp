@@ -44,7 +44,7 @@ void check_can_register() {
               c10::get_privateuse1_backend(), "' has taken it");
   TORCH_CHECK(!EngineAccess::has_started(),
               "Keel cannot be activated after the process's first backward(), when autograd fixes its set of devices. "
-              "Move `import torch_keel` to the top of the program.");
+              "Activate it at the top of the program.");
 }
 
 void register_device() {

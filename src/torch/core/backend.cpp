@@ -148,10 +148,10 @@ void open_devices() {
   if (device_count() == 0) {
     open_devices();
   }
-  throw c10::AcceleratorError(
-      {.function = __func__, .file = __FILE__, .line = __LINE__}, kInvalidDevice,
-      concat(g_words.runtime, " error: invalid device ordinal ", index, ": there ",
-             device_count() == 1 ? "is " : "are ", device_count(), ". KEEL_DEVICES sets the number of host devices."));
+  throw c10::AcceleratorError({.function = __func__, .file = __FILE__, .line = __LINE__}, kInvalidDevice,
+                              concat(g_words.runtime, " error: invalid device ordinal ", index, ": there ",
+                                     device_count() == 1 ? "is " : "are ", device_count(),
+                                     ". `keel run --devices N` or KEEL_DEVICES sets the number."));
 }
 
 int checked_id(c10::Stream stream) {

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "core/profile.h"
-#include "runtime/place.h"
+#include "runtime/notes.h"
 #include "runtime/words.h"
 
 namespace keel {
@@ -46,8 +46,9 @@ void breach(const std::exception_ptr& refusal) {
   }
   if (const Place* place = Place::here(); is_first_breach_at(place)) {
     const std::string note = c10::str("keel: note: a GPU would refuse this, and so would --gpu: ", message_of(refusal),
-                                      "\n  ", Place::describe(place), "\n");
-    std::fputs(note.c_str(), stderr);
+                                      "\n  ", Place::describe(place, "  "));
+    std::fputs((note + "\n").c_str(), stderr);
+    leave_note("breach", note, place);
   }
 }
 

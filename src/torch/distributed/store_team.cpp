@@ -8,6 +8,7 @@
 #include "core/sanitizing.h"
 #include "distributed/group.h"
 #include "distributed/watching.h"
+#include "runtime/notes.h"
 #include "runtime/process.h"
 
 namespace keel::distributed {
@@ -173,6 +174,8 @@ ranks::Team team_of(const c10::intrusive_ptr<c10d::Store>& store, const Roster& 
                      return meet(*store, among, call, mine);
                    }};
   team.watch = watch();
+  // Not every launcher sets RANK.
+  leave_note("joined", Fields{{"as", std::to_string(roster.world_ranks[roster.rank])}});
   team.cards = expected_cards(roster);
   if (g_sanitizer != nullptr) {
     introduce_sanitizers(team);

@@ -60,7 +60,7 @@ std::exception_ptr as_device_assert(const Operator& op, const Shells* shells, co
   }
   const std::string node = place != nullptr && !place->node.empty() ? " in " + place->node : "";
   return cuda_error(CudaError::kAssert,
-                    c10::str("keel: ", op.name, node, ": ", cause, "\n  launched at ", Place::describe(place),
+                    c10::str("keel: ", op.name, node, ": ", cause, "\n  launched at ", Place::describe(place, "  "),
                              "\n  As on a GPU, this process cannot use the device again."));
 }
 

@@ -155,13 +155,13 @@ void* open_library(const std::filesystem::path& path, int flags) {
 
 }  // namespace
 
-void load_library(const std::filesystem::path& folder) {
+void load_library(const std::filesystem::path& folder, const std::filesystem::path& release_folder) {
   const std::string& name = backend::settings().kernels;
   if (name.empty()) {
     return;
   }
   const Driver& driver = backend::driver();
-  const auto path = name == "aten" ? folder / "libkeel_kernels_aten.so" : std::filesystem::absolute(name);
+  const auto path = name == "aten" ? release_folder / "libkeel_kernels_aten.so" : std::filesystem::absolute(name);
   if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) {
     throw BadSetting("KEEL_KERNELS='", name, "' is not valid: expected aten, or the path of a DIOPI library");
   }

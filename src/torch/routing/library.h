@@ -16,7 +16,7 @@ struct LibraryInfo {
 };
 
 // Loads the library that KEEL_KERNELS names, if any, and routes operators to it. `folder` holds the bundled ones.
-void load_library(const std::filesystem::path& folder);
+void load_library(const std::filesystem::path& folder, const std::filesystem::path& release_folder);
 
 // Null if there is none.
 const LibraryInfo* library_info();

@@ -4,6 +4,7 @@ import concurrent.futures
 import ctypes
 import re
 from ctypes import POINTER, Structure, byref, c_int, c_int64, c_uint64, c_void_p
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from support import KEEL, run
 from torch.nn import functional as F
 
 from keel._cli.package import native_folder
+from torch_keel import _C
 
 HEADER = (native_folder() / "include/keel/diopi_operators.h").read_text()
 SIGNATURES = dict(re.findall(r"diopiError_t\s+diopi(\w+)\(\s*diopiContextHandle_t context,([^)]*)\)", HEADER))
@@ -58,7 +60,7 @@ def convert(kind, value):
 @pytest.fixture(scope="module")
 def call(stand_ins):
     ctypes.CDLL(stand_ins / "example_diopi/libminimal_runtime.so", ctypes.RTLD_GLOBAL)
-    library = ctypes.CDLL(native_folder() / "libkeel_kernels_aten.so")
+    library = ctypes.CDLL(Path(_C.__file__).with_name("libkeel_kernels_aten.so"))
     library.diopiGetLastErrorString.restype = ctypes.c_char_p
 
     def call(name, *values):

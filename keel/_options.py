@@ -1,0 +1,92 @@
+"""What ``keel run``, the pytest plugin and ``keel.activate`` can ask for, and the environment that says it."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from keel import _boot, _suppressions
+from keel._boot import npu, run_files
+from keel._cli import _native
+from keel._gpus import Gpu, chosen_gpu, find_gpu
+
+_NUMBERS = ("devices", "memory")  # In the order that read_variable() gives them.
+
+
+@dataclass(frozen=True)
+class Options:
+    """One that is left out is up to the environment."""
+
+    cuda: bool = False
+    gpu: str | None = None
+    npu: bool = False
+    sanitize: bool = False
+    devices: int | str | None = None
+    memory: int | str | None = None
+    suppress: Sequence[Path] = ()
+    spell: Callable[[str], str] = str
+    """Gives a field's name as the user typed it, for errors."""
+
+    def apply(self) -> None:
+        """Sets the environment, so that Python processes get Keel when they import PyTorch."""
+        if self.npu and (self.cuda or self.gpu is not None):
+            raise ValueError("the device is either an NPU or CUDA: give one of those options")
+        model = self._model() or (None if self.npu else chosen_gpu())
+        variables = {_variable_of(name): str(getattr(self, name)) for name in _NUMBERS if self._number(name)}
+        if self.suppress:
+            variables[_suppressions.VARIABLE] = _suppressions.read(self.suppress, self.spell("suppress"))
+        if self.sanitize or self.suppress:
+            variables["KEEL_SANITIZE"] = "1"
+        if model:
+            variables["KEEL_GPU"] = model.short_name
+        if self.cuda or model:
+            variables["_KEEL_AS_CUDA"] = "1"
+
+        # An option outranks what the environment says.
+        is_cuda = self.cuda or self.gpu is not None
+        for overruled in ("KEEL_GPU", "_KEEL_AS_CUDA") if self.npu else (npu.VARIABLE,) * is_cuda:
+            os.environ.pop(overruled, None)
+        os.environ.update(variables)
+        _boot.reach_children()
+        if self.npu:
+            npu.choose()
+        npu.provide()
+        if self.cuda or model or self.npu:
+            run_files.create("_KEEL_TENANTS")  # Where the processes count the memory of the devices that they share.
+        _native.check_environment()
+
+    def unmet(self) -> list[str]:
+        """The names of those that the active Keel does not agree with."""
+        settings = sys.modules["torch_keel._C"].describe_settings()
+        is_met = {
+            "cuda": not self.cuda or settings["as_cuda"],
+            "gpu": self._model() in (None, sys.modules["torch_keel._profile"].GPU),
+            "npu": not self.npu or settings["as_npu"],
+            "sanitize": not self.sanitize or settings["sanitize"],
+            **{name: self._number(name) in (0, settings[name]) for name in _NUMBERS},
+        }
+        return [name for name, met in is_met.items() if not met]
+
+    def _model(self) -> Gpu | None:
+        try:
+            return None if self.gpu is None else find_gpu(str(self.gpu))
+        except ValueError as error:
+            raise ValueError(f"{self.spell('gpu')}: {error}") from None
+
+    def _number(self, name: str) -> int:
+        """Zero if it is left out."""
+        variable, value = _variable_of(name), getattr(self, name)
+        try:
+            text = "" if value is None else str(value)
+            return _native.read_variable(variable, text.encode(errors="replace"))[_NUMBERS.index(name)]
+        except RuntimeError as error:
+            raise ValueError(str(error).replace(f"{variable}=", f"{self.spell(name)} ", 1)) from None
+
+
+def is_active() -> bool:
+    return "torch_keel._profile" in sys.modules
+
+
+def _variable_of(name: str) -> str:
+    return f"KEEL_{name.upper()}"

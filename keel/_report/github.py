@@ -1,0 +1,49 @@
+"""Reports as annotations, under GitHub Actions."""
+
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from keel._report.findings import Finding, is_the_sanitizers
+
+_TITLES = {
+    "race": "stream race",
+    "reuse": "stream race",
+    "freed": "use of freed memory",
+    "unwritten": "read of unwritten memory",
+    "refusal": "a GPU would refuse this",
+}
+_IN_A_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
+_IN_A_PROPERTY = _IN_A_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
+
+
+def annotate(findings: Iterable[Finding]) -> None:
+    """The runner reads both streams, and standard output may be the program's data."""
+    if commands := commands_for(findings):
+        print("", *commands.values(), sep="\n", file=sys.stderr)
+
+
+def commands_for(findings: Iterable[Finding]) -> dict[str, str]:
+    """By their line and kind, since ranks and tests find the same things and GitHub shows ten for each step."""
+    if os.environ.get("GITHUB_ACTIONS") != "true":
+        return {}
+    commands: dict[str, str] = {}
+    for finding in findings:
+        properties = {**_line_of(finding), "title": f"Keel: {_TITLES.get(finding['kind'], finding['kind'])}"}
+        listed = ",".join(f"{name}={value.translate(_IN_A_PROPERTY)}" for name, value in properties.items())
+        level = "warning" if finding["kind"] == "refusal" else "error"
+        start = f"::{level} {listed}::".encode(errors="replace").decode()
+        commands.setdefault(start, start + finding["text"].removeprefix("keel: ").translate(_IN_A_MESSAGE))
+    return commands
+
+
+def _line_of(finding: Finding) -> dict[str, str]:
+    """The user's own, as a path in the repository."""
+    workspace = Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve()
+    places = [finding[key]["at"] for key in ("second", "first")] if is_the_sanitizers(finding) else [finding["at"]]
+    for place in filter(None, places):
+        own = place["caller"] or place
+        if (path := Path(own["file"]).resolve()).is_relative_to(workspace) and os.path.isfile(path):
+            return {"file": str(path.relative_to(workspace)), "line": str(own["line"])}
+    return {}

@@ -1,0 +1,43 @@
+"""Reads the user's files of suppressions. src/sanitizer/suppressions.cpp applies the rules."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+VARIABLE = "_KEEL_SUPPRESS"
+
+_TYPES = ("race", "race_top", "freed", "unwritten")
+_MOST_BYTES = 100_000  # Linux starts no program with a variable of 128 KiB.
+
+
+def read(paths: Sequence[Path], option: str) -> str:
+    """A value for the variable, with the rules that it has already."""
+    rules = os.environ.get(VARIABLE, "").splitlines()
+    for path in paths:
+        try:
+            rules += _rules_in(path.expanduser().read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise ValueError(f"{option} {path}: {error.strerror}") from None
+        except UnicodeError:
+            raise ValueError(f"{option} {path}: the file is not UTF-8 text") from None
+        except ValueError as error:
+            raise ValueError(f"{option} {path}: {error}") from None
+    value = "\n".join(dict.fromkeys(rules))
+    if len(value.encode()) > _MOST_BYTES:
+        raise ValueError(f"{option}: the rules are longer than {_MOST_BYTES:,} bytes. Join some with *.")
+    return value
+
+
+def _rules_in(text: str) -> Iterator[str]:
+    for number, line in enumerate(text.splitlines(), 1):
+        rule = re.sub(r"(^|\s)#.*", "", line).strip()
+        if not rule:
+            continue
+        if "\0" in rule:
+            raise UnicodeError
+        kind, _, pattern = (part.strip() for part in rule.partition(":"))
+        if kind.lower() not in _TYPES or not pattern:
+            expected = f"TYPE:PATTERN, such as race:mylib/loader.py, where TYPE is one of {', '.join(_TYPES)}"
+            raise ValueError(f"line {number} is {rule!r}: expected {expected}")
+        yield f"{kind.lower()}:{pattern}"
