@@ -4,6 +4,7 @@
 
 #include "allocators/device_allocator.h"
 #include "allocators/pinned_allocator.h"
+#include "allocators/stats.h"
 #include "core/backend.h"
 #include "runtime/process.h"
 
@@ -12,6 +13,8 @@ namespace {
 
 namespace py = pybind11;
 using namespace py::literals;
+
+memory::Allocator& allocator(int index) { return backend::allocator(backend::checked_index(index)); }
 
 py::dict to_dict(const c10::CachingAllocator::Stat& stat) {
   return py::dict("current"_a = stat.current, "peak"_a = stat.peak, "allocated"_a = stat.allocated,
@@ -25,9 +28,11 @@ py::dict to_dict(const c10::CachingAllocator::StatArray& stats) {
 // torch.accelerator's own conversion leaves out several of CUDA's keys.
 py::dict memory_stats(int index) {
   const auto stats = device_allocator().getDeviceStats(static_cast<c10::DeviceIndex>(index));
+  const memory::Stats own = allocator(index).stats();  // For what DeviceStats lacks in some releases.
   const py::dict private_pools;
-  for (const auto& [id, reserved] : stats.reserved_bytes_by_private_pools) {
-    private_pools[c10::str(id.first, "_", id.second).c_str()] = to_dict(reserved);
+  for (const auto& [id, bytes] : own.private_pools) {
+    private_pools[c10::str("0_", id).c_str()] =
+        to_dict(c10::CachingAllocator::StatArray{to_stat(bytes[0]), to_stat(bytes[1]), to_stat(bytes[2])});
   }
   return py::dict("reserved_bytes_by_private_pools"_a = private_pools, "allocation"_a = to_dict(stats.allocation),
                   "allocated_bytes"_a = to_dict(stats.allocated_bytes), "active"_a = to_dict(stats.active),
@@ -38,7 +43,7 @@ py::dict memory_stats(int index) {
                   "oversize_allocations"_a = to_dict(stats.oversize_allocations),
                   "oversize_segments"_a = to_dict(stats.oversize_segments),
                   "num_alloc_retries"_a = stats.num_alloc_retries, "num_ooms"_a = stats.num_ooms,
-                  "num_oom_rejections"_a = stats.num_oom_rejections,
+                  "num_oom_rejections"_a = own.num_oom_rejections,
                   "num_sync_all_streams"_a = stats.num_sync_all_streams, "num_device_alloc"_a = stats.num_device_alloc,
                   "num_device_free"_a = stats.num_device_free, "max_split_size"_a = stats.max_split_size);
 }
@@ -56,8 +61,6 @@ py::dict host_memory_stats() {
                   "host_alloc_time"_a = to_dict(stats.host_alloc_time),
                   "host_free_time"_a = to_dict(stats.host_free_time));
 }
-
-memory::Allocator& allocator(int index) { return backend::allocator(backend::checked_index(index)); }
 
 void set_memory_fraction(int index, double fraction) {
   memory::Config config = allocator(index).config();

@@ -146,6 +146,9 @@ void bind_devices(py::module_& module) {
 void bind_streams(py::module_& module) {
   module.def("current_stream_id",
              [](int device) { return backend::current_torch_stream(backend::checked_index(device)).id(); });
+  module.def("is_capturing", [](int device, int64_t id) {
+    return backend::initialized() && stream_at(device, id).capture() != nullptr;
+  });
   module.def("stream_priority", Device::priority_of);
   module.def("sleep", [](double seconds) {
     const auto sleep = [seconds](Stream& stream, const Addresses&) {
@@ -161,11 +164,27 @@ void bind_streams(py::module_& module) {
       .def("open", &Gate::open);
 }
 
+// Warnings are raised when the call returns, as PyTorch's bindings do.
+void bind_graphs(py::module_& module) {
+  using ops::Graph;
+  using torch::wrap_pybind_function_no_gil;
+  py::class_<Graph>(module, "Graph", py::module_local())
+      .def(py::init())
+      .def("capture_begin", wrap_pybind_function_no_gil(&Graph::capture_begin))
+      .def("capture_end", wrap_pybind_function_no_gil(&Graph::capture_end))
+      .def("instantiate", &Graph::instantiate)
+      .def("replay", wrap_pybind_function_no_gil(&Graph::replay))
+      .def("reset", &Graph::reset, py::call_guard<py::gil_scoped_release>())
+      .def("pool", &Graph::pool)
+      .def("debug_dump", &Graph::debug_dump);
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_C, module) {
   bind_devices(module);
   bind_streams(module);
+  bind_graphs(module);
   bind_memory(module);
   bind_history(module);
   bind_sanitizer(module);

@@ -31,7 +31,7 @@ std::optional<uint64_t> parse_bytes(std::string_view text) {
   if (!unit.empty() && unit != "b") {
     const size_t prefix = std::string_view("kmgt").find(unit.front());
     const std::string rest = unit.substr(1);
-    if (prefix == std::string_view::npos || (!rest.empty() && rest != "b" && rest != "ib")) {
+    if (prefix == std::string_view::npos || (!rest.empty() && rest != "b" && rest != "i" && rest != "ib")) {
       return std::nullopt;
     }
     shift = 10 * static_cast<int>(prefix + 1);

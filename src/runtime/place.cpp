@@ -3,6 +3,7 @@
 #include <atomic>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <mutex>
 #include <set>
 #include <utility>
@@ -16,25 +17,47 @@ namespace {
 std::atomic<const Place* (*)()> g_locator{nullptr};
 constinit thread_local Place::Still* t_still = nullptr;
 
-std::string source_of(const Place& place) {
-  std::error_code error;
-  if (!std::filesystem::is_regular_file(place.file, error)) {
-    return "";
+struct NamedSource {
+  std::string label;
+  std::vector<std::string> lines;
+};
+
+struct Registry {
+  std::mutex mutex;
+  std::set<Place> places;
+  std::map<std::string, NamedSource> sources;
+};
+
+Registry& registry() {
+  static auto* const instance = new Registry;
+  return *instance;
+}
+
+std::optional<NamedSource> named_source(const std::string& file) {
+  const std::scoped_lock lock(registry().mutex);
+  const auto found = registry().sources.find(file);
+  return found != registry().sources.end() ? std::optional(found->second) : std::nullopt;
+}
+
+// A terminal obeys control characters. GitHub's runner obeys "::" at the start of a row, and "##[" anywhere.
+std::string as_plain_text(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char letter) { return std::iscntrl(letter) != 0 && letter != '\t'; }, '?');
+  for (size_t at = 0; (at = text.find("##[", at)) != std::string::npos;) {
+    text.insert(at + 2, " ");
   }
-  std::ifstream file(place.file);
-  std::string line;
-  for (int number = 0; number < place.line && std::getline(file, line); ++number) {
-  }
-  return file ? concat("  ", trim(line)) : "";
+  return trim(text).starts_with("::") ? "./" + text : text;
+}
+
+std::string row_of(const Place& place) {
+  const std::string source = place.source();
+  return as_plain_text(concat(place.short_file(), ":", place.line, source.empty() ? "" : "  ", source));
 }
 
 }  // namespace
 
 const Place* Place::of(Place place) {
-  static auto* const mutex = new std::mutex;
-  static auto* const places = new std::set<Place>;
-  const std::scoped_lock lock(*mutex);
-  return &*places->insert(std::move(place)).first;
+  const std::scoped_lock lock(registry().mutex);
+  return &*registry().places.insert(std::move(place)).first;
 }
 
 const Place* Place::here() {
@@ -52,14 +75,44 @@ Place::Still::~Still() { t_still = outer_; }
 
 void Place::set_locator(const Place* (*locator)()) { g_locator = locator; }
 
-std::string Place::describe(const Place* place) {
+void Place::name_source(const std::string& file, std::string label, std::vector<std::string> lines) {
+  const std::scoped_lock lock(registry().mutex);
+  registry().sources[file] = {.label = std::move(label), .lines = std::move(lines)};
+}
+
+std::string Place::describe(const Place* place, std::string_view indent) {
   if (place == nullptr || place->file.empty()) {
     return "(no Python line)";
   }
+  return row_of(*place) + (place->caller != nullptr ? concat("\n", indent, "from ", row_of(*place->caller)) : "");
+}
+
+std::string Place::short_file() const {
+  if (const auto named = named_source(file)) {
+    return named->label;
+  }
+  for (const std::string_view packages : {"/site-packages/", "/dist-packages/"}) {
+    if (const size_t at = file.rfind(packages); at != std::string::npos) {
+      return file.substr(at + packages.size());
+    }
+  }
   std::error_code error;
   const std::string folder = std::filesystem::current_path(error).string() + "/";
-  const bool nearby = !error && place->file.starts_with(folder);
-  return concat(place->file.substr(nearby ? folder.size() : 0), ":", place->line, source_of(*place));
+  return file.substr(!error && file.starts_with(folder) ? folder.size() : 0);
+}
+
+std::string Place::source() const {
+  if (const auto named = named_source(file)) {
+    return line >= 1 && line <= std::ssize(named->lines) ? std::string(trim(named->lines[line - 1])) : "";
+  }
+  if (std::error_code error; !std::filesystem::is_regular_file(file, error)) {
+    return "";
+  }
+  std::ifstream lines(file);
+  std::string text;
+  for (int number = 0; number < line && std::getline(lines, text); ++number) {
+  }
+  return lines ? std::string(trim(text)) : "";
 }
 
 }  // namespace keel

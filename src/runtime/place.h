@@ -2,6 +2,8 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 namespace keel {
 
@@ -29,14 +31,25 @@ struct Place {
     std::optional<const Place*> place_;
   };
 
-  // The file and line, and the source there if it can be read.
-  static std::string describe(const Place* place);
+  // For code that is in no file, such as a notebook's cell. `label` is what its user knows it by.
+  static void name_source(const std::string& file, std::string label, std::vector<std::string> lines);
+
+  // For a terminal or a log: the file, the line and its source, and the caller's on a row that starts with `indent`.
+  static std::string describe(const Place* place, std::string_view indent = "          ");
+
+  // Without the folder of the packages, or the current one.
+  std::string short_file() const;
+
+  // Empty if it cannot be read.
+  std::string source() const;
 
   auto operator<=>(const Place&) const = default;
 
   std::string file;
   int line = 0;
-  std::string node;  // In backward, the autograd node.
+  std::string function;
+  std::string node;               // In backward, the autograd node.
+  const Place* caller = nullptr;  // For a line of an installed package, the nearest that is the user's own.
 };
 
 }  // namespace keel

@@ -3,7 +3,7 @@
 import inspect
 import sys
 import types
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import torch
 
@@ -28,18 +28,25 @@ def graph_pool_handle() -> _Pool:
     return 0, _C.new_pool_id()
 
 
-class Graph(torch._C._acceleratorGraph):
+class Graph(_C.Graph):
     """As ``torch.cuda.CUDAGraph``, with ``capture_end``, ``replay``, ``reset`` and ``pool``."""
 
     def __init__(self, keep_graph: bool = False) -> None:
-        super().__init__(keep_graph)
+        super().__init__()
 
     def capture_begin(
         self, pool: _Pool | None = None, capture_error_mode: _Mode = "global", check_input_liveness: bool = False
     ) -> None:
         """Starts capturing the current stream, which must not be the default one."""
         refuse_if_set("capture_begin", check_input_liveness=check_input_liveness)
-        super().capture_begin(pool=pool, capture_error_mode=capture_error_mode)
+        if capture_error_mode not in get_args(_Mode):
+            raise RuntimeError(
+                f"Unknown capture error mode. Expected one of {get_args(_Mode)}, got {capture_error_mode}"
+            )
+        super().capture_begin(pool or (0, 0))
+
+    def enable_debug_mode(self) -> None:
+        """Accepted for CUDA's sake. :meth:`debug_dump` always works."""
 
     def debug_dump(self, debug_path: str) -> None:
         """Writes a line for each captured step."""
@@ -60,8 +67,14 @@ class graph:
         capture_error_mode: _Mode = "global",
         enable_annotations: bool = False,
         check_input_liveness: bool = False,
+        annotation_config: dict[str, Any] | None = None,
     ) -> None:
-        refuse_if_set("graph", enable_annotations=enable_annotations, check_input_liveness=check_input_liveness)
+        refuse_if_set(
+            "graph",
+            enable_annotations=enable_annotations,
+            check_input_liveness=check_input_liveness,
+            annotation_config=annotation_config,
+        )
         if stream is None and current_device() not in _capture_streams:
             _capture_streams[current_device()] = Stream()
         self._graph = cuda_graph

@@ -99,7 +99,8 @@ def set_stream(stream: torch.Stream | None) -> None:
 
 def is_current_stream_capturing() -> bool:
     """Whether the current stream is capturing a graph."""
-    return current_stream().is_capturing()
+    index = current_device()
+    return _C.is_capturing(index, _C.current_stream_id(index))
 
 
 class StreamContext:

@@ -154,9 +154,11 @@ void check_admitted(const at::Generator& generator, const Stream& stream) {
   std::unique_lock lock(shared.mutex);
   const bool is_admitted = shared.capture.lock().get() == stream.capture();
   lock.unlock();
-  breach_unless(is_admitted || KEEL_TORCH_SINCE(2, 14),
-                "RNG op during graph capture but generator is not registered with the capturing graph. Call "
-                "graph.register_generator_state(generator) before the capture.");
+  breach_unless(is_admitted || release::kCapturesGeneratorsLazily,
+                release::kNamesUnregisteredGenerators
+                    ? "RNG op during graph capture but generator is not registered with the capturing graph."
+                    : "Attempt to increase offset for a CUDA generator not in capture mode.",
+                " Call graph.register_generator_state(generator) before the capture.");
 }
 
 RandomState next_random_state(const at::Generator& generator) {

@@ -7,6 +7,7 @@
 #include "core/backend.h"
 #include "core/breach.h"
 #include "core/synchronize.h"
+#include "core/torch_version.h"
 
 namespace keel {
 namespace {
@@ -86,9 +87,11 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
 
   bool queryStream(const c10::Stream& stream) const override { return query(unwrap(stream)); }
 
+#if KEEL_HAS_CAPTURE_QUERY
   bool isStreamCapturing(const c10::Stream& stream) const override {
     return backend::initialized() && unwrap(stream).capture() != nullptr;
   }
+#endif
 
   void synchronizeStream(const c10::Stream& stream) const override {
     alert_synchronizing();

@@ -2,13 +2,17 @@
 
 #include <kineto/libkineto.h>
 #include <kineto/output_base.h>
-#include <torch/csrc/profiler/standalone/privateuse1_profiler.h>
 
 #include "accelerator/registration.h"
 #include "core/backend.h"
 #include "core/spans.h"
+#include "core/torch_version.h"
 #include "runtime/error.h"
 #include "runtime/process.h"
+
+#if KEEL_HAS_PROFILER_REGISTRY
+#include <torch/csrc/profiler/standalone/privateuse1_profiler.h>
+#endif
 
 namespace keel {
 namespace {
@@ -43,6 +47,14 @@ class Origin {
   int64_t time_ns_ = 0;
 };
 
+libkineto::ResourceInfo lane(int device, int stream) {
+#if KEEL_HAS_AGGREGATE_RESOURCE_INFO
+  return {.id = stream, .sortIndex = stream, .deviceId = device, .name = concat("stream ", stream)};
+#else
+  return {device, stream, stream, concat("stream ", stream)};
+#endif
+}
+
 class Session final : public libkineto::IActivityProfilerSession {
  public:
   void start() override { Profiled::start_collecting(); }
@@ -62,8 +74,7 @@ class Session final : public libkineto::IActivityProfilerSession {
       Device& device = span->stream.device();
       span->end.wait();
       if (const int id = span->stream.id(); lanes.insert(&span->stream).second) {
-        logger.handleResourceInfo(
-            {.id = id, .sortIndex = id, .deviceId = device.index(), .name = concat("stream ", id)}, began);
+        logger.handleResourceInfo(lane(device.index(), id), began);
       }
       log(logger, *span, origins.try_emplace(&device, device).first->second,
           find_operator(static_cast<int32_t>(span->operator_id)));
@@ -144,11 +155,17 @@ void register_profiler() {
     const std::set<ActivityType> activities_{ActivityType::CONCURRENT_KERNEL, ActivityType::GPU_MEMCPY,
                                              ActivityType::PRIVATEUSE1_RUNTIME};
   };
-  torch::profiler::impl::PrivateUse1ProfilerRegistry::instance().registerFactory(
-      [] { return std::make_unique<Profiler>(); });
+  const auto make = [] { return std::make_unique<Profiler>(); };
+#if KEEL_HAS_PROFILER_REGISTRY
+  torch::profiler::impl::PrivateUse1ProfilerRegistry::instance().registerFactory(make);
   if (profile().is_cuda()) {
     // PyTorch hands the factory to Kineto only when it profiles PrivateUse1.
     torch::profiler::impl::PrivateUse1ProfilerRegistry::instance().onKinetoInit();
+  }
+#else
+  libkineto::api().registerProfilerFactory(make);
+#endif
+  if (profile().is_cuda()) {
     register_profiler_stubs();
   }
 }

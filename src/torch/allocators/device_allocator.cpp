@@ -7,6 +7,7 @@
 #include "core/lent.h"
 #include "core/sanitizing.h"
 #include "core/seam.h"
+#include "core/torch_version.h"
 #include "runtime/error.h"
 #include "runtime/process.h"
 
@@ -154,13 +155,17 @@ class DeviceAllocator final : public c10::DeviceAllocator {
     result.num_sync_all_streams = stats.num_sync_all_streams;
     result.num_device_alloc = stats.num_device_alloc;
     result.num_device_free = stats.num_device_free;
-    result.num_oom_rejections = stats.num_oom_rejections;
     result.oversize_allocations = to_stat(stats.oversize_allocations);
     result.oversize_segments = to_stat(stats.oversize_segments);
     result.max_split_size = static_cast<int64_t>(stats.max_split_size);  // -1 without a limit.
+#if KEEL_HAS_REJECTION_STATS
+    result.num_oom_rejections = stats.num_oom_rejections;
+#endif
+#if KEEL_HAS_PRIVATE_POOL_STATS
     for (const auto& [id, bytes] : stats.private_pools) {
       result.reserved_bytes_by_private_pools[{0, id}] = {to_stat(bytes[0]), to_stat(bytes[1]), to_stat(bytes[2])};
     }
+#endif
     return result;
   }
 

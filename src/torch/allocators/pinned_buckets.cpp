@@ -7,6 +7,8 @@
 
 #include "allocators/pinned_allocator.h"
 #include "core/backend.h"
+#include "core/torch_version.h"
+#include "core/unsupported.h"
 #include "runtime/error.h"
 #include "runtime/process.h"
 
@@ -50,9 +52,10 @@ class Buckets final : public at::CachingHostAllocatorImpl<c10::Stream, PooledEve
  public:
   const Ranges& ranges() const { return ranges_; }
 
-  // Past pinned_max_round_threshold_mb a bucket holds blocks of several sizes, and PyTorch 2.13 hands out the last one
+  // Past pinned_max_round_threshold_mb a bucket holds blocks of several sizes, and PyTorch may hand out the last one
   // freed even if it is too small.
   Block* allocate_fitting(size_t size) {
+    check_limits();
     std::vector<Block*> too_small;
     const auto put_back =
         c10::make_scope_exit([&] { std::ranges::for_each(too_small, [this](Block* b) { free(b); }); });
@@ -66,6 +69,16 @@ class Buckets final : public at::CachingHostAllocatorImpl<c10::Stream, PooledEve
   }
 
  private:
+  static void check_limits() {
+#if !KEEL_HAS_PINNED_LIMITS
+    const memory::Config& config = backend::memory_config();
+    if (std::min(config.pinned_max_round_threshold, config.pinned_max_cached_size) != memory::kNoLimit) {
+      unsupported("The pinned allocator of PyTorch " TORCH_VERSION
+                  " has no pinned_max_round_threshold_mb or pinned_max_cached_size_mb");
+    }
+#endif
+  }
+
   // Adds its own lifetime to a statistic.
   auto timing(at::DurationStat& stat) {
     return c10::make_scope_exit([this, &stat, start = std::chrono::steady_clock::now()] {
@@ -115,8 +128,10 @@ class Buckets final : public at::CachingHostAllocatorImpl<c10::Stream, PooledEve
   bool stream_is_capturing(c10::Stream /*stream*/) const override { return false; }
 
   bool pinned_use_background_threads() override { return config_.pinned_background_threads; }
+#if KEEL_HAS_PINNED_LIMITS
   size_t pinned_max_round_threshold() const override { return backend::memory_config().pinned_max_round_threshold; }
   size_t pinned_max_cached_size() const override { return backend::memory_config().pinned_max_cached_size; }
+#endif
 
   const memory::Config config_ = backend::memory_config();
   Ranges ranges_;

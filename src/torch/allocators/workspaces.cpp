@@ -9,6 +9,7 @@
 #include "allocators/accounts.h"
 #include "allocators/device_allocator.h"
 #include "core/profile.h"
+#include "core/torch_version.h"
 #include "runtime/bytes.h"
 #include "runtime/process.h"
 #include "runtime/text.h"
@@ -62,7 +63,9 @@ struct Handle {
 };
 
 size_t read_blas_size() {
-  const size_t usual = profile().capability() >= 90 ? 32 * kMiB : (8 * kMiB) + (128 * kKiB);
+  const int major = profile().capability() / 10;
+  const bool is_large = major == 9 || (major > 9 && release::kHasLargeBlackwellWorkspace);
+  const size_t usual = is_large ? 32 * kMiB : (8 * kMiB) + (128 * kKiB);
   const auto text = c10::utils::get_env("CUBLAS_WORKSPACE_CONFIG");
   if (!text) {
     return usual;
@@ -87,9 +90,29 @@ size_t read_blas_lt_size() {
   return kibibytes.value_or(1024) * kKiB;
 }
 
-bool share_one_workspace() {
-  static const bool unified = c10::utils::check_env("TORCH_CUBLASLT_UNIFIED_WORKSPACE") != false;
-  return unified;
+bool are_kept() {
+  static const bool kept =
+      !release::kFreesBlasWorkspaces || c10::utils::check_env("TORCH_CUBLAS_WORKSPACE_CACHE") == true;
+  return kept;
+}
+
+bool are_unified(bool by_default) {
+  static const std::optional<bool> chosen = c10::utils::check_env("TORCH_CUBLASLT_UNIFIED_WORKSPACE");
+  return are_kept() && chosen.value_or(by_default);
+}
+
+// Memory is taken and freed without the lock, since either may need the GIL.
+void keep(Library library, Stream& stream) {
+  thread_local const Handle handle;
+  const size_t bytes = size_of(library);
+  const Key key(&stream, handle.number, library);
+  Workspaces& all = all_workspaces();
+  if (const std::scoped_lock lock(all.mutex); all.held[key].bytes >= bytes) {
+    return;
+  }
+  Workspace larger{.memory = take(stream, bytes), .bytes = bytes};
+  const std::scoped_lock lock(all.mutex);
+  std::swap(all.held[key], larger);
 }
 
 }  // namespace
@@ -118,7 +141,7 @@ size_t size_of(Library library) {
     return chosen.value_or(from_variable);
   }
   static const size_t from_variable = read_blas_lt_size();
-  return std::min(chosen.value_or(from_variable), share_one_workspace() ? size_of(kBlas) : SIZE_MAX);
+  return std::min(chosen.value_or(from_variable), are_unified(/*by_default=*/true) ? size_of(kBlas) : SIZE_MAX);
 }
 
 void set_size(Library library, std::optional<size_t> bytes) {
@@ -126,19 +149,15 @@ void set_size(Library library, std::optional<size_t> bytes) {
   all_workspaces().chosen_sizes[library] = bytes;
 }
 
-// Memory is taken and freed without the lock, since either may need the GIL.
 void use(Library library, Stream& stream) {
-  thread_local const Handle handle;
-  library = share_one_workspace() ? kBlas : library;
-  const size_t bytes = size_of(library);
-  const Key key(&stream, handle.number, library);
-  Workspaces& all = all_workspaces();
-  if (const std::scoped_lock lock(all.mutex); all.held[key].bytes >= bytes) {
+  if (!are_kept()) {
+    take(stream, size_of(library));
     return;
   }
-  Workspace larger{.memory = take(stream, bytes), .bytes = bytes};
-  const std::scoped_lock lock(all.mutex);
-  std::swap(all.held[key], larger);
+  if (!release::kSeparatesBlasHandles) {
+    keep(kBlas, stream);
+  }
+  keep(are_unified(/*by_default=*/release::kSeparatesBlasHandles) ? kBlas : library, stream);
 }
 
 void clear(const Stream* stream) {

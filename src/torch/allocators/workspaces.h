@@ -16,7 +16,7 @@ c10::DataPtr take(Stream& stream, size_t bytes);
 // For cuDNN, whose choice Keel can only guess. Null if it does not fit, since PyTorch then tries a leaner algorithm.
 c10::DataPtr take_estimate(Stream& stream, size_t bytes);
 
-// These keep one for each thread and stream, as in ATen's cuda/CublasHandlePool.cpp.
+// As in ATen's cuda/CublasHandlePool.cpp, these keep one for each thread and stream, or take one for each call.
 enum Library : uint8_t { kBlas, kBlasLt };
 
 void use(Library library, Stream& stream);

@@ -1,6 +1,70 @@
 #pragma once
 
+// Where PyTorch's releases differ. No other C++ file names a release.
+
 #include <torch/headeronly/version.h>
 
-// Marks every place where PyTorch's releases differ.
 #define KEEL_TORCH_SINCE(major, minor) (TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= (major) * 100 + (minor))
+
+// PyTorch's C++ interface. These are macros, since code for one release does not compile against another.
+
+// torch.accelerator.Graph arrived, with a registry of its implementations.
+#define KEEL_HAS_ACCELERATOR_GRAPH KEEL_TORCH_SINCE(2, 12)
+// PyTorch began to hand a PrivateUse1 profiler to Kineto.
+#define KEEL_HAS_PROFILER_REGISTRY KEEL_TORCH_SINCE(2, 12)
+// The device guard can say whether a stream is capturing.
+#define KEEL_HAS_CAPTURE_QUERY KEEL_TORCH_SINCE(2, 12)
+// Kineto's ResourceInfo became an aggregate, with its members in another order than its constructor's.
+#define KEEL_HAS_AGGREGATE_RESOURCE_INFO KEEL_TORCH_SINCE(2, 13)
+// A symmetric allocator can say whether an address is its own.
+#define KEEL_HAS_SYMMETRIC_QUERY KEEL_TORCH_SINCE(2, 12)
+// The device allocator's statistics count the requests that were rejected early.
+#define KEEL_HAS_REJECTION_STATS KEEL_TORCH_SINCE(2, 12)
+// They also have the bytes that each private pool reserves.
+#define KEEL_HAS_PRIVATE_POOL_STATS KEEL_TORCH_SINCE(2, 13)
+// The pinned allocator has limits on the sizes that it rounds up and caches.
+#define KEEL_HAS_PINNED_LIMITS KEEL_TORCH_SINCE(2, 13)
+// A backend can gather into one tensor.
+#define KEEL_HAS_GATHER_SINGLE KEEL_TORCH_SINCE(2, 14)
+// Attention's check of heads tells one shared head from groups of them.
+#define KEEL_HAS_MULTI_QUERY_CHECK KEEL_TORCH_SINCE(2, 14)
+
+// What PyTorch and its CUDA code do.
+namespace keel::release {
+
+// cuBLASLt has a handle of its own. Before, each of its calls took cuBLAS's workspace too, and by default a second.
+inline constexpr bool kSeparatesBlasHandles = KEEL_TORCH_SINCE(2, 12);
+// The GPUs after capability 9 have its larger cuBLAS workspace too.
+inline constexpr bool kHasLargeBlackwellWorkspace = KEEL_TORCH_SINCE(2, 12);
+// A graph that is reset frees the cuBLAS workspaces of the streams that it captured.
+inline constexpr bool kClearsGraphsWorkspaces = KEEL_TORCH_SINCE(2, 12);
+// all() and any() accumulate in the result's type, and not the input's.
+inline constexpr bool kAccumulatesTruthsAsResult = KEEL_TORCH_SINCE(2, 12);
+// A draw from a generator that the capture was not told of has a message of its own.
+inline constexpr bool kNamesUnregisteredGenerators = KEEL_TORCH_SINCE(2, 12);
+// Group norm keeps float32 statistics for 16-bit inputs.
+inline constexpr bool kWidensGroupStatistics = KEEL_TORCH_SINCE(2, 13);
+// An embedding's backward sorts by only the bits that a row's number can have.
+inline constexpr bool kSortsRowsByFewerBits = KEEL_TORCH_SINCE(2, 13);
+// symm_mem::nvshmem_get_out has a schema of PyTorch's.
+inline constexpr bool kDefinesSymmetricGet = KEEL_TORCH_SINCE(2, 14);
+// A capture admits a generator, and allocates the words for its seed and offset, only at the first draw.
+inline constexpr bool kCapturesGeneratorsLazily = KEEL_TORCH_SINCE(2, 14);
+// Efficient attention returns its seed and offset on the device outside a capture too.
+inline constexpr bool kKeepsAttentionSeedOnDevice = KEEL_TORCH_SINCE(2, 14);
+// Efficient attention declines operands that do not start at a multiple of 16 bytes.
+inline constexpr bool kChecksAttentionOffsets = KEEL_TORCH_SINCE(2, 14);
+// cuDNN's attention declines a dropout that is no multiple of 1/16.
+inline constexpr bool kChecksCudnnDropout = KEEL_TORCH_SINCE(2, 14);
+// angle() takes float16 and bfloat16.
+inline constexpr bool kHasHalfAngle = KEEL_TORCH_SINCE(2, 14);
+// Fourier transforms of real numbers take bfloat16.
+inline constexpr bool kHasBfloat16Transforms = KEEL_TORCH_SINCE(2, 14);
+// Group norm's backward allocates no sums over pixels where there are none.
+inline constexpr bool kSkipsSumsWithoutPixels = KEEL_TORCH_SINCE(2, 14);
+// Each product takes a cuBLAS workspace and frees it, unless TORCH_CUBLAS_WORKSPACE_CACHE=1.
+inline constexpr bool kFreesBlasWorkspaces = KEEL_TORCH_SINCE(2, 15);
+// multinomial() with replacement makes one copy fewer of the probabilities.
+inline constexpr bool kDrawsWithFewerCopies = KEEL_TORCH_SINCE(2, 15);
+
+}  // namespace keel::release

@@ -67,7 +67,7 @@ c10::SymInt features(const at::Tensor& tensor) { return tensor.sym_size(-1); }
 
 template <bool supports_gqa, bool needs_equal_heads = true>
 bool check_batches_and_heads(const Call& call, bool explain) {
-#if KEEL_TORCH_SINCE(2, 14)
+#if KEEL_HAS_MULTI_QUERY_CHECK
   return sdp::check_batch_size_and_num_heads_dense</*supports_gqa=*/true, needs_equal_heads, /*supports_mqa=*/true>(
       call, explain);
 #else
@@ -137,7 +137,7 @@ bool can_use_efficient(const Call& call, bool explain) {
       .need(features(call.query) == features(call.key) && is_aligned(call.query) && is_aligned(call.value),
             "Mem efficient attention requires last dimension of inputs to be divisible by ", alignment, ".",
             Features{&call})
-      .need(!KEEL_TORCH_SINCE(2, 14) || profile().capability() < 80 ||
+      .need(!release::kChecksAttentionOffsets || profile().capability() < 80 ||
                 (starts_aligned(call.query) && starts_aligned(call.key) && starts_aligned(call.value)),
             "Mem efficient attention on sm80 or newer requires q, k, and v storage offsets * element_size to be "
             "aligned to 16 bytes.")
@@ -168,7 +168,7 @@ bool can_use_cudnn(const Call& call, bool explain) {
       .meet(sdp::check_nonzero_sequence_lengths_dense)
       .meet(sdp::check_last_dim_stride_equals_1_dense</*ignore_singleton_dim=*/true>)
       .meet(check_batches_and_heads</*supports_gqa=*/true, /*needs_equal_heads=*/false>)
-      .need(!KEEL_TORCH_SINCE(2, 14) || call.dropout * 16 == std::floor(call.dropout * 16),
+      .need(!release::kChecksCudnnDropout || call.dropout * 16 == std::floor(call.dropout * 16),
             "cuDNN dropout probability resolution is limited to 1/16.")
       .need(fits(call.query) && fits(call.value), "head_dim should be no more than ", most)
       .need(features(call.query) % 8 == 0 && features(call.value) % 8 == 0, "head_dim should be a multiple of 8")

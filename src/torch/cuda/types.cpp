@@ -182,7 +182,7 @@ void add_type_substitutes() {
       "sinh "
       "sinh_ sqrt sqrt_ sum tan tan_ tanh tanh_ tanh_backward trace",
       has_type<c10::kComplexHalf>);
-  if (KEEL_TORCH_SINCE(2, 14)) {
+  if (release::kHasBfloat16Transforms) {
     substitute_if<transform_bfloat16>("_fft_r2c", has_type<c10::kBFloat16>);
   }
   substitute_if<convert_statistics>("native_batch_norm _native_batch_norm_legit.default", has_other_statistics<1>);

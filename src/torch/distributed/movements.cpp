@@ -134,7 +134,7 @@ ProcessGroup::Result ProcessGroup::gather(std::vector<Tensors>& outputs, Tensors
   return finish(operation, c10d::OpType::GATHER, options.asyncOp, results);
 }
 
-#if KEEL_TORCH_SINCE(2, 14)
+#if KEEL_HAS_GATHER_SINGLE
 ProcessGroup::Result ProcessGroup::gather_single(at::Tensor& output, at::Tensor& input,
                                                  const c10d::GatherOptions& options) {
   const int root = checked_rank(options.rootRank);

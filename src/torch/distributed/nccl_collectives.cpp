@@ -88,7 +88,7 @@ ProcessGroup::Result NcclGroup::gather(std::vector<Tensors>& outputs, Tensors& i
   return ProcessGroup::gather(outputs, inputs, options);
 }
 
-#if KEEL_TORCH_SINCE(2, 14)
+#if KEEL_HAS_GATHER_SINGLE
 ProcessGroup::Result NcclGroup::gather_single(at::Tensor& output, at::Tensor& input,
                                               const c10d::GatherOptions& options) {
   nccl::check_contiguous(input);

@@ -46,7 +46,7 @@ class NcclGroup final : public ProcessGroup {
   Result alltoall(Tensors& outputs, Tensors& inputs, const c10d::AllToAllOptions& options) override;
   Result alltoall_base(at::Tensor& output, at::Tensor& input, std::vector<int64_t>& output_splits,
                        std::vector<int64_t>& input_splits, const c10d::AllToAllOptions& options) override;
-#if KEEL_TORCH_SINCE(2, 14)
+#if KEEL_HAS_GATHER_SINGLE
   Result gather_single(at::Tensor& output, at::Tensor& input, const c10d::GatherOptions& options) override;
 #endif
 

@@ -17,7 +17,7 @@ Source contribution(Operation& operation, const at::Tensor& tensor, const c10d::
   if (op != c10d::ReduceOp::PREMUL_SUM) {
     return plain;
   }
-  const auto* factor = dynamic_cast<const c10d::PreMulSumSupplement*>(op.supplement_.get());
+  const auto* factor = dynamic_cast<const c10d::NCCLPreMulSumSupplement*>(op.supplement_.get());
   TORCH_CHECK_VALUE(factor != nullptr, "ReduceOp.PREMUL_SUM needs a factor");
   const at::Tensor scaled = tensor.variable_data().clone();
   if (factor->tensor_factor.defined()) {

@@ -3,6 +3,7 @@
 #include "core/backend.h"
 #include "core/lent.h"
 #include "core/sanitizing.h"
+#include "core/torch_version.h"
 #include "distributed/store_team.h"
 #include "distributed/window_steps.h"
 #include "runtime/process.h"
@@ -149,7 +150,9 @@ class Allocator final : public symm_mem::SymmetricMemoryAllocator {
     return found != known.end() ? *found : known.emplace_back(c10::make_intrusive<Handle>(window));
   }
 
+#if KEEL_HAS_SYMMETRIC_QUERY
   bool has_allocation(void* address) override { return backend::symmetric_heap().find(address) != nullptr; }
+#endif
   bool has_multicast_support(int /*device*/) override { return false; }
   c10::DeviceType supported_device_type() override { return profile().type; }
   std::string name() override { return "KEEL"; }

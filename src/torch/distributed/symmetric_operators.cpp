@@ -236,12 +236,13 @@ torch::CppFunction boxed(Result (*function)(Arguments...)) {
 }  // namespace
 
 void register_symmetric_operators() {
-#if !KEEL_TORCH_SINCE(2, 14)
-  (new torch::Library(torch::Library::FRAGMENT, "symm_mem", std::nullopt, __FILE__, __LINE__))
-      ->def(
-          "nvshmem_get_out(Tensor(a!) dst, __torch__.torch.classes.c10d.SymmetricMemory hdl, int offset, int size, int "
-          "peer) -> ()");
-#endif
+  if (!release::kDefinesSymmetricGet) {
+    (new torch::Library(torch::Library::FRAGMENT, "symm_mem", std::nullopt, __FILE__, __LINE__))
+        ->def(
+            "nvshmem_get_out(Tensor(a!) dst, __torch__.torch.classes.c10d.SymmetricMemory hdl, int offset, int size, "
+            "int "
+            "peer) -> ()");
+  }
   const Silence silence;  // A CUDA build has kernels for these.
   auto& library = *new torch::Library(torch::Library::IMPL, "symm_mem", profile().dense, __FILE__, __LINE__);
   library.impl("nvshmem_put", boxed(put));

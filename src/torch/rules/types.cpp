@@ -146,7 +146,7 @@ void check_histogram(const Call& call) {
 // cuda/UnaryComplexKernels.cu, in the releases before the table's.
 void check_angle(const Call& call) {
   const ScalarType type = first_of(call).scalar_type();
-  TORCH_CHECK_NOT_IMPLEMENTED(KEEL_TORCH_SINCE(2, 14) || (type != c10::kHalf && type != c10::kBFloat16),
+  TORCH_CHECK_NOT_IMPLEMENTED(release::kHasHalfAngle || (type != c10::kHalf && type != c10::kBFloat16),
                               "\"angle_cuda\" not implemented for '", type, "'");
 }
 

@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "core/torch_version.h"
 #include "scripts/scripts.h"
 
 namespace keel::scripts {
@@ -12,10 +13,10 @@ namespace {
 int64_t bits_of(int64_t largest) { return 64 - std::countl_zero(static_cast<uint64_t>(largest) | 1U); }
 
 // The indices in order, and where each came from.
-std::array<Tensor, 2> sort_indices(Host& host, int64_t count, c10::ScalarType type, int64_t largest) {
+std::array<Tensor, 2> sort_indices(Host& host, int64_t count, c10::ScalarType type, int64_t bits) {
   std::array sorted{host.empty({count}, type), host.empty({count}, type)};
   const Tensor positions = host.empty({count}, type);
-  cub::radix_sort(host, count, 2 * positions.element_size(), bits_of(largest));
+  cub::radix_sort(host, count, 2 * positions.element_size(), bits);
   return sorted;
 }
 
@@ -62,7 +63,9 @@ void embedding_backward(Host& host) {
     host.results();
     return;
   }
-  const auto sorted = sort_indices(host, indices.numel(), indices.scalar_type(), host.output().sizes[0]);
+  const int64_t bits =
+      is_bag || release::kSortsRowsByFewerBits ? bits_of(host.output().sizes[0]) : 8 * indices.element_size();
+  const auto sorted = sort_indices(host, indices.numel(), indices.scalar_type(), bits);
   const Tensor frequencies = scales ? host.empty_like(indices) : Tensor();
   for (int pass = 0; scales && pass < 2; ++pass) {
     cub::scan(host, indices.numel());
@@ -107,7 +110,7 @@ void put_at_indices(Host& host) {
   const int64_t elements = count * (self.numel() / places);
   const Tensor values =
       host["values"].numel() < elements ? host.empty({elements}, self.scalar_type()) : host.contiguous(host["values"]);
-  sort_indices(host, count, c10::kLong, places - 1);
+  sort_indices(host, count, c10::kLong, bits_of(places - 1));
 }
 
 // Nonzero.cu counts, and then selects. `found` is how many places a caller keeps, where they are not the result.

@@ -104,13 +104,13 @@ class GroupNorm {
 
 void normalize_groups(Host& host) {
   GroupNorm norm(host);
-  norm.take(at::isReducedFloatingType(host["input"].scalar_type()) ? 2 : 0, "group");
+  norm.take(release::kWidensGroupStatistics && at::isReducedFloatingType(host["input"].scalar_type()) ? 2 : 0, "group");
   norm.take(norm.has_pixels() && (host["weight"].defined() || host["bias"].defined()) ? 2 : 0, "C");
 }
 
 void normalize_groups_backward(Host& host) {
   GroupNorm norm(host);
-  norm.take(norm.has_pixels() || !KEEL_TORCH_SINCE(2, 14) ? 2 : 0, "C");
+  norm.take(norm.has_pixels() || !release::kSkipsSumsWithoutPixels ? 2 : 0, "C");
   if (host.call()["output_mask"].toBoolList()[0]) {
     norm.take(2, "group");
     norm.take(norm.has_pixels() && host["weight"].defined() ? 1 : 0, "C");

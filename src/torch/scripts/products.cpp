@@ -1,6 +1,7 @@
 // Blas.cpp and cuBlasCommonArgs.h: cuBLAS needs a workspace, and matrices whose rows or columns are contiguous.
 
 #include "allocators/workspaces.h"
+#include "core/torch_version.h"
 #include "scripts/scripts.h"
 
 namespace keel::scripts {
@@ -66,6 +67,9 @@ void add_products() {
   ops::add_script("dot vdot", only_workspace<workspaces::kBlas>);
   ops::add_script("_scaled_mm _scaled_mm_v2", only_workspace<workspaces::kBlasLt>);
   ops::add_script("_grouped_mm", multiply_groups);
+  if (!release::kSeparatesBlasHandles) {
+    ops::add_script("_int_mm", only_workspace<workspaces::kBlas>);
+  }
 }
 
 }  // namespace keel::scripts

@@ -5,6 +5,7 @@
 
 #include <bit>
 
+#include "core/torch_version.h"
 #include "scripts/scripts.h"
 
 namespace keel::scripts {
@@ -106,6 +107,14 @@ void compare(Host& host) {
          {.result = type, .accumulator = numbers * size_of(type), .accumulates_in_result = numbers == 1});
 }
 
+void test_truth(Host& host) {
+  host.results();
+  const c10::ScalarType type = host.output().dtype;
+  const c10::ScalarType held = release::kAccumulatesTruthsAsResult ? type : host["self"].scalar_type();
+  reduce(host, host["self"], dims_of(host),
+         {.result = type, .accumulator = size_of(held), .accumulates_in_result = true});
+}
+
 void compare_all(Host& host) {
   host.results();
   const c10::ScalarType type = host.output().dtype;
@@ -169,7 +178,8 @@ void add_reductions() {
   ops::add_script("sum nansum mean prod", add_up);
   ops::add_script("norm linalg_vector_norm", take_norm);
   ops::add_script("count_nonzero", count_nonzero);
-  ops::add_script("amax amin all any", compare<1>);
+  ops::add_script("amax amin", compare<1>);
+  ops::add_script("all any", test_truth);
   ops::add_script("aminmax", compare<2>);
   ops::add_script("max.default max.unary_out min.default min.unary_out", compare_all);
   ops::add_script("argmax argmin max.dim max.dim_max min.dim min.dim_min", locate);

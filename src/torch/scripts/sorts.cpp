@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "core/torch_version.h"
 #include "runtime/bytes.h"
 #include "scripts/scripts.h"
 
@@ -115,7 +116,8 @@ void draw_categories(Host& host) {
   const int64_t samples = host.call()["num_samples"].toInt();
   const Tensor noise = host.empty_like(host["self"]);
   if (samples > 1 && host.call()["replacement"].toBool()) {
-    const std::array running_sums{host.empty_like(noise), host.empty_like(noise)};
+    const std::array running_sums{host.empty_like(noise),
+                                  release::kDrawsWithFewerCopies ? Tensor() : host.empty_like(noise)};
   } else if (samples > 1) {
     top_k_into_results(host, noise, -1, samples, /*sorted=*/true);
   }

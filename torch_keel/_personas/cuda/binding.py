@@ -18,7 +18,7 @@ def bind_again() -> None:
         importlib.reload(module)
         renewed = [name for name, value in before.items() if vars(torch.cuda).get(name, before) is value]
         vars(torch.cuda).update({name: getattr(module, name) for name in renewed})
-    # PyTorch 2.14's asks CUDA for the graph's nodes.
+    # In newer releases it asks CUDA for the graph's nodes.
     del torch.cuda.CUDAGraph.debug_dump
     native = vars(torch._C)
     vars(torch.cuda).update(

@@ -23,7 +23,7 @@ class _CUDAGraph(_api.Graph):
         return graph
 
     def instantiate(self) -> None:
-        # From PyTorch 2.14 on, capture_end() calls this.
+        # Where PyTorch's class has `_keep_graph`, its capture_end() calls this.
         if GPU and not self._is_kept and not hasattr(self, "_keep_graph"):
             raise RuntimeError("instantiate() is intended to be called by the user only when keep_graph=true")
         super().instantiate()

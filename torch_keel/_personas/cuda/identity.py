@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import torch
 
-from torch_keel import _C
+from torch_keel import _C, _releases
 from torch_keel._personas.cuda.binding import supply
 from torch_keel._profile import GPU
 
@@ -24,8 +24,8 @@ class _Build(NamedTuple):
 
 
 # As PyTorch's wheels are built. CUDA 13 and cuDNN 9.11 dropped the capabilities below 7.5.
-_CURRENT = _Build((13, 0), (9, 20, 0), (2, 30, 7), "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120")
-_OLDER = _Build((12, 6), (9, 10, 2), (2, 30, 7), "sm_50 sm_60 sm_70 sm_75 sm_80 sm_86 sm_90")
+_CURRENT = _Build(_releases.CUDA, _releases.CUDNN, _releases.NCCL, "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120")
+_OLDER = _Build((12, 6), (9, 10, 2), _releases.NCCL, "sm_50 sm_60 sm_70 sm_75 sm_80 sm_86 sm_90")
 BUILD = _OLDER if GPU and GPU.capability < 75 else _CURRENT
 
 

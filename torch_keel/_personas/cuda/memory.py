@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from keel import Unsupported
-from torch_keel import _C, _api
+from torch_keel import _C, _api, _releases
 from torch_keel._api.memory import _history, _pools
 from torch_keel._personas.cuda.binding import supply
 from torch_keel._personas.cuda.streams import handle_of, identity_of
@@ -37,7 +37,11 @@ def _enable_caching(enabled: bool) -> None:
 
 def _stats(index: int) -> dict[str, Any]:
     stats = _C.memory_stats(index)
-    pools = stats["reserved_bytes_by_private_pools"].items()
+    if not _releases.HAS_REJECTION_STATS:
+        del stats["num_oom_rejections"]
+    pools = stats.pop("reserved_bytes_by_private_pools").items()
+    if not _releases.HAS_PRIVATE_POOL_STATS:
+        return stats
     return stats | {"reserved_bytes_by_private_pools": {tuple(map(int, name.split("_"))): each for name, each in pools}}
 
 

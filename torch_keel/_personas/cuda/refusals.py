@@ -13,7 +13,7 @@ from torch_keel._personas.cuda.binding import supply
 
 # Those of a CUDA build that its Python calls with no check.
 _NATIVE = """
-    _cuda_allocationTraceback _cuda_beginAllocateCurrentStreamToPool _cuda_beginAllocateToPool
+    _cuda_allocationTraceback _cuda_annotateMemory _cuda_beginAllocateCurrentStreamToPool _cuda_beginAllocateToPool
     _cuda_changeCurrentAllocator _cuda_cudaHostAllocator _cuda_customAllocator
     _cuda_getAllocator _cuda_getCurrentBlasHandle _cuda_getCurrentSolverHandle
     _cuda_jiterator_compile_and_launch_kernel _cuda_tunableop_enable

@@ -89,7 +89,7 @@ class _CudaEventBase(torch.Event):
 
     def _act(self, action: Callable[..., None], stream: Any) -> None:
         """An external event is no part of a graph's own order: each replay records it, or waits for it, anew."""
-        if self._is_external and stream is not None and stream.is_capturing():
+        if self._is_external and stream is not None and _C.is_capturing(stream.device_index, stream.stream_id):
             with stream:
                 _C.call_at_each_replay(f"{action.__name__} of an event", lambda: action(self))
         else:

@@ -143,7 +143,7 @@ def _give_a_head_start() -> None:
     The CPU needs a moment for that. The sanitizer reports such a program instead.
     """
     leaving, deadline = current_stream(), time.monotonic() + _HEAD_START_SECONDS
-    if _C.is_initialized() and not sanitizer.is_enabled() and not leaving.is_capturing():
+    if _C.is_initialized() and not sanitizer.is_enabled() and not streams.is_current_stream_capturing():
         while not leaving.query() and time.monotonic() < deadline:
             time.sleep(_HEAD_START_SECONDS / 100)
 

@@ -1,0 +1,18 @@
+"""Where PyTorch's releases differ. No other module compares releases."""
+
+import torch
+
+_MAJOR, _MINOR = torch.__version__.split(".")[:2]
+_RELEASE = int(_MAJOR), int(_MINOR)
+
+# PyTorch takes a PrivateUse1 device for started, and so synchronises it, even if its module has no _lazy_init().
+STARTS_DEVICES_WITHOUT_HOOK = _RELEASE >= (2, 12)
+# torch.cuda.memory_stats() counts the requests that were rejected early.
+HAS_REJECTION_STATS = _RELEASE >= (2, 12)
+# It also has the bytes that each private pool reserves.
+HAS_PRIVATE_POOL_STATS = _RELEASE >= (2, 13)
+
+# The libraries that PyPI's wheel depends on.
+CUDA = (13, 2) if _RELEASE >= (2, 15) else (13, 0)
+CUDNN = {(2, 11): (9, 19, 0), (2, 14): (9, 24, 0), (2, 15): (9, 26, 0)}.get(_RELEASE, (9, 20, 0))
+NCCL = {(2, 11): (2, 28, 9), (2, 12): (2, 29, 7)}.get(_RELEASE, (2, 30, 7))
