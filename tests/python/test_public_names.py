@@ -63,6 +63,9 @@ def test_a_counterpart_takes_cudas_arguments_in_cudas_order(name):
     assert callable(ours) == callable(theirs)
     if callable(ours):
         wanted = [p.name for p in parameters_of(theirs) if p.kind is p.POSITIONAL_OR_KEYWORD]
+        if "annotation_config" in wanted:
+            # PyTorch put it before check_input_liveness, whose place is pinned here. Keel refuses both if they are set.
+            wanted.append(wanted.pop(wanted.index("annotation_config")))
         assert [p.name for p in parameters_of(ours)][: len(wanted)] == wanted
 
 
