@@ -17,6 +17,9 @@ from fidelity.outcome import Outcome
 _SECONDS = 120
 _SECONDS_TO_HANG = 30
 
+# The published peaks have one cuBLAS workspace that is kept, which is not every release's default.
+_AS_PUBLISHED = {"TORCH_CUBLAS_WORKSPACE_CACHE": "1", "TORCH_CUBLASLT_UNIFIED_WORKSPACE": "1"}
+
 
 @dataclass(frozen=True)
 class Target:
@@ -58,7 +61,7 @@ class Runner:
             flags=("--devices", "1", *("--gpu", case.gpu) * bool(case.gpu), *case.flags),
             seconds=min(seconds, _SECONDS_TO_HANG) if case.expects == "hang" else seconds,
             cold=case.acts_before_importing_torch(),
-            environment=environment,
+            environment=_AS_PUBLISHED | environment if case.expects == "peak" else environment,
         )
 
     def run_probe(self, name: str, *arguments: str, seconds: float = _SECONDS) -> Outcome:

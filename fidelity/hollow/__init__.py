@@ -9,13 +9,14 @@ import os
 import re
 import subprocess
 import sysconfig
+from importlib import metadata
 from pathlib import Path
 
 from fidelity import ROOT
 from keel._gpus import find_gpu
 
 _PACKAGES = Path(sysconfig.get_path("purelib"))
-_BUILD = ROOT / "build/hollow"
+_BUILD = ROOT / f"build/hollow-{metadata.version('torch')}"  # Each release imports other names.
 _SOURCE = Path(__file__).with_name("runtime.cpp")
 _NVIDIAS = r"\b(?:__cuda|cuda|cublas|cufft|cusolver|cusparse|nvrtc|nccl|cu)[A-Z]\w*"
 

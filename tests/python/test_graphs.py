@@ -3,6 +3,7 @@ import copy
 import pytest
 import torch
 from gpt import GPT
+from releases import needs_accelerator_graph
 from support import as_if_large, assert_same, blocked
 
 from torch_keel import _C
@@ -83,7 +84,8 @@ def test_streams_fork_and_join():
     assert y.tolist() == [3] * 4
     with pytest.raises(RuntimeError, match="unjoined work"):
         capture(lambda: fork(join=False))
-    assert not side.is_capturing()
+    with side:
+        assert not torch.keel.is_current_stream_capturing()
 
 
 def test_pinned_copies_are_replayed():
@@ -153,10 +155,13 @@ def test_misuse():
             graph.capture_end()
 
 
+@needs_accelerator_graph
 def test_the_accelerator_api(tmp_path):
     x, graph = torch.ones(4, device="keel"), torch.accelerator.Graph()
     with torch.Stream(), graph:
         x.mul_(2)
+        assert torch.accelerator.current_stream().is_capturing()
+    assert not torch.accelerator.current_stream().is_capturing()
     graph.replay()
     graph.debug_dump(str(tmp_path / "graph"))
     assert x.tolist() == [2] * 4

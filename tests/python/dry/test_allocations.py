@@ -1,14 +1,13 @@
 """What ``--gpu`` takes from the allocator beyond the results."""
 
-from pathlib import Path
-
 import pytest
-import torch
-from gpu.allocation_table import agree, read
+import releases
+from gpu.allocation_table import agree, read, table_of
 
 from fidelity import HOME
 
-CUDAS = Path(__file__).parents[1] / "gpu" / "allocations.txt"
+KEPT = {"TORCH_CUBLAS_WORKSPACE_CACHE": "1"}
+SEPARATE = not releases.UNIFIES_BLAS_WORKSPACES
 
 WORKSPACES = """
 import threading
@@ -19,9 +18,8 @@ def held(action=lambda: x @ x):
 """
 
 
-@pytest.mark.skipif(not torch.__version__.startswith("2.13"), reason="the table is of PyTorch 2.13's CUDA code")
 def test_each_call_takes_what_cudas_host_code_does(dry_run):
-    ours, theirs = read(dry_run(HOME / "probes" / "allocations.py").stdout), read(CUDAS.read_text())
+    ours, theirs = read(dry_run(HOME / "probes" / "allocations.py").stdout), table_of(releases.RELEASE)
     assert ours.keys() == theirs.keys()
     assert {call: (ours[call], cudas) for call, cudas in theirs.items() if not agree(call, ours[call], cudas)} == {}
 
@@ -42,22 +40,30 @@ for _ in range(2):  # The second takes over the first one's handle.
     assert held() == 3 * 8320
 assert held(torch.cuda.empty_cache) == 3 * 8320
 assert held(torch._C._cuda_clearCublasWorkspaces) == 0
-"""
+""",
+        **KEPT,
     )
+
+
+def test_a_workspace_outlives_its_product_unless_the_release_frees_it(on_a100):
+    code = f"{WORKSPACES}print(held(), torch.cuda.max_memory_allocated() >> 10)"
+    assert on_a100(code).stdout == f"{0 if releases.FREES_BLAS_WORKSPACES else 8320} 8321\n"
 
 
 @pytest.mark.parametrize(
     ("model", "variables", "kibibytes"),
     [
-        ("h100", {}, 32768),
-        ("t4", {"CUBLAS_WORKSPACE_CONFIG": ":16:8"}, 128),
-        ("t4", {"CUBLAS_WORKSPACE_CONFIG": "large"}, 8320),
+        ("h100", {}, 32768 + SEPARATE * 1024),
+        ("b200", {}, (32768 if releases.HAS_LARGE_BLACKWELL_WORKSPACE else 8320) + SEPARATE * 1024),
+        ("t4", {"CUBLAS_WORKSPACE_CONFIG": ":16:8"}, 128 + SEPARATE * 128),
+        ("t4", {"CUBLAS_WORKSPACE_CONFIG": "large"}, 8320 + SEPARATE * 1024),
+        ("t4", {"TORCH_CUBLASLT_UNIFIED_WORKSPACE": "1"}, 8320),
         ("t4", {"TORCH_CUBLASLT_UNIFIED_WORKSPACE": "0", "CUBLASLT_WORKSPACE_SIZE": "64"}, 8320 + 64),
     ],
 )
 def test_the_workspaces_size(on_a100, model, variables, kibibytes):
     code = f"{WORKSPACES}print(held(lambda: torch.nn.functional.linear(x @ x, x, x[0])))"
-    assert on_a100(code, "--gpu", model, **variables).stdout == f"{kibibytes}\n"
+    assert on_a100(code, "--gpu", model, **KEPT, **variables).stdout == f"{kibibytes}\n"
 
 
 def test_the_context_counts_against_the_capacity(dry_run):

@@ -1,6 +1,13 @@
-"""Compares two outputs of fidelity/probes/allocations.py."""
+"""Compares two outputs of fidelity/probes/allocations.py.
+
+As a program it reads one, and prints the calls that differ from allocations.txt: the file for another release.
+"""
 
 import itertools
+import sys
+from pathlib import Path
+
+_FOLDER = Path(__file__).parent
 
 # Keel's model of CUB's tiles is the same for all types and GPUs.
 CUB_BYTES, CUB_SHARE = 8192, 0.01
@@ -45,3 +52,16 @@ def agree(call, ours, theirs):
         passes = zip(map(peak, ours.split("|")), map(peak, theirs.split("|")), strict=True)
         return all(abs(mine - cudas) <= CUB_BYTES + CUB_SHARE * cudas for mine, cudas in passes)
     return all(itertools.starmap(same_event, itertools.zip_longest(events(ours), events(theirs), fillvalue="?")))
+
+
+def table_of(release):
+    """What PyTorch's CUDA code does: allocations.txt, but for the calls in that release's own file."""
+    changes = _FOLDER / "allocations-{}.{}.txt".format(*release)
+    return read((_FOLDER / "allocations.txt").read_text()) | read(changes.read_text() if changes.exists() else "")
+
+
+if __name__ == "__main__":
+    usual = read((_FOLDER / "allocations.txt").read_text())
+    for call, sequence in read(sys.stdin.read()).items():
+        if sequence != usual[call]:
+            print(f"{call}\n    {sequence}")

@@ -9,6 +9,7 @@ import re
 from pathlib import Path
 
 import pytest
+import releases
 import torch
 import torch.distributed as dist
 from support import blocked
@@ -30,7 +31,7 @@ def test_the_properties_are_the_models_and_have_every_field():
 
 
 def test_it_is_a_cuda_build():
-    assert torch.version.cuda == "13.0"
+    assert torch.version.cuda == releases.CUDA
     assert torch.backends.cuda.is_built()
     assert torch.cuda.is_tf32_supported()
     assert torch.backends.cudnn.is_acceptable(torch.ones(1, device="cuda"))

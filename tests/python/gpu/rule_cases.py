@@ -6,6 +6,7 @@ import warnings
 import pytest
 import torch
 import torch.nn.functional as F
+from releases import UNREGISTERED_GENERATOR
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -290,7 +291,9 @@ def test_generators_in_a_capture():
     generator = torch.Generator("cuda")
     capture(lambda: torch.rand(2, device="cuda", generator=generator), generator)
     with (
-        pytest.raises(RuntimeError, match="not registered") if torch.__version__ < "2.14" else contextlib.nullcontext()
+        pytest.raises(RuntimeError, match=UNREGISTERED_GENERATOR)
+        if UNREGISTERED_GENERATOR
+        else contextlib.nullcontext()
     ):
         capture(lambda: torch.rand(2, device="cuda", generator=generator))
 

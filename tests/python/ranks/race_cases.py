@@ -7,6 +7,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed._symmetric_memory as symm_mem
 from forks import Job
+from releases import needs_symmetric_get
 
 ops = torch.ops.symm_mem
 
@@ -182,7 +183,7 @@ def test_the_fix_never_names_a_groups_stream(first):
     assert ("work.wait()" if first == "collective" else "current when all_reduce is called") in fix
 
 
-@pytest.mark.skipif(not hasattr(symm_mem, "get"), reason="PyTorch has it from 2.14")
+@needs_symmetric_get
 def test_the_modules_get():
     def body(rank, mine, theirs, handle):
         mine.fill_(rank + 1)

@@ -1,0 +1,31 @@
+"""Where the tests' expectations differ between PyTorch's releases. No other test compares releases."""
+
+import pytest
+import torch
+
+RELEASE = tuple(int(number) for number in torch.__version__.split(".")[:2])
+
+
+def _needs(feature, release):
+    return pytest.mark.skipif(release > RELEASE, reason=f"PyTorch has {feature} from {release[0]}.{release[1]}")
+
+
+needs_accelerator_graph = _needs("torch.accelerator.Graph", (2, 12))
+needs_symmetric_get = _needs("symm_mem.get", (2, 14))
+
+# The CUDA that PyPI's wheel is built with.
+CUDA = "13.2" if RELEASE >= (2, 15) else "13.0"
+# A capture refuses a generator that it was not told of, with these words.
+UNREGISTERED_GENERATOR = (
+    None if RELEASE >= (2, 14) else "not registered" if RELEASE >= (2, 12) else "not in capture mode"
+)
+# The pinned allocator has limits on the sizes that it rounds up and caches.
+HAS_PINNED_LIMITS = RELEASE >= (2, 13)
+# It takes a block out of its active statistics when that is freed.
+COUNTS_PINNED_FREES = RELEASE >= (2, 13)
+# A product frees its cuBLAS workspace, unless TORCH_CUBLAS_WORKSPACE_CACHE=1.
+FREES_BLAS_WORKSPACES = RELEASE >= (2, 15)
+# cuBLASLt uses cuBLAS's workspace, where that is kept, unless TORCH_CUBLASLT_UNIFIED_WORKSPACE=0.
+UNIFIES_BLAS_WORKSPACES = RELEASE >= (2, 12)
+# The GPUs after capability 9 have its larger workspace too.
+HAS_LARGE_BLACKWELL_WORKSPACE = RELEASE >= (2, 12)
