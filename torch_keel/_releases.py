@@ -11,6 +11,10 @@ STARTS_DEVICES_WITHOUT_HOOK = _RELEASE >= (2, 12)
 HAS_REJECTION_STATS = _RELEASE >= (2, 12)
 # It also has the bytes that each private pool reserves.
 HAS_PRIVATE_POOL_STATS = _RELEASE >= (2, 13)
+# A second implementation of the backend "nccl" arrived, as "nccl2" and "nccl-lazy".
+HAS_NCCL2 = _RELEASE >= (2, 14)
+# The name "nccl" came to mean that one.
+DEFAULTS_TO_NCCL2 = _RELEASE >= (2, 15)
 
 # The libraries that PyPI's wheel depends on.
 CUDA = (13, 2) if _RELEASE >= (2, 15) else (13, 0)

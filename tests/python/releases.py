@@ -11,6 +11,7 @@ def _needs(feature, release):
 
 
 needs_accelerator_graph = _needs("torch.accelerator.Graph", (2, 12))
+needs_nccl2 = _needs('the backend "nccl2"', (2, 14))
 needs_symmetric_get = _needs("symm_mem.get", (2, 14))
 
 # The CUDA that PyPI's wheel is built with.
@@ -29,3 +30,10 @@ FREES_BLAS_WORKSPACES = RELEASE >= (2, 15)
 UNIFIES_BLAS_WORKSPACES = RELEASE >= (2, 12)
 # The GPUs after capability 9 have its larger workspace too.
 HAS_LARGE_BLACKWELL_WORKSPACE = RELEASE >= (2, 12)
+
+
+def has_nondeterministic_output(op):
+    """OpInfo says so from 2.13 on, of the same entries."""
+    if RELEASE >= (2, 13):
+        return op.has_nondeterministic_output
+    return "empty" in op.name.split("_") or op.name.endswith("_attention_forward")

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 import torch
 from pinned_cases import *  # noqa: F403 - they run here in the default mode.
+from releases import HAS_PINNED_LIMITS
 from support import run_cases, run_python
 
 BUCKETED = "policy:cuda"
@@ -35,7 +36,14 @@ def test_bucketed_statistics_step_by_step():
     run_with(
         BUCKETED,
         """
+        from releases import COUNTS_PINNED_FREES
+        def without_frees(cell, total):
+            allocated = int(cell.split("/")[2])
+            return f"{allocated or total}/{allocated or total}/{allocated}/0"
+
         def expect(*cells):
+            if not COUNTS_PINNED_FREES:
+                cells = (*cells[:2], without_frees(cells[2], 3), without_frees(cells[3], 256), cells[4])
             now, old = keel.host_memory_stats_as_nested_dict(), keel.host_memory_stats_as_nested_dict(legacy=True)
             names = ("allocations", 1), ("allocated_bytes", K), ("active_requests", 1), ("active_bytes", K)
             fields = "current", "peak", "allocated", "freed"
@@ -130,16 +138,30 @@ def test_both_sets_of_keys():
     assert old - timers == {"segment", "reserved_bytes", "allocation", "allocated_bytes"}
 
 
-def test_bucketed_limits_and_the_reserve_segment():
+def test_the_reserve_segment():
     run_with(
-        f"{BUCKETED},pinned_max_round_threshold_mb:4,pinned_max_cached_size_mb:20,pinned_reserve_segment_size_mb:1",
+        f"{BUCKETED},pinned_reserve_segment_size_mb:1",
         """
-        def owned():
-            return keel.host_memory_stats()["allocated_bytes.current"]
         a, b = pin(100), pin(100)
         assert b.data_ptr() - a.data_ptr() == 4096 and b.is_pinned()
         del a, b
         keel.host_empty_cache()
+        assert keel.host_memory_stats()["allocated_bytes.current"] == 0
+        """,
+    )
+
+
+def test_bucketed_limits():
+    conf = f"{BUCKETED},pinned_max_round_threshold_mb:4,pinned_max_cached_size_mb:20,pinned_reserve_segment_size_mb:1"
+    if not HAS_PINNED_LIMITS:
+        refusal = run_python("pin(100)", prelude=PRELUDE, status=1, KEEL_ALLOC_CONF=conf).stderr
+        assert "Unsupported: The pinned allocator of PyTorch" in refusal
+        return
+    run_with(
+        conf,
+        """
+        def owned():
+            return keel.host_memory_stats()["allocated_bytes.current"]
         pin(21 * M)
         assert owned() == 0
         pin(9 * M)

@@ -6,6 +6,7 @@ import pytest
 import torch
 from harness import assert_agree, drew_random_numbers, dtypes_of, operators
 from known import RESIZE_THEMSELVES, ROUNDED_ONCE, WAITS
+from releases import has_nondeterministic_output
 from samples import arguments_on, tensors_in
 from support import as_if_large, waits
 from torch.utils._pytree import tree_map_only
@@ -46,7 +47,7 @@ def check(op, sample, run, *, miss_first=True):
         with waits() as waited, as_if_large(way == "large"):
             result = run(args, kwargs)
         waited_for |= set(waited)
-        values = not (op.has_nondeterministic_output or drew_random_numbers())
+        values = not (has_nondeterministic_output(op) or drew_random_numbers())
         try:
             assert_agree(result, expected[0], values=values, strides=True)
         except AssertionError:

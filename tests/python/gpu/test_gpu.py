@@ -1,6 +1,7 @@
 """``--gpu``: its models, its variables, and the files of tests that need a process of their own."""
 
 import pytest
+from releases import needs_nccl2
 from support import KEEL, keel_run, run, run_cases, run_python, write
 
 from keel._gpus import all_gpus, find_gpu
@@ -71,6 +72,17 @@ def test_a_script_sets_cudas_variables_after_importing_torch():
         KEEL_GPU="t4",
         KEEL_DEVICES="4",
     )
+
+
+@needs_nccl2
+def test_the_second_nccl_backend_is_refused():
+    code = """
+    import keel, pytest, torch.distributed as dist
+    for name in ("nccl2", "nccl-lazy"):
+        with pytest.raises(keel.Unsupported, match=name):
+            dist.init_process_group(name, store=dist.HashStore(), rank=0, world_size=1)
+    """
+    run_python(code, KEEL_GPU="t4")
 
 
 def test_hiding_every_device_needs_a_model():

@@ -11,7 +11,7 @@ import torch.distributed as dist
 from torch._C._distributed_c10d import Backend, Store
 
 from keel._boot.imports import after_import
-from torch_keel import _C
+from torch_keel import _C, _releases
 from torch_keel._personas.cuda.identity import BUILD
 from torch_keel._personas.cuda.refusals import refusal
 
@@ -99,6 +99,14 @@ def _serve_gloos_cuda_tensors(c10d: Any) -> None:
     c10d._new_process_group_helper = new_group
 
 
+def _do_without_nccl2(c10d: Any) -> None:
+    """Keel has the rules and streams of ProcessGroupNCCL, and the other implementation would call NVIDIA's library."""
+    c10d._create_nccl2_process_group = refusal('The backend "nccl2"')
+    c10d._create_nccl_lazy_process_group = refusal('The backend "nccl-lazy"')
+    if _releases.DEFAULTS_TO_NCCL2:
+        c10d._register_builtin_nccl_as_legacy()
+
+
 def install() -> None:
     members = {
         "__init__": _init,
@@ -124,5 +132,7 @@ def install() -> None:
     vars(c10d).update(ProcessGroupNCCL=_Group, _NCCL_AVAILABLE=True, default_pg_nccl_timeout=_TIMEOUT)
     vars(sys.modules["torch.distributed.constants"]).update(default_pg_nccl_timeout=_TIMEOUT)
     _serve_gloos_cuda_tensors(c10d)
+    if _releases.HAS_NCCL2:
+        _do_without_nccl2(c10d)
     # The symmetric heap is no memory pool.
     after_import("torch.distributed._symmetric_memory", lambda module: vars(module).update(_use_implicit_mempool=False))
