@@ -3,13 +3,15 @@
 TORCH ?= 2.13.0
 PYTHON ?= python3
 TRACES ?= ../shared/traces
-RELEASES ?= 2.11.0 2.12.0 2.12.1 2.13.0 2.14.0 2.14.1 2.15.0
-TESTED ?= 2.11.0 2.12.1 2.13.0 2.14.1 2.15.0
 JOBS ?= $(shell nproc)
 
 VENV ?= $(if $(filter 2.13.0,$(TORCH)),.venv,.venv-$(TORCH))
 BUILD := build/torch-$(TORCH)
-WHEEL = build/wheel-$(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')
+PYTHON_TAG := $(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')
+WHEEL := build/wheel-$(PYTHON_TAG)
+# PyTorch 2.15 needs Python 3.11.
+RELEASES ?= 2.11.0 2.12.0 2.12.1 2.13.0 2.14.0 2.14.1 $(if $(filter cpython-310,$(PYTHON_TAG)),,2.15.0)
+TESTED ?= $(filter-out 2.12.0 2.14.0,$(RELEASES))
 SANITIZERS := address,undefined thread
 SOURCES := $(shell find src include cmake -type f -not -name '*.pyc') CMakeLists.txt pyproject.toml
 CPP_FILES := $(shell find src include tests benchmarks examples fidelity -name '*.cpp' -o -name '*.h' -o -name '*.c')
@@ -22,7 +24,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export CMAKE_GENERATOR := Ninja
 
 .PHONY: build demo test test-python test-all test-cpp test-allocators test-ecosystem test-pytorch test-ranks
-.PRECIOUS: build/pytorch/%
+.PRECIOUS: $(WHEEL)/pytorch/%
 .PHONY: test-releases test-wheel test-ascend test-hollow cuda-tables cuda-allocations on-gpu
 .PHONY: bench bench-memory bench-pinned bench-sanitizer bench-distributed bench-kernels bench-graphs bench-dry-run soak
 .PHONY: bench-half bench-growth bench-commands
@@ -220,16 +222,17 @@ format: $(VENV)/.tools
 	ruff format .
 
 # Only PyTorch's own files, for its headers and libraries.
-build/pytorch/%: | $(VENV)/.wheel-tools
+$(WHEEL)/pytorch/%: | $(VENV)/.wheel-tools
 	$(VENV)/bin/python -m pip install -q --no-deps --no-compile --target $@.part torch==$*
+	rm -f $@.part/torch/lib/*cuda*
 	mv $@.part $@
 
 $(VENV)/.wheel-tools: $(VENV)/.cmake
 	$(VENV)/bin/python -m pip install -c requirements-dev.txt auditwheel patchelf scikit-build-core
 	touch $@
 
-extension-%: | build/pytorch/%
-	cmake -S . -B $(WHEEL)/$* -DCMAKE_BUILD_TYPE=Release -DKEEL_PYTORCH=$(CURDIR)/build/pytorch/$*/torch \
+extension-%: | $(WHEEL)/pytorch/%
+	cmake -S . -B $(WHEEL)/$* -DCMAKE_BUILD_TYPE=Release -DKEEL_PYTORCH=$(CURDIR)/$(WHEEL)/pytorch/$*/torch \
 	  -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 	cmake --build $(WHEEL)/$* --target _C keel_kernels_aten
 	cmake --install $(WHEEL)/$* --component extension --prefix $(WHEEL)/stage
@@ -239,9 +242,9 @@ wheel: FIRST = $(firstword $(RELEASES))
 wheel: OTHERS = $(filter-out $(FIRST),$(RELEASES))
 wheel: $(VENV)/.wheel-tools
 	rm -rf $(WHEEL)/stage $(WHEEL)/plain
-	$(MAKE) build/pytorch/$(FIRST) $(OTHERS:%=extension-%)
+	$(MAKE) $(WHEEL)/pytorch/$(FIRST) $(OTHERS:%=extension-%)
 	$(VENV)/bin/python -m pip wheel -q --no-build-isolation --no-deps -w $(WHEEL)/plain -C build-dir=$(WHEEL)/first-$(FIRST) \
-	  -C cmake.define.KEEL_PYTORCH=$(CURDIR)/build/pytorch/$(FIRST)/torch -C cmake.define.KEEL_OTHER_EXTENSIONS=$(CURDIR)/$(WHEEL)/stage .
+	  -C cmake.define.KEEL_PYTORCH=$(CURDIR)/$(WHEEL)/pytorch/$(FIRST)/torch -C cmake.define.KEEL_OTHER_EXTENSIONS=$(CURDIR)/$(WHEEL)/stage .
 	auditwheel repair --exclude 'libtorch*' --exclude 'libc10*' -w dist $(WHEEL)/plain/*.whl
 
 # Installs the wheel beside the oldest and the newest PyTorch, with no compiler, and runs the README's examples.

@@ -1,26 +1,22 @@
 """Whole commands under --gpu, as ratios to the same without Keel."""
 
 import argparse
-import statistics
+import functools
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+import timing
 
 # Those that need no download and no compiler.
 KORNIA_TESTS = [f"tests/{name}" for name in ("color", "enhance", "filters", "losses", "metrics", "morphology")]
 KORNIA_OPTIONS = ["-q", "-p", "no:cacheprovider", "-k", "not dynamo and not onnx and not compile"]
 
 
-def seconds(command: list[str], folder: Path) -> float:
-    start = time.perf_counter()
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    return time.perf_counter() - start
-
-
 def ratio(command: list[str], baseline: list[str], folder: Path, rounds: int) -> float:
-    return statistics.median([seconds(command, folder) / seconds(baseline, folder) for _ in range(rounds + 1)][1:])
+    run = functools.partial(subprocess.run, cwd=folder, check=True, capture_output=True)
+    return timing.ratio(lambda: run(command), lambda: run(baseline), rounds=rounds)
 
 
 def main() -> None:

@@ -13,7 +13,8 @@ def seconds(call: Call, repetitions: int) -> float:
     start = time.perf_counter()
     for _ in range(repetitions):
         call()
-    torch.accelerator.synchronize()
+    if torch.accelerator.is_available():
+        torch.accelerator.synchronize()
     return (time.perf_counter() - start) / repetitions
 
 

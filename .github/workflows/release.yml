@@ -15,7 +15,7 @@ jobs:
     container: quay.io/pypa/manylinux_2_28_x86_64 # PyTorch's own baseline.
     strategy:
       matrix:
-        python: [cp310, cp311, cp312, cp313]
+        python: [cp310, cp311, cp312, cp313, cp314]
     env:
       PIP_NO_CACHE_DIR: "1"
     steps:
@@ -31,8 +31,7 @@ jobs:
     runs-on: ubuntu-latest
     strategy:
       matrix:
-        python: ["3.10", "3.11", "3.12", "3.13"]
-        torch: [2.11.0, 2.15.0]
+        python: ["3.10", "3.11", "3.12", "3.13", "3.14"]
     env:
       PIP_NO_CACHE_DIR: "1"
     steps:
@@ -44,7 +43,7 @@ jobs:
         with:
           path: dist
           merge-multiple: true
-      - run: make test-wheel TESTED=${{ matrix.torch }}
+      - run: make test-wheel
 
   publish:
     if: github.ref_type == 'tag'

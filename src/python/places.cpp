@@ -197,7 +197,7 @@ Author author_of(const std::string& file) {
   const auto found =
       std::ranges::find_if(g_atlas->prefixes, [&](const auto& prefix) { return file.starts_with(prefix.first); });
   if (found == g_atlas->prefixes.end()) {
-    return Author::kUser;
+    return Place::start_in_packages(file) != 0 ? Author::kPackage : Author::kUser;  // Another environment's.
   }
   return found->second ? Author::kPlatform : Author::kPackage;
 }

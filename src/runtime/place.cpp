@@ -87,14 +87,21 @@ std::string Place::describe(const Place* place, std::string_view indent) {
   return row_of(*place) + (place->caller != nullptr ? concat("\n", indent, "from ", row_of(*place->caller)) : "");
 }
 
+size_t Place::start_in_packages(std::string_view file) {
+  for (const std::string_view packages : {"/site-packages/", "/dist-packages/"}) {
+    if (const size_t at = file.rfind(packages); at != std::string_view::npos) {
+      return at + packages.size();
+    }
+  }
+  return 0;
+}
+
 std::string Place::short_file() const {
   if (const auto named = named_source(file)) {
     return named->label;
   }
-  for (const std::string_view packages : {"/site-packages/", "/dist-packages/"}) {
-    if (const size_t at = file.rfind(packages); at != std::string::npos) {
-      return file.substr(at + packages.size());
-    }
+  if (const size_t start = start_in_packages(file); start != 0) {
+    return file.substr(start);
   }
   std::error_code error;
   const std::string folder = std::filesystem::current_path(error).string() + "/";

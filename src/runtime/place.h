@@ -37,6 +37,9 @@ struct Place {
   // For a terminal or a log: the file, the line and its source, and the caller's on a row that starts with `indent`.
   static std::string describe(const Place* place, std::string_view indent = "          ");
 
+  // Where a path goes on after a folder of installed packages. Zero if it has none.
+  static size_t start_in_packages(std::string_view file);
+
   // Without the folder of the packages, or the current one.
   std::string short_file() const;
 

@@ -16,9 +16,10 @@ def test_a_python_sample_runs(code, tmp_path):
     run_python(code, prelude="", cwd=tmp_path)
 
 
-def test_the_readmes_report_is_real():
-    report = keel_run("--gpu", "h100", "--sanitize", "examples/race.py", cwd=ROOT, status=66).stderr
-    assert report.strip() in PAGES[0].read_text()
+@pytest.mark.parametrize(("example", "status"), [("refused", 1), ("hang", 1), ("race", 66)])
+def test_the_readmes_report_is_real(example, status):
+    command, shown = re.search(rf"\$ keel run (.*/{example}.py)\n([^`]*)```", PAGES[0].read_text()).groups()
+    assert shown.replace("...\n", "") in keel_run(*command.split(), cwd=ROOT, status=status).stderr
 
 
 def test_the_readmes_answer_is_real():

@@ -2,9 +2,7 @@
 
 import json
 import signal
-import site
 import sys
-from pathlib import Path
 
 import pytest
 from support import keel_run, write
@@ -37,13 +35,12 @@ with torch.cuda.stream(torch.cuda.Stream()):
 @pytest.fixture
 def with_library(tmp_path):
     """Runs `keel run` where the module `vendor` is an installed package, and gives the result and its JSON."""
-    base = tmp_path / "base"
-    packages = base / Path(site.getusersitepackages()).relative_to(site.getuserbase())
-    packages.mkdir(parents=True)
+    packages = tmp_path / "site-packages"
+    packages.mkdir()
     write(packages / "vendor.py", LIBRARY)
 
     def run(*arguments, **options):
-        environment = {"PYTHONUSERBASE": str(base), "PYTHONPATH": str(packages), "GITHUB_WORKSPACE": str(tmp_path)}
+        environment = {"PYTHONPATH": str(packages), "GITHUB_WORKSPACE": str(tmp_path)}
         result = keel_run("--cuda", "--report", "report.json", *arguments, cwd=tmp_path, **environment, **options)
         return result, json.loads((tmp_path / "report.json").read_text())
 

@@ -42,8 +42,10 @@ def run(request, tmp_path_factory):
     ("command", "shown"), re.findall(r"```console\n\$ (.*?)\n(.*?)```", README, re.S), ids=lambda _: ""
 )
 def test_a_command_of_the_readmes(run, command, shown):
-    output = run(*shlex.split(command), status=66 if "stream race" in shown else 1 if "deadlock" in shown else 0)
-    for headline in re.findall(r"^keel: [^:(\n]*", shown, re.M):
+    output = run(
+        *shlex.split(command), status=66 if "stream race" in shown else int("deadlock" in shown or "Error" in shown)
+    )
+    for headline in re.findall(r"^keel: [^:(\n]*|^\w+Error.*", shown, re.M):
         assert headline in output
 
 

@@ -8,6 +8,7 @@
 
 #include "common/seeding.h"
 #include "cuda/attention.h"
+#include "execute/widening.h"
 
 namespace keel::cuda {
 namespace {
@@ -140,11 +141,7 @@ class Batch {
     if (!call_.bias.defined()) {
       return std::nullopt;
     }
-    Tensor bias = call_.bias;
-    for (int64_t dim = 0; dim < 3; ++dim) {
-      bias = bias.stride(dim) == 0 ? bias.narrow(dim, 0, 1) : bias;
-    }
-    return as_float(bias);
+    return as_float(ops::unexpanded(call_.bias, 3));
   }
 
   // The key that the first query faces.

@@ -34,15 +34,19 @@ bool is_thin_linear(const Plan& plan) {
 
 // An expanded dimension stays so.
 at::Tensor widened(const at::Tensor& tensor) {
-  at::Tensor distinct = tensor;
-  for (int64_t dim = 0; dim < tensor.dim(); ++dim) {
-    distinct = tensor.stride(dim) == 0 && tensor.size(dim) > 1 ? distinct.narrow(dim, 0, 1) : distinct;
-  }
+  const at::Tensor distinct = unexpanded(tensor, tensor.dim());
   const at::Tensor wide = distinct.to(c10::kFloat);
   return distinct.is_same(tensor) ? wide : wide.expand(tensor.sizes());
 }
 
 }  // namespace
+
+at::Tensor unexpanded(at::Tensor tensor, int64_t dims) {
+  for (int64_t dim = 0; dim < dims; ++dim) {
+    tensor = tensor.stride(dim) == 0 && tensor.size(dim) > 1 ? tensor.narrow(dim, 0, 1) : tensor;
+  }
+  return tensor;
+}
 
 bool should_widen(const Plan& plan) {
   if (!plan.op.traits.has(Traits::kMultiplies) || plan.op.argument("out_dtype", plan.arguments).isInt()) {

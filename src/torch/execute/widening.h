@@ -7,6 +7,9 @@
 // large for its type still becomes infinite.
 namespace keel::ops {
 
+// With one element along each of its first `dims` dimensions that is expanded, so that a conversion does not fill them.
+at::Tensor unexpanded(at::Tensor tensor, int64_t dims);
+
 // False where the CPU's own kernel is as fast.
 bool should_widen(const Plan& plan);
 

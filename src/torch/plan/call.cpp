@@ -144,25 +144,24 @@ void Call::add_tensor(const at::Tensor& tensor, size_t parameter) {
 // operands that are only read change nothing, and are left out so that slices of one tensor share plans.
 void Call::add_overlaps() {
   if (operands_.size() > kFewOperands) [[unlikely]] {
-    add_overlaps_of_many();
-    return;
-  }
-  for (size_t first = 0; first < operands_.size(); ++first) {
-    if (!operands_[first].written) {
-      continue;
-    }
-    for (size_t second = 0; second < operands_.size(); ++second) {
-      if (overlap(first, second)) {
-        overlaps_.push_back({.first = first, .second = second});
-      }
-    }
+    find_overlaps_of_many();
+  } else {
+    find_overlaps_of_few();
   }
   std::ranges::for_each(overlaps_, [this](Overlap each) { add_to_key(each); });
 }
 
+void Call::find_overlaps_of_few() {
+  for (size_t first = 0; first < operands_.size(); ++first) {
+    for (size_t second = 0; operands_[first].written && second < operands_.size(); ++second) {
+      note_if_overlapping(first, second);
+    }
+  }
+}
+
 // An optimizer's lists have thousands of tensors, which may all be slices of one. In order of address, each can overlap
 // only those that start within it.
-void Call::add_overlaps_of_many() {
+void Call::find_overlaps_of_many() {
   if (std::ranges::none_of(operands_, &Operand::written)) {
     return;
   }
@@ -181,28 +180,26 @@ void Call::add_overlaps_of_many() {
                       .operand = starts.size()});
   }
   std::ranges::sort(starts);
+  const auto reaches = [this](const Start& low, const Start& high) {
+    return high.storage == low.storage &&
+           (op_.has_out || std::cmp_less_equal(high.offset - low.offset, span_of(*operands_[low.operand].tensor)));
+  };
   for (auto low = starts.begin(); low != starts.end(); ++low) {
-    for (auto high = low + 1;
-         high != starts.end() && high->storage == low->storage &&
-         (op_.has_out || std::cmp_less_equal(high->offset - low->offset, span_of(*operands_[low->operand].tensor)));
-         ++high) {
-      for (const auto& [first, second] :
-           {std::pair(low->operand, high->operand), std::pair(high->operand, low->operand)}) {
-        if (operands_[first].written && overlap(first, second)) {
-          overlaps_.push_back({.first = first, .second = second});
-        }
-      }
+    for (auto high = low + 1; high != starts.end() && reaches(*low, *high); ++high) {
+      note_if_overlapping(low->operand, high->operand);
+      note_if_overlapping(high->operand, low->operand);
     }
   }
   std::ranges::sort(overlaps_);
-  std::ranges::for_each(overlaps_, [this](Overlap each) { add_to_key(each); });
 }
 
-// The first is written. A pair that are both written counts once.
-bool Call::overlap(size_t first, size_t second) const {
-  return (second > first || !operands_[second].written) &&
-         may_overlap(*operands_[first].tensor, *operands_[second].tensor,
-                     op_.parameters[operands_[first].parameter].is_out);
+// Only if the first is written. A pair that are both written counts once.
+void Call::note_if_overlapping(size_t first, size_t second) {
+  const Operand& written = operands_[first];
+  if (written.written && (second > first || !operands_[second].written) &&
+      may_overlap(*written.tensor, *operands_[second].tensor, op_.parameters[written.parameter].is_out)) {
+    overlaps_.push_back({.first = first, .second = second});
+  }
 }
 
 void Call::add_to_key(Overlap overlap) {

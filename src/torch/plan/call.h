@@ -64,8 +64,9 @@ class Call {
   void add(const c10::IValue& value, size_t parameter);
   void add_tensor(const at::Tensor& tensor, size_t parameter);
   void add_overlaps();
-  void add_overlaps_of_many();
-  bool overlap(size_t first, size_t second) const;
+  void find_overlaps_of_few();
+  void find_overlaps_of_many();
+  void note_if_overlapping(size_t first, size_t second);
   void add_to_key(Overlap overlap);
   int choose_device();
   void move_indices(c10::Device device);
