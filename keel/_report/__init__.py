@@ -17,6 +17,8 @@ def conclude(*, mentions_disuse: bool, own_process: int) -> bool:
         is_vendors = os.environ.get("_KEEL_AS_CUDA") or npu.is_chosen()
         hint = "" if is_vendors else " A program that is written for CUDA needs --gpu MODEL or --cuda."
         print(f"keel: the program never used the device.{hint}", file=sys.stderr)
+    for text in findings.unseen(own_process):
+        print(f"\n{text}\n", file=sys.stderr)
     if others := len(findings.failed_processes - {own_process}):
         print(f"keel: the sanitizer had reports in {others} child process{'es' * (others > 1)}", file=sys.stderr)
 

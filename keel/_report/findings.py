@@ -19,6 +19,7 @@ class Findings:
         self.suppressed = Counter(dict.fromkeys(os.environ.get(_suppressions.VARIABLE, "").splitlines(), 0))
         self.unhandled: list[Finding] = []
         """Reports and notes, without those that have already failed a test."""
+        self._shown_in: dict[tuple[int, str], str] = {}
 
     @classmethod
     def from_notes(cls, data: bytes) -> "Findings":
@@ -36,6 +37,15 @@ class Findings:
     def failed_processes(self) -> set[int]:
         return {finding["pid"] for finding in self.unhandled if is_the_sanitizers(finding)}
 
+    def unseen(self, own_process: int) -> list[str]:
+        """The texts that were printed where the run's own standard error does not show them, as under capture."""
+        texts = []
+        for report in filter(is_the_sanitizers, self.unhandled):
+            shown_in = self._shown_in[report["pid"], report["text"]]
+            if shown_in != os.readlink("/proc/self/fd/2") and (report["pid"], shown_in) != (own_process, "cell"):
+                texts.append(report["text"])
+        return list(dict.fromkeys(texts))
+
     def _add(self, note: str, fields: Fields, origin: Finding) -> None:
         if note == "used":
             self.used_the_device = True
@@ -45,6 +55,7 @@ class Findings:
             finding = origin | (report_of(fields) if note == "report" else _remark_of(note, fields))
             (self.notes if note == "breach" else self.reports).append(finding)
             self.unhandled.append(finding)
+            self._shown_in[origin["pid"], finding["text"]] = os.fsdecode(fields.get("shown_in", b""))
         elif note in ("handled", "cleared"):
             gone = {id(each) for each in self.unhandled if each["pid"] == origin["pid"] and is_the_sanitizers(each)}
             for found in (self.unhandled, *[self.reports] * (note == "cleared")):

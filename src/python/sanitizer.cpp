@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <filesystem>
 
 #include "core/backend.h"
 #include "core/sanitizing.h"
@@ -30,13 +31,16 @@ Unprinted& unprinted() {
 }
 
 void announce(const sanitizer::Report& report) {
-  const Fields fields = report.fields(profile().name);
+  Fields fields = report.fields(profile().name);
   const std::string text = "\n" + fields.at("text") + "\n";
   if (g_quiet_process == getpid()) {
     const std::scoped_lock lock(unprinted().mutex);
     unprinted().text += text;
+    fields["shown_in"] = "cell";
   } else {
     std::fputs(text.c_str(), stderr);
+    std::error_code ignored;
+    fields["shown_in"] = std::filesystem::read_symlink("/proc/self/fd/2", ignored);
   }
   leave_note("report", fields);
 }

@@ -15,6 +15,11 @@ def pytest_addoption(parser):
     parser.addoption("--every-sample", action="store_true", help="run all of PyTorch's databases, not a seeded part")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("every_sample"):
+        pytest.skip("`make test-all` runs it")
+
+
 @pytest.fixture(autouse=True)
 def clean_device():
     """Each test starts seeded, and must leave no kernel error and a sound allocator."""

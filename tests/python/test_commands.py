@@ -52,11 +52,11 @@ def test_python_is_keels_own_in_an_environment_that_is_not_activated():
 
 def test_a_race_fails_a_shell_script_that_ignores_it_even_in_an_inner_run(tmp_path):
     write(tmp_path / "race.py", RACE)
-    executable(tmp_path / "ci.sh", b"#!/bin/sh\nkeel run race.py\necho went on\n")
+    executable(tmp_path / "ci.sh", b"#!/bin/sh\nkeel run race.py 2>/dev/null\necho went on\n")
     options = ["--cuda", "--sanitize", "--report", "report.json"]
     result = keel_run(*options, "./ci.sh", cwd=tmp_path, status=66, GITHUB_ACTIONS="true")
     assert result.stdout == "went on\n"
-    assert result.stderr.count("\n::error ") == 1
+    assert result.stderr.count("\n::error ") == result.stderr.count("\nkeel: stream race") == 1
     assert len(json.loads((tmp_path / "report.json").read_text())["reports"]) == 1
 
 

@@ -46,6 +46,7 @@ def test_keel_agrees_with_each_recorded_gpu(path):
     assert complaints_about(path, jobs=2) == []
 
 
+@pytest.mark.slow
 def test_keel_stands_in_for_a_gpu_from_the_record_to_the_comparison(tmp_path):
     record = ["record", "--on=keel", "--into", tmp_path, "--operators=4", *CASES]
     assert "Run this again" in fidelity(*record, "--minutes=0", status=1).stdout

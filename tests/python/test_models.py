@@ -123,5 +123,6 @@ def test_the_demo_trains_and_reports_speed_and_memory():
     assert "MiB" in result.stdout
 
 
+@pytest.mark.slow
 def test_the_hugging_face_model_has_no_race_under_cuda():
     run_cases("test_models.py", "--keel-cuda", "-k", "test_distilgpt2")
