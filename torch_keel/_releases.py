@@ -7,6 +7,8 @@ _RELEASE = int(_MAJOR), int(_MINOR)
 
 # PyTorch takes a PrivateUse1 device for started, and so synchronises it, even if its module has no _lazy_init().
 STARTS_DEVICES_WITHOUT_HOOK = _RELEASE >= (2, 12)
+# A pipeline's stages exchange descriptions of their tensors and gradients. Before, they sent Meta tensors forward.
+HAS_STAGE_METADATA = _RELEASE >= (2, 12)
 # torch.cuda.memory_stats() counts the requests that were rejected early.
 HAS_REJECTION_STATS = _RELEASE >= (2, 12)
 # It also has the bytes that each private pool reserves.

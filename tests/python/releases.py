@@ -11,6 +11,7 @@ def _needs(feature, release):
 
 
 needs_accelerator_graph = _needs("torch.accelerator.Graph", (2, 12))
+needs_paged_attention = _needs("varlen_attn's block_table", (2, 12))
 needs_nccl2 = _needs('the backend "nccl2"', (2, 14))
 needs_symmetric_get = _needs("symm_mem.get", (2, 14))
 
@@ -28,6 +29,12 @@ COUNTS_PINNED_FREES = RELEASE >= (2, 13)
 FREES_BLAS_WORKSPACES = RELEASE >= (2, 15)
 # cuBLASLt uses cuBLAS's workspace, where that is kept, unless TORCH_CUBLASLT_UNIFIED_WORKSPACE=0.
 UNIFIES_BLAS_WORKSPACES = RELEASE >= (2, 12)
+# Flash attention declines a batch that it could not launch.
+DECLINES_LARGE_FLASH_BATCHES = RELEASE >= (2, 15)
+# interpolate() takes a deterministic route for bicubic mode too.
+HAS_DETERMINISTIC_BICUBIC = RELEASE >= (2, 15)
+# x[index] = number uploads the number, and so waits.
+UPLOADS_ASSIGNED_NUMBERS = RELEASE < (2, 15)
 # The GPUs after capability 9 have its larger workspace too.
 HAS_LARGE_BLACKWELL_WORKSPACE = RELEASE >= (2, 12)
 

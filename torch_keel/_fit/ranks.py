@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any, NoReturn
 from urllib.parse import parse_qs, urlparse
 
@@ -13,6 +13,8 @@ from torch._C._distributed_c10d import HashStore, Store
 
 from keel import Unsupported
 from keel._boot.imports import after_import
+from torch_keel import _releases
+from torch_keel._api._rebinding import rebound
 
 _c10d: Any = dist.distributed_c10d
 FakeProcessGroup: Any = vars(torch._C._distributed_c10d)["FakeProcessGroup"]
@@ -47,12 +49,35 @@ def _refuse_objects(*args: Any, **kwargs: Any) -> NoReturn:
     raise Unsupported("Under --ranks the other ranks do not exist, so there is no object to receive from them")
 
 
+def _inputs_of(stage: Any, sent: list[Any]) -> Any:
+    """A stage that comes after one of this rank's own is taken to get what that one gives, as a transformer's does."""
+    if not sent:
+        raise Unsupported(
+            f"Under --ranks no earlier stage can tell stage {stage.stage_index} the shapes of its inputs. Give its "
+            "PipelineStage input_args, or play the first stage, which holds the most activations."
+        )
+    return sent[-1]
+
+
+def _play_one_older_stage(module: ModuleType) -> None:
+    infer = module.PipelineStage._shape_inference
+    last_sent: list[Any] = []
+
+    def infer_alone(stage: Any, *args: Any, **kwargs: Any) -> Any:
+        def receive(objects: list[Any], **_: Any) -> None:
+            objects[0] = _inputs_of(stage, last_sent)
+
+        alone = vars(dist) | {"recv_object_list": receive, "send_object_list": lambda sent, **_: last_sent.extend(sent)}
+        return rebound(infer, dist=SimpleNamespace(**alone))(stage, *args, **kwargs)
+
+    module.PipelineStage._shape_inference = infer_alone
+
+
 def _play_one_stage(module: ModuleType) -> None:
     def vote(stage: Any, has_backward: bool, received_acc: torch.Tensor | None = None) -> torch.Tensor:
         is_static = not module.InferenceMode.needs_dynamic(stage._user_meta, has_backward)
         return torch.tensor([int(is_static)]) * (1 if received_acc is None else received_acc)
 
-    # A stage that comes after one of this rank's own is taken to get what that one gives, as a transformer's does.
     last_sent: list[Any] = []
 
     def receive(stage: Any, source: int) -> Any:
@@ -60,12 +85,7 @@ def _play_one_stage(module: ModuleType) -> None:
             return module._StageBackwardMeta(module._derive_grad_metas(stage._stage_meta.outputs))
         if stage._user_meta.inputs is not None:
             return module._StageForwardMeta(stage._user_meta.inputs)
-        if last_sent:
-            return last_sent[-1]
-        raise Unsupported(
-            f"Under --ranks no earlier stage can tell stage {stage.stage_index} the shapes of its inputs. Give its "
-            "PipelineStage input_args, or play the first stage, which holds the most activations."
-        )
+        return _inputs_of(stage, last_sent)
 
     members = {
         "_warmup_forward_vote": vote,
@@ -87,4 +107,6 @@ def install() -> None:
         vars(module).update(
             broadcast_object_list=_do_nothing, recv_object_list=_refuse_objects, monitored_barrier=_do_nothing
         )
-    after_import("torch.distributed.pipelining.stage", _play_one_stage)
+    after_import(
+        "torch.distributed.pipelining.stage", _play_one_stage if _releases.HAS_STAGE_METADATA else _play_one_older_stage
+    )

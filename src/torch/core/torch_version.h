@@ -42,6 +42,8 @@ inline constexpr bool kClearsGraphsWorkspaces = KEEL_TORCH_SINCE(2, 12);
 inline constexpr bool kAccumulatesTruthsAsResult = KEEL_TORCH_SINCE(2, 12);
 // A draw from a generator that the capture was not told of has a message of its own.
 inline constexpr bool kNamesUnregisteredGenerators = KEEL_TORCH_SINCE(2, 12);
+// The Meta kernels of Fourier transforms lay their results out as MKL does.
+inline constexpr bool kHasExactMetaTransforms = KEEL_TORCH_SINCE(2, 12);
 // Group norm keeps float32 statistics for 16-bit inputs.
 inline constexpr bool kWidensGroupStatistics = KEEL_TORCH_SINCE(2, 13);
 // An embedding's backward sorts by only the bits that a row's number can have.
@@ -54,14 +56,22 @@ inline constexpr bool kCapturesGeneratorsLazily = KEEL_TORCH_SINCE(2, 14);
 inline constexpr bool kKeepsAttentionSeedOnDevice = KEEL_TORCH_SINCE(2, 14);
 // Efficient attention declines operands that do not start at a multiple of 16 bytes.
 inline constexpr bool kChecksAttentionOffsets = KEEL_TORCH_SINCE(2, 14);
-// cuDNN's attention declines a dropout that is no multiple of 1/16.
-inline constexpr bool kChecksCudnnDropout = KEEL_TORCH_SINCE(2, 14);
+// cuDNN's attention declines a dropout that is no multiple of 1/16. That has been seen on every release but 2.13.
+inline constexpr bool kChecksCudnnDropout = !KEEL_TORCH_SINCE(2, 13) || KEEL_TORCH_SINCE(2, 14);
+// It takes heads of up to 256 features on capability 10 too, but only two sizes above 128 for a backward pass.
+inline constexpr bool kLimitsCudnnHeadsByPass = KEEL_TORCH_SINCE(2, 14);
+// It declines more than 65535 sequences or heads.
+inline constexpr bool kChecksCudnnGrid = KEEL_TORCH_SINCE(2, 14);
+// It declines a single query on capabilities 10 and 11, with the cuDNN that this release's wheel has.
+inline constexpr bool kDisablesCudnnDecoding = KEEL_TORCH_SINCE(2, 14) && !KEEL_TORCH_SINCE(2, 15);
 // angle() takes float16 and bfloat16.
 inline constexpr bool kHasHalfAngle = KEEL_TORCH_SINCE(2, 14);
 // Fourier transforms of real numbers take bfloat16.
 inline constexpr bool kHasBfloat16Transforms = KEEL_TORCH_SINCE(2, 14);
 // Group norm's backward allocates no sums over pixels where there are none.
 inline constexpr bool kSkipsSumsWithoutPixels = KEEL_TORCH_SINCE(2, 14);
+// Flash attention declines more than 65535 sequences or heads, and no longer fails to launch.
+inline constexpr bool kChecksFlashGrid = KEEL_TORCH_SINCE(2, 15);
 // Each product takes a cuBLAS workspace and frees it, unless TORCH_CUBLAS_WORKSPACE_CACHE=1.
 inline constexpr bool kFreesBlasWorkspaces = KEEL_TORCH_SINCE(2, 15);
 // multinomial() with replacement makes one copy fewer of the probabilities.

@@ -51,7 +51,8 @@ class Arguments {
       return tensor.transpose(0, 1).unsqueeze(0);
     }
     TORCH_CHECK(tensor.dim() == 4, schema_.name(), ": expected a tensor of 4 dimensions, but got ", tensor.sizes());
-    return order_ == Order::kHeadsFirst ? tensor : tensor.transpose(1, 2);
+    const bool is_paged = get<Tensor>({"block_table"}).defined();  // Pages have their tokens first in every backend.
+    return order_ == Order::kHeadsFirst && !is_paged ? tensor : tensor.transpose(1, 2);
   }
 
   // The reverse, for a tensor like the query.
@@ -153,7 +154,8 @@ Attention problem_of(const Arguments& given, Backend backend) {
   const auto window = given.get<int64_t>({"window_size"});
   call.left = given.get<int64_t>({"window_size_left"}, window - 1);
   call.right = mask_type != 0 || given.get<bool>({"is_causal"}) ? 0 : given.get<int64_t>({"window_size_right"}, -1);
-  call.from_end = backend == Backend::kFlash || mask_type == 2;
+  call.from_end =
+      backend == Backend::kFlash || mask_type == 2 || (backend == Backend::kCudnn && call.key_lengths.defined());
   call.scale = given.get<double>({"scale"}, 1 / std::sqrt(static_cast<double>(call.query.size(3))));
   call.dropout = given.get<double>({"dropout_p"});
   check_limits(call, backend);
@@ -355,7 +357,8 @@ void register_attention_operators(torch::Library& aten) {
   add<kEfficient, kTokensFirst>(aten, {"_efficient_attention_forward"}, "_efficient_attention_backward");
   add<kCudnn, kHeadsFirst>(aten, {"_scaled_dot_product_cudnn_attention"},
                            "_scaled_dot_product_cudnn_attention_backward");
-  add<kCudnn, kHeadsFirst>(aten, {"_cudnn_attention_forward"}, "_cudnn_attention_backward");
+  add<kCudnn, kHeadsFirst>(aten, {"_cudnn_attention_forward", "_cudnn_attention_forward_no_dropout_inplace"},
+                           "_cudnn_attention_backward");
 }
 
 }  // namespace keel::cuda

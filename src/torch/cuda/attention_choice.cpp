@@ -44,6 +44,19 @@ class Conditions {
     return *this;
   }
 
+  // The kernel has a block for each sequence and head.
+  Conditions& need_grid(bool is_checked, const char* kernel) {
+    constexpr int64_t kMostBlocks = 65535;
+    if (!is_checked || !sdp::has_only_dense_inputs(call_)) {
+      return *this;
+    }
+    const int64_t batch = call_.query.sym_size(0).maybe_as_int().value_or(1);
+    const int64_t heads = call_.query.sym_size(1).maybe_as_int().value_or(1);
+    return need(std::max(batch, heads) <= kMostBlocks, kernel,
+                " does not support batch size or num_heads greater than 65535. Got batch size: ", batch,
+                ", num_heads: ", heads);
+  }
+
   // What every backend needs before its sizes can be looked at.
   bool fit_any() {
     const bool on_device = profile().owns(call_.query.device()) && profile().owns(call_.key.device());
@@ -112,6 +125,7 @@ bool can_use_flash(const Call& call, bool explain) {
       .need(!call.is_causal || !sdp::has_only_dense_inputs(call) || call.query.sym_size(2) == call.key.sym_size(2),
             "Flash attention does not support the is_causal flag when seqlen_q != seqlen_k. If you would like to use "
             "causal attention with non-square masks, please see CausalAttnMask.")
+      .need_grid(release::kChecksFlashGrid, "Flash attention")
       .need_type({c10::kHalf})
       .meet_if_dense(check_batches_and_heads</*supports_gqa=*/true>)
       .meet_if_dense(sdp::check_nonzero_sequence_lengths_dense)
@@ -148,6 +162,12 @@ bool can_use_efficient(const Call& call, bool explain) {
       .hold();
 }
 
+bool cudnn_has_backward(const Call& call) {
+  const c10::SymInt query = features(call.query);
+  const c10::SymInt value = features(call.value);
+  return (query <= 128 && value <= 128) || (query == 192 && value == 128) || (query == 256 && value == 256);
+}
+
 bool can_use_cudnn(const Call& call, bool explain) {
   const at::Context& context = at::globalContext();
   Conditions conditions(call, explain);
@@ -156,7 +176,8 @@ bool can_use_cudnn(const Call& call, bool explain) {
   if (!conditions.fit_any()) {
     return false;
   }
-  const int64_t most = profile().capability() == 90 ? 256 : 128;
+  const int major = profile().capability() / 10;
+  const int64_t most = major == 9 || (major == 10 && release::kLimitsCudnnHeadsByPass) ? 256 : 128;
   const auto fits = [&](const at::Tensor& tensor) { return features(tensor) <= most; };
   return conditions
       .need(!context.deterministicAlgorithms() || context.deterministicAlgorithmsWarnOnly(),
@@ -171,6 +192,11 @@ bool can_use_cudnn(const Call& call, bool explain) {
       .need(!release::kChecksCudnnDropout || call.dropout * 16 == std::floor(call.dropout * 16),
             "cuDNN dropout probability resolution is limited to 1/16.")
       .need(fits(call.query) && fits(call.value), "head_dim should be no more than ", most)
+      .need(!release::kLimitsCudnnHeadsByPass || !sdp::input_requires_grad(call) || cudnn_has_backward(call),
+            "cuDNN SDPA on SM 9.0/10.x does not support backward with these head dimensions.", Features{&call})
+      .need_grid(release::kChecksCudnnGrid, "cuDNN SDPA")
+      .need(!release::kDisablesCudnnDecoding || (major != 10 && major != 11) || call.query.sym_size(2) != 1,
+            "cuDNN SDPA decode is disabled for this cuDNN version.", ThisGpu())
       .need(features(call.query) % 8 == 0 && features(call.value) % 8 == 0, "head_dim should be a multiple of 8")
       .need(call.dropout == 0 || call.query.sym_size(2) != 1,
             "cudnn SDPA does not support query sequence length 1 with dropout.")

@@ -4,6 +4,7 @@
 
 #include <unordered_map>
 
+#include "core/torch_version.h"
 #include "runtime/text.h"
 
 namespace keel::ops {
@@ -53,6 +54,7 @@ constexpr std::array kRows{
         "_fft_c2c _fft_c2r _fft_r2c",                                                   kMetaAsksDevice},
     Row{"_embedding_bag _embedding_bag_forward_only nonzero_static cholesky_inverse linalg_eig ormqr "
         "linalg_householder_product _grouped_mm",                                       kMetaDiffers},
+    Row{"_fft_c2c _fft_c2r _fft_r2c",                      release::kHasExactMetaTransforms ? 0U : kMetaDiffers},
     Row{"native_batch_norm _native_batch_norm_legit _batch_norm_with_update native_batch_norm_backward "
         "batch_norm_backward native_layer_norm native_layer_norm_backward native_group_norm native_group_norm_backward "
         "flip channel_shuffle glu_backward log_sigmoid_forward max_unpool2d max_unpool3d mse_loss_backward normal "

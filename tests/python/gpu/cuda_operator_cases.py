@@ -5,6 +5,7 @@ import itertools
 import pytest
 import torch
 import torch.nn.functional as F
+from releases import needs_paged_attention
 from support import as_if_large, blocked
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.varlen import varlen_attn
@@ -128,6 +129,7 @@ def test_sequences_of_many_lengths(window):
     assert_agree(lambda *each: varlen_attn(*each, *tables, 5, 7, window_size=window), reference, inputs)
 
 
+@needs_paged_attention
 def test_paged_keys():
     query, key, value = (x.detach() for x in halves((2, 2, 16), (4, 256, 2, 16), (4, 256, 2, 16)))
     starts, used, pages = (torch.tensor(x, device="cuda").int() for x in ([0, 1, 2], [300, 5], [[2, 0], [3, 0]]))

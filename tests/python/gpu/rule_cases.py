@@ -4,9 +4,9 @@ import contextlib
 import warnings
 
 import pytest
+import releases
 import torch
 import torch.nn.functional as F
-from releases import UNREGISTERED_GENERATOR
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -145,7 +145,7 @@ REFUSALS = {
     ),
     "driver": ("unknown svd driver", lambda name: torch.linalg.svdvals(ones(2, 2), driver=name), "gesdd", "gesvd"),
     "batch of flash": (
-        "invalid (configuration )?argument",
+        "No available kernel" if releases.DECLINES_LARGE_FLASH_BATCHES else "invalid (configuration )?argument",
         lambda n: attend(FLASH, ones(n, 1, 2, 8, dtype=HALF)),
         65536,
         2,
@@ -193,6 +193,12 @@ def deterministic(warn_only=False):
         torch.use_deterministic_algorithms(False)
 
 
+def bicubic(x):
+    if releases.HAS_DETERMINISTIC_BICUBIC:
+        return torch._C._nn.upsample_bicubic2d(x, [4, 4], False)
+    return F.interpolate(x, 4, mode="bicubic")
+
+
 # By the kernel's name: a call, with an argument that makes it nondeterministic and one that does not.
 ALERTS = {
     "_bincount_cuda": (lambda weighs: zeros(2).bincount(ones(2) if weighs else None), True, False),
@@ -208,9 +214,9 @@ ALERTS = {
     "adaptive_avg_pool2d_backward": (lambda n: backward(lambda x: F.adaptive_avg_pool2d(x, n), 1, 4, 4), 2, 1),
     "reflection_pad1d_backward": (lambda n: backward(lambda x: F.pad(x, [1] * n, "reflect"), 1, 3, 3), 2, 4),
     "upsample_bicubic2d_backward": (
-        lambda how: backward(lambda x: F.interpolate(x, 4, mode=how), 1, 1, 2, 2),
-        "bicubic",
-        "bilinear",
+        lambda resize: backward(resize, 1, 1, 2, 2),
+        bicubic,
+        lambda x: F.interpolate(x, 4, mode="bilinear"),
     ),
     "embedding_bag_backward": (
         lambda how: backward(lambda w: F.embedding_bag(zeros(1, 2), w, mode=how), 2, 2),
@@ -267,7 +273,8 @@ WAITS = {
 
 @pytest.mark.parametrize("name", WAITS)
 def test_the_sync_debug_mode_sees_what_waits(name):
-    assert [synchronises(call) for call in WAITS[name] * 2] == [True, False] * 2
+    waits = releases.UPLOADS_ASSIGNED_NUMBERS or name not in ("element", "put by index")
+    assert [synchronises(call) for call in WAITS[name] * 2] == [waits, False] * 2
 
 
 def capture(call, *generators):
@@ -290,11 +297,8 @@ def test_generators_in_a_capture():
         capture(lambda: torch.Generator("cuda"))
     generator = torch.Generator("cuda")
     capture(lambda: torch.rand(2, device="cuda", generator=generator), generator)
-    with (
-        pytest.raises(RuntimeError, match=UNREGISTERED_GENERATOR)
-        if UNREGISTERED_GENERATOR
-        else contextlib.nullcontext()
-    ):
+    message = releases.UNREGISTERED_GENERATOR
+    with pytest.raises(RuntimeError, match=message) if message else contextlib.nullcontext():
         capture(lambda: torch.rand(2, device="cuda", generator=generator))
 
 

@@ -93,6 +93,8 @@ def install() -> None:
         _can_use_mem_efficient_attention=_can_use(backends.EFFICIENT_ATTENTION),
         _can_use_cudnn_attention=_can_use(backends.CUDNN_ATTENTION),
     )
+    # PyTorch asks only where its wheel has a cuDNN without that fault.
+    supply(_is_cudnn_attention_decode_disabled=lambda: False)
     # It takes Triton for a part of every CUDA build.
     logging.getLogger("torch.utils.flop_counter").addFilter(lambda record: "triton not found" not in str(record.msg))
     _supply_cudnn(cudnn)

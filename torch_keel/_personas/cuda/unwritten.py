@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from keel._boot.imports import after_import
-from torch_keel import _C
+from torch_keel import _C, _releases
 
 
 def _unwatched(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -34,4 +34,5 @@ def install() -> None:
     make = _unwatched(torch.cuda.make_graphed_callables)
     for module in (torch.cuda, torch.cuda.graphs):
         vars(module).update(make_graphed_callables=make)
-    after_import("torch.distributed.pipelining.stage", _exempt_shape_inference)
+    if _releases.HAS_STAGE_METADATA:  # The older inference computes on zeros.
+        after_import("torch.distributed.pipelining.stage", _exempt_shape_inference)
