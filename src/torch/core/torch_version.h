@@ -44,6 +44,10 @@ inline constexpr bool kAccumulatesTruthsAsResult = KEEL_TORCH_SINCE(2, 12);
 inline constexpr bool kNamesUnregisteredGenerators = KEEL_TORCH_SINCE(2, 12);
 // The Meta kernels of Fourier transforms lay their results out as MKL does.
 inline constexpr bool kHasExactMetaTransforms = KEEL_TORCH_SINCE(2, 12);
+// The CPU's ldl_solve checks its pivots. Before, a pivot of zero made it write out of bounds.
+inline constexpr bool kChecksPivots = KEEL_TORCH_SINCE(2, 13);
+// The CPU's trace() takes float16 and bfloat16, as CUDA's always has.
+inline constexpr bool kHasHalfTrace = KEEL_TORCH_SINCE(2, 13);
 // Group norm keeps float32 statistics for 16-bit inputs.
 inline constexpr bool kWidensGroupStatistics = KEEL_TORCH_SINCE(2, 13);
 // An embedding's backward sorts by only the bits that a row's number can have.

@@ -182,6 +182,9 @@ void add_type_substitutes() {
       "sinh "
       "sinh_ sqrt sqrt_ sum tan tan_ tanh tanh_ tanh_backward trace",
       has_type<c10::kComplexHalf>);
+  if (!release::kHasHalfTrace) {
+    substitute_if<widen>("trace", has_type<c10::kHalf, c10::kBFloat16>);
+  }
   if (release::kHasBfloat16Transforms) {
     substitute_if<transform_bfloat16>("_fft_r2c", has_type<c10::kBFloat16>);
   }

@@ -123,13 +123,14 @@ Rehearsal rehearse(const Call& call, Budget budget) {
   const size_t capacity = std::min(capacity_of(call.stream()), is_dry ? kLargestDryAllocation : SIZE_MAX);
   const size_t limit = budget == Budget::kCapacity ? capacity : kSmallAllocation;
   // Zeros are valid indices, and ones valid divisors and probabilities.
-  for (int value = 0; value < (is_dry ? 1 : 2); ++value) {
+  const int first = call.op().traits.has(Traits::kNeedsOnes) ? 1 : 0;
+  for (int value = first; value <= (is_dry ? first : 1); ++value) {
     try {
       return rehearse_on(value, call, limit);
     } catch (const Allocations::TooLarge& error) {
       return {.outcome = Rehearsal::kTooLarge, .wanted_bytes = error.bytes};
     } catch (const c10::NotImplementedError&) {
-      if (value == 0) {
+      if (value == first) {
         throw;
       }
     } catch (const c10::TypeError&) {

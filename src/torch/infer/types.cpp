@@ -32,7 +32,8 @@ at::Tensor one_element_of(const Call& call, const Call::Operand& operand) {
                              /*resizable=*/true);
   std::memset(storage.mutable_data(), 0, storage.nbytes());
   const at::Tensor tensor = layout.cpu_view(storage, 0);
-  return call.op().pointwise && c10::isIntegralType(layout.dtype, /*includeBool=*/false) ? tensor.fill_(1) : tensor;
+  const bool needs_ones = call.op().pointwise || call.op().traits.has(Traits::kNeedsOnes);
+  return needs_ones && c10::isIntegralType(layout.dtype, /*includeBool=*/false) ? tensor.fill_(1) : tensor;
 }
 
 // The operator, its tensors' types, and all else but sizes and numbers.

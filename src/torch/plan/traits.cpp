@@ -49,6 +49,7 @@ constexpr std::array kRows{
     Row{"index_select take put_ index_fill_ embedding_renorm_ _embedding_bag _embedding_bag_forward_only", kIndexed},
     Row{"_index_put_impl_",                                                             kPutsAtIndices},
     Row{"repeat_interleave segment_reduce _segment_reduce_backward",                    kChecksValues},
+    Row{"linalg_ldl_solve",                                release::kChecksPivots ? 0U : kNeedsOnes},
     Row{"convolution _convolution convolution_backward native_batch_norm _native_batch_norm_legit "
         "_batch_norm_with_update native_layer_norm native_group_norm log_sigmoid_forward "
         "_fft_c2c _fft_c2r _fft_r2c",                                                   kMetaAsksDevice},

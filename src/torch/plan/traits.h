@@ -34,6 +34,7 @@ struct Traits {
     kFalseIfUnknown = 1U << 22,  // Generation stops on its result, and a token of zero may be the one that ends it.
     kMultiplies = 1U << 23,      // It sums products, which most CPUs do very slowly in half precision.
     kSpins = 1U << 24,           // Its threads may wait for each other without telling OpenMP.
+    kNeedsOnes = 1U << 25,       // Its kernel takes indices that count from one, and does not check them.
   };
 
   static const Traits& of(std::string_view name);
