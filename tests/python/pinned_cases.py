@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import pytest
 import torch
+from releases import HAS_EMPTY_HOST_CACHE
 from support import blocked
 from torch.nn.utils.rnn import PackedSequence, pack_sequence
 from torch.utils.data import DataLoader
@@ -104,7 +105,7 @@ def test_emptying_the_cache_lowers_resident_memory():
 
     torch.ones(128 << 20, dtype=torch.uint8, pin_memory=True)
     before = resident()
-    torch.accelerator.empty_host_cache()
+    torch.accelerator.empty_host_cache() if HAS_EMPTY_HOST_CACHE else torch.keel.host_empty_cache()
     assert before - resident() > 100 << 20
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torch.distributed as dist
 
 RELEASE = tuple(int(number) for number in torch.__version__.split(".")[:2])
 
@@ -15,6 +16,12 @@ needs_paged_attention = _needs("varlen_attn's block_table", (2, 12))
 needs_nccl2 = _needs('the backend "nccl2"', (2, 14))
 needs_symmetric_get = _needs("symm_mem.get", (2, 14))
 
+# These were renamed.
+all_gather_single = dist.all_gather_single if RELEASE >= (2, 13) else dist.all_gather_into_tensor
+reduce_scatter_single = dist.reduce_scatter_single if RELEASE >= (2, 13) else dist.reduce_scatter_tensor
+
+# torch.accelerator can empty the pinned cache.
+HAS_EMPTY_HOST_CACHE = RELEASE >= (2, 12)
 # The CUDA that PyPI's wheel is built with.
 CUDA = "13.2" if RELEASE >= (2, 15) else "13.0"
 # A capture refuses a generator that it was not told of, with these words.

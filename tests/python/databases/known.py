@@ -14,7 +14,11 @@ EXCEPTIONS = {
 }
 
 # In half precision the CPU rounds these along the way. Unless they are tiny, Keel rounds once, as a GPU does.
-ROUNDED_ONCE = {"nn.functional.conv_transpose3d", "nn.functional.scaled_dot_product_attention"}
+ROUNDED_ONCE = {
+    "nn.functional.conv_transpose3d",
+    "nn.functional.scaled_dot_product_attention",
+    "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu",
+}
 
 SHAPE = "The result's shape depends on values."
 

@@ -9,7 +9,7 @@ from known import RESIZE_THEMSELVES, ROUNDED_ONCE, WAITS
 from releases import has_nondeterministic_output
 from samples import arguments_on, tensors_in
 from support import as_if_large, waits
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_map, tree_map_only
 
 from torch_keel import _C
 
@@ -23,9 +23,9 @@ def samples_of(op, choose, count=3, dtypes=None, requires_grad=False):
     return [sample for group in groups for sample in choose(group, count)]
 
 
-def in_float32(run, arguments):
+def in_float32(run, result, arguments):
     wide = tree_map_only(torch.Tensor, lambda x: x.float() if x.is_floating_point() else x, arguments)
-    return run(*wide).to(tensors_in(arguments)[0].dtype)
+    return tree_map(lambda exact, usual: exact.to(usual.dtype), run(*wide), result)
 
 
 def check(op, sample, run, *, miss_first=True):
@@ -53,7 +53,7 @@ def check(op, sample, run, *, miss_first=True):
         except AssertionError:
             if op.full_name not in ROUNDED_ONCE:
                 raise
-            assert_agree(result, in_float32(run, expected[1]), strides=True)
+            assert_agree(result, in_float32(run, *expected), strides=True)
         assert_agree(tensors_in((args, kwargs)), tensors_in(expected[1]), values=values)
     assert waited_for <= WAITS.keys() | RESIZE_THEMSELVES
     return waited_for

@@ -3,6 +3,7 @@ import functools
 import pytest
 import torch
 import torch.distributed as dist
+from releases import all_gather_single, reduce_scatter_single
 from support import assert_same, blocked
 from torch.distributed import ReduceOp
 from world import NEXT, PREVIOUS, RANK, SIZE, blank, mine, share_of, shares
@@ -44,7 +45,7 @@ def test_the_average(dtype):
 def test_a_sum_with_a_factor():
     for factor in (0.5, torch.tensor([0.5], device="keel")):
         tensor, part = mine(SIZE, 3), blank(3)
-        dist.reduce_scatter_single(part, tensor.view(-1), dist._make_nccl_premul_sum(factor))
+        reduce_scatter_single(part, tensor.view(-1), dist._make_nccl_premul_sum(factor))
         dist.all_reduce(tensor, dist._make_nccl_premul_sum(factor))
         assert_same([tensor, part], [sum(shares(SIZE, 3)) / 2, sum(shares(SIZE, 3))[RANK] / 2])
 
@@ -84,8 +85,8 @@ def test_collectives_with_a_root(count, root):
 def test_all_gather(count):
     listed, whole, in_place = [blank(count) for _ in range(SIZE)], blank(SIZE * count), blank(SIZE, count)
     dist.all_gather(listed, mine(count))
-    dist.all_gather_single(whole, mine(count))
-    dist.all_gather_single(in_place.view(-1), in_place[RANK].copy_(mine(count)))
+    all_gather_single(whole, mine(count))
+    all_gather_single(in_place.view(-1), in_place[RANK].copy_(mine(count)))
     assert_same([listed, whole, in_place], [shares(count), torch.cat(shares(count)), torch.stack(shares(count))])
 
 
@@ -93,8 +94,8 @@ def test_all_gather(count):
 def test_reduce_scatter(count):
     parts, in_place = [blank(count), blank(count)], mine(SIZE, count)
     dist.reduce_scatter(parts[0], list(mine(SIZE, count)))
-    dist.reduce_scatter_single(parts[1], mine(SIZE, count).view(-1))
-    dist.reduce_scatter_single(in_place[RANK], in_place.view(-1))
+    reduce_scatter_single(parts[1], mine(SIZE, count).view(-1))
+    reduce_scatter_single(in_place[RANK], in_place.view(-1))
     assert_same([*parts, in_place[RANK]], [sum(shares(SIZE, count))[RANK]] * 3)
 
 
@@ -125,8 +126,8 @@ def test_coalesced_forms(device):
     sources = [mine(3), mine(4)]
     for call in (
         lambda index: dist.all_reduce(totals[index]),
-        lambda index: dist.all_gather_single(wholes[index], sources[index]),
-        lambda index: dist.reduce_scatter_single(parts[index], wholes[index]),
+        lambda index: all_gather_single(wholes[index], sources[index]),
+        lambda index: reduce_scatter_single(parts[index], wholes[index]),
     ):
         with dist._coalescing_manager(device=device, async_ops=True) as manager:
             call(0)
@@ -195,7 +196,7 @@ def test_a_future_carries_the_result_and_the_order():
 
 def test_an_input_outlives_a_work_that_is_dropped():
     whole = blank(SIZE * 4)
-    dist.all_gather_single(whole, mine(4), async_op=True)
+    all_gather_single(whole, mine(4), async_op=True)
     blank(4)
     torch.keel.synchronize()
     assert_same(whole, torch.cat(shares(4)))
@@ -225,7 +226,7 @@ def test_subgroups():
     [
         (lambda: dist.all_reduce(mine(2), ReduceOp.BAND), "Cannot use ReduceOp.BAND with Float"),
         (lambda: dist.broadcast(mine(2), group_src=SIZE), f"Rank {SIZE} is out of range"),
-        (lambda: dist.all_gather_single(blank(1), mine(2)), "2 elements for each"),
+        (lambda: all_gather_single(blank(1), mine(2)), "2 elements for each"),
         (lambda: dist.all_gather([blank(2)], mine(2)), "a tensor for each"),
         (lambda: dist.all_gather([torch.ones(2)] * SIZE, mine(2)), "one is on cpu"),
         (lambda: dist.all_to_all_single(blank(SIZE + 1), mine(SIZE + 1)), "does not divide"),
