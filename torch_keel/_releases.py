@@ -9,6 +9,8 @@ _RELEASE = int(_MAJOR), int(_MINOR)
 STARTS_DEVICES_WITHOUT_HOOK = _RELEASE >= (2, 12)
 # A pipeline's stages exchange descriptions of their tensors and gradients. Before, they sent Meta tensors forward.
 HAS_STAGE_METADATA = _RELEASE >= (2, 12)
+# They no longer begin by receiving from both neighbours into one tensor that nobody reads.
+WARMS_UP_PIPELINES_WITHOUT_A_RACE = _RELEASE >= (2, 12)
 # torch.cuda.memory_stats() counts the requests that were rejected early.
 HAS_REJECTION_STATS = _RELEASE >= (2, 12)
 # It also has the bytes that each private pool reserves.

@@ -12,6 +12,7 @@ ASCEND_EXPANDABLE = "policy:ascend,pin_memory_expandable_segments:True"
 PRELUDE = f"""
 import sys, torch, torch_keel
 sys.path.insert(0, {str(Path(__file__).parent)!r})
+from releases import COUNTS_PINNED_FREES
 from support import blocked
 keel, K, M = torch.keel, 1 << 10, 1 << 20
 def pin(size):
@@ -36,7 +37,6 @@ def test_bucketed_statistics_step_by_step():
     run_with(
         BUCKETED,
         """
-        from releases import COUNTS_PINNED_FREES
         def without_frees(cell, total):
             allocated = int(cell.split("/")[2])
             return f"{allocated or total}/{allocated or total}/{allocated}/0"
@@ -179,7 +179,7 @@ def test_the_background_thread_reclaims_and_lets_the_process_exit():
         with blocked():
             pin(1000).to("keel", non_blocking=True)
         deadline = time.monotonic() + 20
-        while keel.host_memory_stats()["active_bytes.current"]:
+        while keel.host_memory_stats()["active_bytes.current" if COUNTS_PINNED_FREES else "active_requests.current"]:
             assert time.monotonic() < deadline
         kept = pin(1000)
         keel.sleep(100)

@@ -12,7 +12,7 @@ from torch._C._distributed_c10d import PrefixStore, Store
 
 from keel._boot.exits import fail_exit
 from keel._boot.imports import after_import
-from torch_keel import _C
+from torch_keel import _C, _releases
 from torch_keel._api._rebinding import rebound
 from torch_keel._profile import DEVICE_TYPE
 
@@ -42,6 +42,20 @@ def _accept_the_backend(module: ModuleType) -> None:
             setattr(module, name, functools.update_wrapper(accepting, function))
 
 
+def _part_the_first_receives(module: ModuleType) -> None:
+    """PyTorch's race is harmless, and the sanitizer would report it for every pipeline."""
+    shared = module._PipelineStageBase._get_init_p2p_neighbors_ops
+
+    def apart(stage: Any) -> Any:
+        transfers = shared(stage)
+        for transfer in transfers:
+            if transfer.op is dist.irecv:
+                transfer.tensor = transfer.tensor.clone()
+        return transfers
+
+    module._PipelineStageBase._get_init_p2p_neighbors_ops = apart
+
+
 def register() -> None:
     _C.register_symmetric_memory()
     _C.register_ddp_timer()
@@ -49,6 +63,8 @@ def register() -> None:
     _C.set_gloo_maker(_make_gloo)
     dist.Backend.register_backend("keel", _create, extended_api=True, devices=[DEVICE_TYPE])
     after_import("torch.distributed._symmetric_memory", _accept_the_backend)
+    if not _releases.WARMS_UP_PIPELINES_WITHOUT_A_RACE:
+        after_import("torch.distributed.pipelining.stage", _part_the_first_receives)
 
 
 def leave_at_exit() -> None:

@@ -56,8 +56,8 @@ inline constexpr bool kSortsRowsByFewerBits = KEEL_TORCH_SINCE(2, 13);
 inline constexpr bool kDefinesSymmetricGet = KEEL_TORCH_SINCE(2, 14);
 // A capture admits a generator, and allocates the words for its seed and offset, only at the first draw.
 inline constexpr bool kCapturesGeneratorsLazily = KEEL_TORCH_SINCE(2, 14);
-// Efficient attention returns its seed and offset on the device outside a capture too.
-inline constexpr bool kKeepsAttentionSeedOnDevice = KEEL_TORCH_SINCE(2, 14);
+// Without dropout, efficient attention returns its seed and offset on the device outside a capture too.
+inline constexpr bool kKeepsUnusedSeedOnDevice = KEEL_TORCH_SINCE(2, 14);
 // Efficient attention declines operands that do not start at a multiple of 16 bytes.
 inline constexpr bool kChecksAttentionOffsets = KEEL_TORCH_SINCE(2, 14);
 // cuDNN's attention declines a dropout that is no multiple of 1/16. That has been seen on every release but 2.13.

@@ -204,7 +204,7 @@ struct RandomWords {
   RandomWords(const Attention& call, Backend backend) {
     const int device = call.query.device().index();
     const auto words = call.query.options().dtype(c10::kLong);
-    if (backend == Backend::kEfficient && !release::kKeepsAttentionSeedOnDevice &&
+    if (backend == Backend::kEfficient && (!release::kKeepsUnusedSeedOnDevice || call.dropout != 0) &&
         backend::current_stream(device).capture() == nullptr) {
       const RandomState state = call.dropout != 0 ? next_random_state(default_generator(device)) : RandomState{};
       seed = at::scalar_tensor(static_cast<int64_t>(c10::get_hash(state.seed, state.offset)), c10::kLong);

@@ -109,6 +109,7 @@ void normalize_groups(Host& host) {
 }
 
 void normalize_groups_backward(Host& host) {
+  const Tensor gradient = host.contiguous(host["grad_out"]);  // In older releases autograd has done so already.
   GroupNorm norm(host);
   norm.take(norm.has_pixels() || !release::kSkipsSumsWithoutPixels ? 2 : 0, "C");
   if (host.call()["output_mask"].toBoolList()[0]) {
