@@ -5,10 +5,10 @@ PYTHON ?= python3
 TRACES ?= ../shared/traces
 JOBS ?= $(shell nproc)
 
-VENV ?= $(if $(filter 2.13.0,$(TORCH)),.venv,.venv-$(TORCH))
 BUILD := build/torch-$(TORCH)
 PYTHON_TAG := $(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')
 WHEEL := build/wheel-$(PYTHON_TAG)
+VENV ?= $(if $(filter %wheel,$(MAKECMDGOALS)),$(WHEEL)/venv,$(if $(filter 2.13.0,$(TORCH)),.venv,.venv-$(TORCH)))
 # PyTorch 2.15 needs Python 3.11.
 RELEASES ?= 2.11.0 2.12.0 2.12.1 2.13.0 2.14.0 2.14.1 $(if $(filter cpython-310,$(PYTHON_TAG)),,2.15.0)
 TESTED ?= $(filter-out 2.12.0 2.14.0,$(RELEASES))
@@ -242,7 +242,7 @@ wheel: FIRST = $(firstword $(RELEASES))
 wheel: OTHERS = $(filter-out $(FIRST),$(RELEASES))
 wheel: $(VENV)/.wheel-tools
 	rm -rf $(WHEEL)/stage $(WHEEL)/plain
-	$(MAKE) $(WHEEL)/pytorch/$(FIRST) $(OTHERS:%=extension-%)
+	$(MAKE) VENV=$(VENV) $(WHEEL)/pytorch/$(FIRST) $(OTHERS:%=extension-%)
 	$(VENV)/bin/python -m pip wheel -q --no-build-isolation --no-deps -w $(WHEEL)/plain -C build-dir=$(WHEEL)/first-$(FIRST) \
 	  -C cmake.define.KEEL_PYTORCH=$(CURDIR)/$(WHEEL)/pytorch/$(FIRST)/torch -C cmake.define.KEEL_OTHER_EXTENSIONS=$(CURDIR)/$(WHEEL)/stage .
 	auditwheel repair --exclude 'libtorch*' --exclude 'libc10*' -w dist $(WHEEL)/plain/*.whl
