@@ -13,6 +13,7 @@ def _needs(feature, release):
 
 needs_accelerator_graph = _needs("torch.accelerator.Graph", (2, 12))
 needs_paged_attention = _needs("varlen_attn's block_table", (2, 12))
+needs_symmetric_query = _needs("symm_mem.is_symm_mem_tensor", (2, 12))
 needs_nccl2 = _needs('the backend "nccl2"', (2, 14))
 needs_symmetric_get = _needs("symm_mem.get", (2, 14))
 

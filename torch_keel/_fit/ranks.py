@@ -67,8 +67,9 @@ def _play_one_older_stage(module: ModuleType) -> None:
         def receive(objects: list[Any], **_: Any) -> None:
             objects[0] = _inputs_of(stage, last_sent)
 
-        alone = vars(dist) | {"recv_object_list": receive, "send_object_list": lambda sent, **_: last_sent.extend(sent)}
-        return rebound(infer, dist=SimpleNamespace(**alone))(stage, *args, **kwargs)
+        alone = SimpleNamespace(**vars(dist))
+        alone.recv_object_list, alone.send_object_list = receive, lambda sent, **_: last_sent.extend(sent)
+        return rebound(infer, dist=alone)(stage, *args, **kwargs)
 
     module.PipelineStage._shape_inference = infer_alone
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed._symmetric_memory as symm_mem
+from releases import needs_symmetric_query
 from support import assert_same, blocked
 from world import NEXT, PREVIOUS, RANK, SIZE, blank, mine, share_of, shares
 
@@ -19,10 +20,14 @@ def joined(*shape, dtype=torch.float32, group=dist.group.WORLD):
     return tensor, handle
 
 
+@needs_symmetric_query
+def test_a_tensor_is_known_to_be_symmetric():
+    assert symm_mem.is_symm_mem_tensor(joined(1024)[0])
+    assert not symm_mem.is_symm_mem_tensor(blank(1))
+
+
 def test_a_handle_describes_the_buffers():
     tensor, handle = joined(1024)
-    assert symm_mem.is_symm_mem_tensor(tensor)
-    assert not symm_mem.is_symm_mem_tensor(blank(1))
     assert symm_mem.rendezvous(tensor[5:], dist.group.WORLD) is handle
     assert (handle.rank, handle.world_size, handle.buffer_size) == (RANK, SIZE, 4096)
     assert handle.buffer_ptrs[RANK] == tensor.data_ptr()

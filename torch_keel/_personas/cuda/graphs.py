@@ -18,7 +18,7 @@ class _CUDAGraph(_api.Graph):
     _has_graph_exec = True  # The steps are ready to run as they are.
 
     def __new__(cls, keep_graph: bool = False) -> Any:
-        graph = super().__new__(cls)  # type: ignore[call-arg]
+        graph = super().__new__(cls)
         graph._is_kept, graph._generators = keep_graph, []
         return graph
 
