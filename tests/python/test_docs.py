@@ -23,7 +23,8 @@ def test_the_readmes_report_is_real():
 
 def test_the_readmes_answer_is_real():
     pytest.importorskip("transformers")
-    answer = keel_run("--gpu", "h100", "--dry-run", "--steps", "3", "examples/llama.py", cwd=ROOT).stderr
+    kept = {"TORCH_CUBLAS_WORKSPACE_CACHE": "1"}  # As before PyTorch 2.15.
+    answer = keel_run("--gpu", "h100", "--dry-run", "--steps", "3", "examples/llama.py", cwd=ROOT, **kept).stderr
     assert answer[answer.index("keel: it fits") : answer.index("Lines that hold most")] in PAGES[0].read_text()
 
 
