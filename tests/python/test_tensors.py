@@ -165,3 +165,7 @@ def test_nested_tensors(layout):
         return (F.linear(nested, a).relu_() + 1).to_padded_tensor(0), nested.unbind(), nested.cpu().to(a.device)[1]
 
     on_both(program, torch.randn(2, 4), torch.randn(3, 4))
+
+
+def test_the_private_unique_has_the_shape_that_its_values_give():
+    assert torch._unique(torch.tensor([3, 1, 3, 2], device="keel"))[0].tolist() == [1, 2, 3]

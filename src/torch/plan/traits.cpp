@@ -98,6 +98,7 @@ constexpr std::array kRows{
     Row{"repeat_interleave",               0, lacks_output_size},
     Row{"_ctc_loss",                       0, has_tensors_of_lengths},
     Row{"_padded_dense_to_jagged_forward", 0, always},
+    Row{"_unique",                         0, always},  // Older releases do not tag it so.
     Row{"cholesky",                        0, always},  // It reports a failure at once, as on CUDA.
 
     Row{"convolution",                     0, nullptr, formulas::convolution},
