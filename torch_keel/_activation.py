@@ -58,7 +58,7 @@ def _release_folder() -> Path:
             f"Keel's compiled extension is missing from {Path(__file__).parent}. If that is a source checkout, run "
             "`make` there and use its .venv, or start Python from another folder."
         )
-    releases = sorted(built, key=torch.torch_version.TorchVersion)
+    releases = sorted(built)
     raise ImportError(
         f"Keel was built against PyTorch {', '.join(releases)}, but PyTorch {torch.__version__} is installed, and "
         "PyTorch's C++ interface changes with every release. Rebuild Keel with `pip install --no-cache-dir "

@@ -240,8 +240,7 @@ void register_symmetric_operators() {
     (new torch::Library(torch::Library::FRAGMENT, "symm_mem", std::nullopt, __FILE__, __LINE__))
         ->def(
             "nvshmem_get_out(Tensor(a!) dst, __torch__.torch.classes.c10d.SymmetricMemory hdl, int offset, int size, "
-            "int "
-            "peer) -> ()");
+            "int peer) -> ()");
   }
   const Silence silence;  // A CUDA build has kernels for these.
   auto& library = *new torch::Library(torch::Library::IMPL, "symm_mem", profile().dense, __FILE__, __LINE__);
