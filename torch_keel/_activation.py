@@ -1,6 +1,6 @@
 """Makes Keel the process's accelerator."""
 
-import importlib
+import importlib.util
 import os
 import sys
 import threading
@@ -49,7 +49,9 @@ def _publish_api() -> None:
 
 def _release_folder() -> Path:
     """The extension's. PyTorch's CPU and CUDA builds differ only after the "+", and have one C++ interface."""
-    folders = [folder for home in _package.__path__ for folder in Path(home).glob("torch-*")]
+    # In an editable install, what was compiled lies apart from this file.
+    compiled = importlib.util.find_spec("keel._boot._exit_status")
+    folders = Path(compiled.origin).parents[2].glob("torch_keel/torch-*") if compiled and compiled.origin else ()
     built = {folder.name.removeprefix("torch-"): folder for folder in folders}
     if folder := built.get(torch.__version__.partition("+")[0]):
         return folder

@@ -60,9 +60,8 @@ inline constexpr bool kCapturesGeneratorsLazily = KEEL_TORCH_SINCE(2, 14);
 inline constexpr bool kKeepsUnusedSeedOnDevice = KEEL_TORCH_SINCE(2, 14);
 // Efficient attention declines operands that do not start at a multiple of 16 bytes.
 inline constexpr bool kChecksAttentionOffsets = KEEL_TORCH_SINCE(2, 14);
-// cuDNN's attention declines a dropout that is no multiple of 1/16. That has been seen on every release but 2.13.
-inline constexpr bool kChecksCudnnDropout = !KEEL_TORCH_SINCE(2, 13) || KEEL_TORCH_SINCE(2, 14);
-// It takes heads of up to 256 features on capability 10 too, but only two sizes above 128 for a backward pass.
+// cuDNN's attention takes heads of up to 256 features on capability 10 too, but only two sizes above 128 for a backward
+// pass.
 inline constexpr bool kLimitsCudnnHeadsByPass = KEEL_TORCH_SINCE(2, 14);
 // It declines more than 65535 sequences or heads.
 inline constexpr bool kChecksCudnnGrid = KEEL_TORCH_SINCE(2, 14);

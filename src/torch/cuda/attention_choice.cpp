@@ -179,6 +179,7 @@ bool can_use_cudnn(const Call& call, bool explain) {
   const int major = profile().capability() / 10;
   const int64_t most = major == 9 || (major == 10 && release::kLimitsCudnnHeadsByPass) ? 256 : 128;
   const auto fits = [&](const at::Tensor& tensor) { return features(tensor) <= most; };
+  const bool is_deepseeks = major == 10 && features(call.query) == 192 && features(call.value) == 128;
   return conditions
       .need(!context.deterministicAlgorithms() || context.deterministicAlgorithmsWarnOnly(),
             "cuDNN SDPA is not deterministic.")
@@ -189,9 +190,9 @@ bool can_use_cudnn(const Call& call, bool explain) {
       .meet(sdp::check_nonzero_sequence_lengths_dense)
       .meet(sdp::check_last_dim_stride_equals_1_dense</*ignore_singleton_dim=*/true>)
       .meet(check_batches_and_heads</*supports_gqa=*/true, /*needs_equal_heads=*/false>)
-      .need(!release::kChecksCudnnDropout || call.dropout * 16 == std::floor(call.dropout * 16),
+      .need(call.dropout * 16 == std::floor(call.dropout * 16),
             "cuDNN dropout probability resolution is limited to 1/16.")
-      .need(fits(call.query) && fits(call.value), "head_dim should be no more than ", most)
+      .need((fits(call.query) && fits(call.value)) || is_deepseeks, "head_dim should be no more than ", most)
       .need(!release::kLimitsCudnnHeadsByPass || !sdp::input_requires_grad(call) || cudnn_has_backward(call),
             "cuDNN SDPA on SM 9.0/10.x does not support backward with these head dimensions.", Features{&call})
       .need_grid(release::kChecksCudnnGrid, "cuDNN SDPA")

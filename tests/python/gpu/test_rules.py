@@ -28,6 +28,18 @@ def test_an_old_card_has_no_float8_and_less_bfloat16():
     run_python(code, KEEL_GPU="t4")
 
 
+def test_cudnns_attention_on_blackwell():
+    code = """
+    def can_use(query_features, dropout):
+        query, value = (torch.ones(1, 2, 8, size, device="cuda").half() for size in (query_features, 128))
+        call = torch.backends.cuda.SDPAParams(query, query, value, None, dropout, False, False)
+        return torch.backends.cuda.can_use_cudnn_attention(call)
+
+    assert [can_use(192, 0), can_use(264, 0), can_use(128, 0.125), can_use(128, 0.1)] == [True, False, True, False]
+    """
+    run_python(code, KEEL_GPU="b200")
+
+
 def test_an_assert_names_the_index_and_the_line_and_is_final(tmp_path):
     code = """
     import pytest, torch
