@@ -168,7 +168,7 @@ void bind_streams(py::module_& module) {
 }
 
 // Warnings are raised when the call returns, as PyTorch's bindings do.
-void bind_graphs(py::module_& module) {
+void bind_graphs(const py::module_& module) {
   using ops::Graph;
   using torch::wrap_pybind_function_no_gil;
   py::class_<Graph>(module, "Graph", py::module_local())
