@@ -5,18 +5,17 @@ import sys
 from collections.abc import Iterator
 from types import ModuleType
 
-_REPLACED_IN = ("torch.cuda", "torch.cuda.streams", "torch.cuda.graphs", "torch.cuda.memory", "torch.cuda.nvtx")
-
 
 @contextlib.contextmanager
 def catching_up() -> Iterator[None]:
-    before = [(sys.modules[name], dict(vars(sys.modules[name]))) for name in _REPLACED_IN]
+    modules = {name: module for name, module in sys.modules.items() if name.startswith("torch.cuda")}
+    before = [(module, dict(vars(module))) for module in modules.values()]
     yield
     renewed = {
         id(old): getattr(module, name)
         for module, names in before
         for name, old in names.items()
-        if callable(old) and getattr(old, "__module__", None) in _REPLACED_IN and getattr(module, name) is not old
+        if callable(old) and getattr(old, "__module__", None) in modules and getattr(module, name, old) is not old
     }
     for owner in _owners():  # Such as after `from torch.cuda import Stream`.
         for name, value in list(vars(owner).items()):

@@ -23,7 +23,7 @@ def activate(options: Options) -> None:
         notes.conclude_at_exit(mentions_disuse=False)
     before = dict(os.environ)
     try:
-        options.apply()
+        options.apply(joins_the_run=True)
         if "torch" in sys.modules:
             import_keel()
         else:  # Until the import, the program may still choose other settings.

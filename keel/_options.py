@@ -12,6 +12,7 @@ from keel._cli import _native
 from keel._gpus import Gpu, chosen_gpu, find_gpu
 
 _NUMBERS = ("devices", "memory")  # In the order that read_variable() gives them.
+_TENANTS = "_KEEL_TENANTS"  # Where the processes count the memory of the devices that they share.
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,11 @@ class Options:
     spell: Callable[[str], str] = str
     """Gives a field's name as the user typed it, for errors."""
 
-    def apply(self) -> None:
-        """Sets the environment, so that Python processes get Keel when they import PyTorch."""
+    def apply(self, *, joins_the_run: bool = False) -> None:
+        """Sets the environment, so that Python processes get Keel when they import PyTorch.
+
+        They share new devices, or with ``joins_the_run`` those of the run that started this process.
+        """
         if self.npu and (self.cuda or self.gpu is not None):
             raise ValueError("the device is either an NPU or CUDA: give one of those options")
         model = self._model() or (None if self.npu else chosen_gpu())
@@ -52,8 +56,8 @@ class Options:
         if self.npu:
             npu.choose()
         npu.provide()
-        if self.cuda or model or self.npu:
-            run_files.create("_KEEL_TENANTS")  # Where the processes count the memory of the devices that they share.
+        if (self.cuda or model or self.npu) and not (joins_the_run and run_files.exists(_TENANTS)):
+            run_files.create(_TENANTS)
         _native.check_environment()
 
     def unmet(self) -> list[str]:

@@ -1,6 +1,6 @@
 """Makes Keel the process's accelerator."""
 
-import importlib.util
+import importlib
 import os
 import sys
 import threading
@@ -11,6 +11,7 @@ import torch
 
 import torch_keel as _package
 from keel._gpus import chosen_gpu
+from keel._package import native_folder
 
 
 def activate() -> None:
@@ -49,17 +50,9 @@ def _publish_api() -> None:
 
 def _release_folder() -> Path:
     """The extension's. PyTorch's CPU and CUDA builds differ only after the "+", and have one C++ interface."""
-    # In an editable install, what was compiled lies apart from this file.
-    compiled = importlib.util.find_spec("keel._boot._exit_status")
-    folders = Path(compiled.origin).parents[2].glob("torch_keel/torch-*") if compiled and compiled.origin else ()
-    built = {folder.name.removeprefix("torch-"): folder for folder in folders}
+    built = {folder.name.removeprefix("torch-"): folder for folder in native_folder().glob("torch-*")}
     if folder := built.get(torch.__version__.partition("+")[0]):
         return folder
-    if not built:
-        raise ImportError(
-            f"Keel's compiled extension is missing from {Path(__file__).parent}. If that is a source checkout, run "
-            "`make` there and use its .venv, or start Python from another folder."
-        )
     releases = sorted(built)
     raise ImportError(
         f"Keel was built against PyTorch {', '.join(releases)}, but PyTorch {torch.__version__} is installed, and "

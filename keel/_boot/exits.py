@@ -21,16 +21,11 @@ def fail_at_exit_if(check: Callable[[], bool]) -> None:
     atexit.register(_conclude, check)
 
 
-def fail_exit() -> None:
-    """For a function that ``atexit`` is running."""
-    from keel._boot import _exit_status
-
-    _exit_status.replace_success(REPORT_STATUS)
-
-
 def _conclude(check: Callable[[], bool]) -> None:
     if check():
-        fail_exit()
+        from keel._boot import _exit_status
+
+        _exit_status.replace_success(REPORT_STATUS)
 
 
 def _checked(leave: Callable[[int], NoReturn]) -> Callable[[int], NoReturn]:

@@ -25,6 +25,10 @@ def create() -> None:
     run_files.create(VARIABLE)
 
 
+def leave(note: str) -> None:
+    run_files.append(VARIABLE, f"note={note}\0pid={os.getpid()}\0rank=\0\0".encode())
+
+
 def conclude_at_exit(*, mentions_disuse: bool) -> None:
     def conclude() -> bool:
         if not run_files.is_own(VARIABLE):

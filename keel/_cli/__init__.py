@@ -15,7 +15,7 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
     # The other commands' imports would add a tenth of a second to every program.
     is_run = list(argv[:1]) == ["run"]
     if not is_run:
-        version = importlib.import_module("keel._cli.package").version()
+        version = importlib.import_module("keel._package").version()
         parser.add_argument("--version", action="version", version=f"keel {version}")
     for name in ("run",) if is_run else _COMMANDS:
         importlib.import_module(f"keel._cli.{name}").add_command(commands.add_parser)

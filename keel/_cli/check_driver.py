@@ -4,7 +4,7 @@ import argparse
 import os
 from collections.abc import Callable
 
-from keel._cli.package import native_folder
+from keel._package import native_folder
 
 
 def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from rich.console import Console
 from rich.table import Table
 
-from keel._cli.package import native_folder, version
 from keel._cli.sizes import format_bytes
+from keel._package import native_folder, version
 
 
 def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:

@@ -12,14 +12,14 @@ from keel._report.findings import Findings
 def conclude(*, mentions_disuse: bool, own_process: int) -> bool:
     """Whether the run has failed, whatever the program's status. ``own_process`` has summed up for itself."""
     data = run_files.take(notes.VARIABLE)
-    findings = Findings.from_notes(data)
+    findings = Findings(data)
     if mentions_disuse and not findings.used_the_device:
         is_vendors = os.environ.get("_KEEL_AS_CUDA") or npu.is_chosen()
         hint = "" if is_vendors else " A program that is written for CUDA needs --gpu MODEL or --cuda."
         print(f"keel: the program never used the device.{hint}", file=sys.stderr)
     for text in findings.unseen(own_process):
         print(f"\n{text}\n", file=sys.stderr)
-    if others := len(findings.failed_processes - {own_process}):
+    if others := len(findings.racy_processes - {own_process}):
         print(f"keel: the sanitizer had reports in {others} child process{'es' * (others > 1)}", file=sys.stderr)
 
     if run_files.exists(notes.OUTER_VARIABLE):
@@ -28,7 +28,7 @@ def conclude(*, mentions_disuse: bool, own_process: int) -> bool:
         github.annotate(findings.unhandled)
 
     if not run_files.is_own("_KEEL_ANSWERS"):
-        return bool(findings.failed_processes)
+        return findings.fail_the_run
     from keel import _fit
     from keel._report import files
 
@@ -39,4 +39,4 @@ def conclude(*, mentions_disuse: bool, own_process: int) -> bool:
     except OSError as error:
         print(f"keel: the report was not written: {error}", file=sys.stderr)
         return True
-    return bool(findings.failed_processes)
+    return findings.fail_the_run

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from keel import _suppressions
@@ -11,55 +12,78 @@ Fields = Mapping[str, bytes]
 Finding = dict[str, Any]
 
 
-class Findings:
-    def __init__(self) -> None:
-        self.used_the_device = False
-        self.reports: list[Finding] = []
-        self.notes: list[Finding] = []
-        self.suppressed = Counter(dict.fromkeys(os.environ.get(_suppressions.VARIABLE, "").splitlines(), 0))
-        self.unhandled: list[Finding] = []
-        """Reports and notes, without those that have already failed a test."""
-        self._shown_in: dict[tuple[int, str], str] = {}
+@dataclass
+class _Entry:
+    finding: Finding
+    shown_in: str
+    state: str = "open"
+    """Or "handled" once it has failed a test, or "cleared" by the program."""
 
-    @classmethod
-    def from_notes(cls, data: bytes) -> "Findings":
-        records = [_fields_in(record) for record in data.split(b"\0\0")[:-1]]
+
+class Findings:
+    def __init__(self, notes: bytes) -> None:
+        self.used_the_device = False
+        self.has_an_unheard_deadlock = False
+        self.suppressed = Counter(dict.fromkeys(os.environ.get(_suppressions.VARIABLE, "").splitlines(), 0))
+        self._entries: list[_Entry] = []
+        records = [_fields_in(record) for record in notes.split(b"\0\0")[:-1]]
         ranks = {fields["pid"]: fields["as"] for fields in records if fields["note"] == b"joined"}
-        findings = cls()
         for fields in records:
             rank = _number(ranks.get(fields["pid"], fields["rank"]))
-            findings._add(_text(fields["note"]), fields, {"rank": rank, "pid": int(fields["pid"])})
-        for found in (findings.reports, findings.notes):
-            found.sort(key=lambda finding: finding["rank"] or 0)
-        return findings
+            self._add(_text(fields["note"]), fields, {"rank": rank, "pid": int(fields["pid"])})
+        self._entries.sort(key=lambda entry: entry.finding["rank"] or 0)
 
     @property
-    def failed_processes(self) -> set[int]:
-        return {finding["pid"] for finding in self.unhandled if is_the_sanitizers(finding)}
+    def reports(self) -> list[Finding]:
+        return [finding for finding in self._in("open", "handled") if finding["kind"] != "refusal"]
+
+    @property
+    def notes(self) -> list[Finding]:
+        return [finding for finding in self.unhandled if finding["kind"] == "refusal"]
+
+    @property
+    def unhandled(self) -> list[Finding]:
+        return self._in("open")
+
+    @property
+    def racy_processes(self) -> set[int]:
+        return {entry.finding["pid"] for entry in self._open_races()}
+
+    @property
+    def fail_the_run(self) -> bool:
+        """A deadlock that was raised is the program's to handle, as a time-out is on a GPU."""
+        return bool(self.racy_processes) or self.has_an_unheard_deadlock
 
     def unseen(self, own_process: int) -> list[str]:
         """The texts that were printed where the run's own standard error does not show them, as under capture."""
-        texts = []
-        for report in filter(is_the_sanitizers, self.unhandled):
-            shown_in = self._shown_in[report["pid"], report["text"]]
-            if shown_in != os.readlink("/proc/self/fd/2") and (report["pid"], shown_in) != (own_process, "cell"):
-                texts.append(report["text"])
+        texts = [
+            entry.finding["text"]
+            for entry in self._open_races()
+            if entry.shown_in != os.readlink("/proc/self/fd/2")
+            and (entry.finding["pid"], entry.shown_in) != (own_process, "cell")
+        ]
         return list(dict.fromkeys(texts))
+
+    def _in(self, *states: str) -> list[Finding]:
+        return [entry.finding for entry in self._entries if entry.state in states]
+
+    def _open_races(self) -> list[_Entry]:
+        return [entry for entry in self._entries if entry.state == "open" and is_the_sanitizers(entry.finding)]
 
     def _add(self, note: str, fields: Fields, origin: Finding) -> None:
         if note == "used":
             self.used_the_device = True
+        elif note == "unheard":
+            self.has_an_unheard_deadlock = True
         elif note == "suppressed":
             self.suppressed[os.fsdecode(fields["rule"])] += 1
         elif note in ("report", "deadlock", "breach"):
             finding = origin | (report_of(fields) if note == "report" else _remark_of(note, fields))
-            (self.notes if note == "breach" else self.reports).append(finding)
-            self.unhandled.append(finding)
-            self._shown_in[origin["pid"], finding["text"]] = os.fsdecode(fields.get("shown_in", b""))
+            self._entries.append(_Entry(finding, os.fsdecode(fields.get("shown_in", b""))))
         elif note in ("handled", "cleared"):
-            gone = {id(each) for each in self.unhandled if each["pid"] == origin["pid"] and is_the_sanitizers(each)}
-            for found in (self.unhandled, *[self.reports] * (note == "cleared")):
-                found[:] = [each for each in found if id(each) not in gone]
+            for entry in self._open_races():
+                if entry.finding["pid"] == origin["pid"]:
+                    entry.state = note
 
 
 def is_the_sanitizers(finding: Finding) -> bool:

@@ -110,3 +110,21 @@ def test_an_error_names_what_was_typed(tmp_path, arguments, message):
 def test_a_missing_interpreter_is_named(tmp_path):
     script = executable(tmp_path / "it.sh", b"#!/absent/shell\n")
     assert "its interpreter was not found" in keel_run(script, status=126).stderr
+
+
+@pytest.mark.parametrize(("ending", "status"), [("", 66), ("with contextlib.suppress(RuntimeError): x.cpu()", 0)])
+def test_a_deadlock_fails_a_shell_script_unless_the_program_was_told(tmp_path, ending, status):
+    code = f"""
+        import contextlib, os, torch
+        import torch.distributed as dist
+        rank = int(os.fork() == 0)
+        torch.cuda.set_device(rank)
+        dist.init_process_group("nccl", init_method="file://{tmp_path}/store", rank=rank, world_size=2)
+        x = torch.ones(8, device="cuda")
+        dist.all_reduce(x)
+        dist.recv(x, 1 - rank)
+        {ending}
+        """
+    write(tmp_path / "it.py", code)
+    executable(tmp_path / "ci.sh", b"#!/bin/sh\npython it.py | cat\necho went on\n")
+    assert keel_run("--gpu=h100", "--devices=2", "./ci.sh", cwd=tmp_path, status=status).stdout == "went on\n"

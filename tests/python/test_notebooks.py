@@ -65,6 +65,24 @@ if __name__ == "__main__":
     assert run([sys.executable, write(tmp_path / "it.py", code)], status=66).stdout == "3 8\n"
 
 
+def test_a_child_that_activates_too_shares_its_parents_device(tmp_path):
+    code = """
+        import keel
+        keel.activate(gpu="a100", memory="8Gi")
+        import torch
+
+        def child():
+            print(torch.cuda.mem_get_info()[0] >> 30)
+
+        if __name__ == "__main__":
+            held = torch.empty(5 << 30, dtype=torch.uint8, device="cuda")
+            process = torch.multiprocessing.get_context("spawn").Process(target=child)
+            process.start()
+            process.join()
+        """
+    assert run([sys.executable, write(tmp_path / "it.py", code)]).stdout == "2\n"
+
+
 def test_it_works_after_the_program_has_taken_names_and_answers_from_pytorch():
     prelude = """
 import keel, torch

@@ -10,7 +10,8 @@ from typing import Any
 import torch.distributed as dist
 from torch._C._distributed_c10d import PrefixStore, Store
 
-from keel._boot.exits import fail_exit
+from keel._boot import notes
+from keel._boot.exits import fail_at_exit_if
 from keel._boot.imports import after_import
 from torch_keel import _C, _releases
 from torch_keel._api._rebinding import rebound
@@ -29,9 +30,14 @@ def _create(options: Any, backend_options: object) -> Any:
 def _leave() -> None:
     # After an uncaught exception the other ranks should hear at once, whatever is still queued.
     _C.leave_ranks(not hasattr(sys, "last_value"))
-    if (report := _C.unheard_deadlock()) and not hasattr(sys, "last_value"):
-        print(f"\nkeel: the program never waited for this {report.decode(errors='replace')}", file=sys.stderr)
-        fail_exit()
+
+
+def _report_unheard_deadlock() -> bool:
+    if hasattr(sys, "last_value") or not (report := _C.unheard_deadlock()):
+        return False
+    print(f"\nkeel: the program never waited for this {report.decode(errors='replace')}", file=sys.stderr)
+    notes.leave("unheard")
+    return True
 
 
 def _accept_the_backend(module: ModuleType) -> None:
@@ -69,4 +75,5 @@ def register() -> None:
 
 def leave_at_exit() -> None:
     """Call it last, so that the work which it finishes comes before any other summary."""
+    fail_at_exit_if(_report_unheard_deadlock)
     atexit.register(_leave)

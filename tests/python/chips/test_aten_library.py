@@ -11,7 +11,7 @@ import torch
 from support import KEEL, run
 from torch.nn import functional as F
 
-from keel._cli.package import native_folder
+from keel._package import native_folder
 from torch_keel import _C
 
 HEADER = (native_folder() / "include/keel/diopi_operators.h").read_text()

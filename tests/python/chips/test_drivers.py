@@ -10,7 +10,7 @@ import pytest
 from launcher import run_code
 from support import KEEL, ROOT, run, run_cases, run_python
 
-from keel._cli.package import native_folder
+from keel._package import native_folder
 
 CHIPS = ["example", "cuda", "cuda-old", "ascend", "ascend-old"]
 
