@@ -73,7 +73,7 @@ Allocator::Allocator(Device& device, const Config& config)
   }
   const size_t size = std::max(block_size(config_, bytes), round_up(bytes + device_.info().block_padding, kGranule));
   const bool small = size <= kLargestSmallBlock;
-  Pool& pool = (id == 0 ? default_pools_ : pools_of(id)).of(small);
+  Pool& pool = pools_of(id).of(small);
 
   if (recording_) {
     history_.context = context;
@@ -83,13 +83,17 @@ Allocator::Allocator(Device& device, const Config& config)
     poll();
   }
   pool.count_search();
-  Block* block = pool.take(size, stream.id(), placements_[small ? 1 : 0]);
+  Block* block = pool.take(size, stream.id(), placement_of(pool));
   if (block == nullptr) {
     Miss miss{.lock = lock, .pool = pool, .size = size, .owner = stream.id(), .context = context, .polled = polls};
     block = resolve(miss);
   }
 
   block->requested = bytes;
+  return hand_out(block, context);
+}
+
+Block* Allocator::hand_out(Block* block, const Context& context) {
   block->pool->ledger().note_allocated(*block);
   if (block->size >= stats_.max_split_size) {
     stats_.oversize_allocations.increase(1);

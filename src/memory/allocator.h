@@ -104,6 +104,7 @@ class Allocator {
   bool free_again(Range range);
   Context gather(History::Stacks needed) const;
   Block* allocate_in_general(size_t bytes, Stream& stream, PoolId id);
+  Block* hand_out(Block* block, const Context& context);
   void free_in_general(Block* block) noexcept;
   void poll();
   void recycle(Block* block) noexcept;

@@ -155,17 +155,13 @@ Snapshot Allocator::snapshot() {
 }
 
 Block* Allocator::allocate_again(const BlockInfo& was) {
+  const Context context = gather(History::Stacks::kLiveBlocks);
   const Lock lock(mutex_);
   Block* block = block_at(was.address);
   if (block == nullptr) {
     throw Error("the memory at ", was.address, " has gone back to the driver");
   }
-  block = block->pool->take_part(block, was);
-  block->pool->ledger().note_allocated(*block);
-  if (block->size >= stats_.max_split_size) {
-    stats_.oversize_allocations.increase(1);
-  }
-  return block;
+  return hand_out(block->pool->take_part(block, was), context);
 }
 
 std::vector<Block*> Allocator::restore(const SegmentInfo& segment) {

@@ -186,6 +186,7 @@ bool Allocator::wait_for_progress(Miss& miss) {
     order_.mark_stalled(*obstacle->stream);
   }
   poll();
+  order_.pass_finished_fences();  // Or one of them would be the next obstacle again.
   return true;
 }
 

@@ -14,7 +14,7 @@ namespace keel::memory {
 // may call it.
 class Census {
  public:
-  enum Use : uint8_t { kParameters, kGradients, kOptimizerState, kActivations, kTemporaries, kEstimates, kUseCount };
+  enum Use : uint8_t { kParameters, kGradients, kOptimizerState, kActivations, kTemporaries, kEstimates };
 
   // What the calling thread is doing. A block from backward or from an optimizer's step is a gradient or state if it
   // outlives that, and otherwise a temporary.

@@ -19,10 +19,11 @@ struct ConfigValue {
   // A power of two, or a list such as [256:1,512:2,>:8].
   std::array<size_t, 16> divisions() const;
 
-  [[noreturn]] void refuse(std::string_view accepted) const;
-
   std::string_view key;
   std::string_view text;
+
+ private:
+  [[noreturn]] void refuse(std::string_view accepted) const;
 };
 
 }  // namespace keel::memory

@@ -50,7 +50,6 @@ class History {
   };
 
   void configure(const Options& options, bool clear);
-  const Options& options() const { return options_; }
 
   void record(Action action, uintptr_t address, size_t size, int stream, PoolId pool) noexcept;
   std::vector<Entry> entries() const { return {entries_.begin(), entries_.end()}; }

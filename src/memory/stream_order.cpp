@@ -49,7 +49,10 @@ void StreamOrder::fence() {
     fences_.pop_back();
   }
   fences_.push_back(std::move(fence));
+  pass_finished_fences();
+}
 
+void StreamOrder::pass_finished_fences() {
   for (; !fences_.empty(); fences_.pop_front()) {
     auto& unfinished = fences_.front().unfinished;
     while (!unfinished.empty() && finished(unfinished.back().event, *unfinished.back().stream)) {

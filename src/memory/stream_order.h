@@ -59,8 +59,11 @@ class StreamOrder {
     }
   }
 
-  // Covers every free so far with a fence, and moves the safe epoch past the fences that have finished.
+  // Covers every free so far with a fence, and passes those that have finished.
   void fence();
+
+  // Moves the safe epoch past them.
+  void pass_finished_fences();
 
   // The oldest unfinished event on a stream that is not known to be stalled.
   std::optional<Obstacle> next_obstacle() const;

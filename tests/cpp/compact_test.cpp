@@ -86,6 +86,20 @@ TEST_F(Compact, AStalledStreamIsNotWaitedForForEver) {
   FakeStream::of(b).stuck = false;
 }
 
+TEST_F(Compact, AFenceThatHasFinishedIsNotWaitedForAgain) {
+  allocate(100, a);
+  launch(a);
+  allocate(100, c);
+  finish(a);
+  const size_t before = reserved();
+  FakeStream::of(b).stuck = true;
+  for (int layer = 0; layer < 20; ++layer) {
+    free_in_use(allocate(16 * kMiB, a));
+  }
+  EXPECT_EQ(reserved() - before, 320 * kMiB);
+  FakeStream::of(b).stuck = false;
+}
+
 TEST_F(Compact, FreePagesMoveToWhereTheyAreNeededBeforeAnAllocationFails) {
   free(allocate(900 * kMiB, a));
   std::vector<Block*> spacers;

@@ -25,7 +25,9 @@ TEST_F(Vendor, ABlockCanBeMadeLiveAgainOnlyWhereMemoryIsFree) {
   const memory::BlockInfo was{
       .address = free(allocate(1024)), .size = 1024, .requested = 1000, .state = first->state, .context = {}};
   free(first);
+  allocator->record_history({.max_entries = 8}, true);
   EXPECT_EQ(allocator->allocate_again(was)->address, was.address);
+  EXPECT_EQ(allocator->snapshot().trace.front().action, memory::History::Action::kAlloc);
   allocator->check_invariants();
   EXPECT_EQ(stats().all.allocated_bytes.current(), 1024);
   EXPECT_THROW(allocator->allocate_again(was), Error);
