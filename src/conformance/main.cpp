@@ -16,8 +16,8 @@ namespace {
 
 constexpr unsigned kSecondsAllowed = 20;
 
-// The exit statuses of a check's process.
-enum Outcome : uint8_t { kKept, kBroken = 70, kSkipped };
+// The exit statuses of a check's process. None is 0, with which a driver may end it.
+enum Outcome : uint8_t { kKept = 70, kBroken, kSkipped };
 
 void say(const char* verdict, const Promise& promise, const std::string& detail) {
   std::cout << verdict << promise.text << (detail.empty() ? "" : "\n         ") << detail << '\n' << std::flush;

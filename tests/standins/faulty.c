@@ -93,5 +93,8 @@ const KeelDriver* keel_driver(void) {
   WITH("major version", major, 9);
   WITH("shorter", struct_size, offsetof(KeelDriver, virtual_memory));
   WITH("longer", struct_size, sizeof(longer));
+  if (strcmp(fault, "exits") == 0) {
+    _Exit(0);
+  }
   return table;
 }

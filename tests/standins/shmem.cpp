@@ -153,7 +153,7 @@ EXPORTED int aclshmemx_get_uniqueid(char* id) { return name_file(id + 12); }
 EXPORTED int aclshmemx_init_attr(unsigned flags, void* /*attributes*/) { return start(flags); }
 
 EXPORTED int aclshmemx_set_attr_uniqueid_args(int rank, int size, int64_t heap, const char* id, const int* attributes) {
-  require(heap > 0 && attributes[20] == 65536 + 24 && attributes[21] == 1 && attributes[22] == 120,
+  require(heap >= 1 << 20 && attributes[20] == 65536 + 24 && attributes[21] == 1 && attributes[22] == 120,
           "the caller sets the defaults");
   return g_arguments = {.rank = rank, .size = size, .path = id + 12}, 0;
 }

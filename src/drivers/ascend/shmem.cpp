@@ -2,10 +2,12 @@
 
 #include "../common/shmem.h"
 
+#include <algorithm>
 #include <array>
 #include <cctype>
 #include <cmath>
 #include <cstdlib>
+#include <string>
 #include <utility>
 
 #include "stream.h"
@@ -18,8 +20,12 @@ int64_t heap_size() {
   const char* text = std::getenv("NPU_SHMEM_SYMMETRIC_SIZE");  // NOLINT(concurrency-mt-unsafe)
   char* end = nullptr;
   const double number = std::strtod(text != nullptr ? text : "1g", &end);
-  const size_t power = *end == 0 ? 0 : std::string_view(" kmgt").find(static_cast<char>(std::tolower(*end)));
-  const double bytes = power <= 4 ? std::ldexp(number, 10 * static_cast<int>(power)) : 0;
+  std::string unit(end);
+  std::erase_if(unit, [](unsigned char letter) { return std::isspace(letter) != 0; });
+  std::ranges::transform(unit, unit.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  const bool ends_well = unit.size() <= 1 || unit.substr(1) == "b" || unit.substr(1) == "ib";
+  const size_t power = unit.empty() ? 0 : std::string_view("bkmgt").find(unit[0]);
+  const double bytes = ends_well && power <= 4 ? std::ldexp(number, 10 * static_cast<int>(power)) : 0;
   if (std::isnan(bytes) || bytes < 1 || bytes > 1e15) {
     throw driver::Failure("NPU_SHMEM_SYMMETRIC_SIZE is not valid: expected a size such as 512m or 2g");
   }

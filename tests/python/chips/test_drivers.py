@@ -51,6 +51,7 @@ def test_it_keeps_its_promises(chip):
         ("claims addressable", "with KEEL_HOST_ADDRESSABLE.*\n.*crashed"),
         ("missing function", "the table is complete.*\n.*event_record"),
         ("major version", "the table is complete.*\n.*major version 9"),
+        ("exits", "the table is complete.*\n.*ended the process with status 0"),
     ],
 )
 def test_the_broken_promise_is_named(stand_ins, fault, promise):
@@ -122,7 +123,7 @@ def test_ranks_use_the_vendors_shmem_and_stage_their_collectives(chip, stand_ins
         torch.ops.symm_mem.nvshmem_put(tensor, 1 - rank)
     os._exit(0)
     """
-    run_code(code, 2, CHIP=str(stand_ins / "libchip.so"), **chip)
+    run_code(code, 2, CHIP=str(stand_ins / "libchip.so"), NPU_SHMEM_SYMMETRIC_SIZE="16 GB", **chip)
 
 
 @pytest.mark.parametrize("chip", ["cuda"], indirect=True)
