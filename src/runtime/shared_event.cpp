@@ -16,6 +16,7 @@ SharedEvent::SharedEvent(const FileAddress& address) : file_(Shared<Records>::op
 }
 
 void SharedEvent::record(Stream& stream) const {
+  const Uninterruptible uninterruptible;  // A record that is counted must be queued.
   const uint64_t record = file_->with([](Records& records) { return ++records.made; });
   stream.call([file = file_, record] {
     file->with([&](Records& records) {
