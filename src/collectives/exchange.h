@@ -18,9 +18,6 @@ class Exchange {
   // The next piece from each rank, and how far into that rank's bytes it starts.
   using Take = std::function<void(std::span<const Source> pieces, size_t offset)>;
 
-  // Small enough to stay in cache between the writer and the readers.
-  static constexpr size_t kSlotSize = size_t{512} << 10;
-
   static size_t board_size(int near);
 
   explicit Exchange(Peers& peers);
@@ -32,6 +29,9 @@ class Exchange {
            const Take& take);
 
  private:
+  // Small enough to stay in cache between the writer and the readers.
+  static constexpr size_t kSlotSize = size_t{512} << 10;
+
   // What a rank tells another in each round.
   struct alignas(64) Note {
     Label label;

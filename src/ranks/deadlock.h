@@ -14,7 +14,6 @@ namespace keel::ranks {
 struct Standstill {
   struct Awaited {
     FileAddress process;
-    int rank;
     bool has_queued;  // Its part is on one of its streams already, so its host can do no more about it.
   };
 

@@ -31,9 +31,8 @@ Standstill::Wait post_of(const Waiting& waiting) {
     if (wait.awaited.full()) {
       wait.awaited.begin()->process = {};  // One that is unknown stands for those that do not fit.
     } else {
-      wait.awaited.push_back({.process = roster.cards.empty() ? FileAddress() : roster.cards[rank].status,
-                              .rank = roster.world_ranks[rank],
-                              .has_queued = has_queued});
+      wait.awaited.push_back(
+          {.process = roster.cards.empty() ? FileAddress() : roster.cards[rank].status, .has_queued = has_queued});
     }
   }
   return wait;

@@ -19,11 +19,15 @@ void StoredClock::add_to(Clock& clock) const {
   }
 }
 
+void StoredClock::join(Clock other) {
+  add_to(other);
+  store(other);
+}
+
 void StoredClock::join(const StoredClock& other) {
-  Clock both;
-  add_to(both);
-  other.add_to(both);
-  store(both);
+  Clock clock;
+  other.add_to(clock);
+  join(std::move(clock));
 }
 
 void Bulletin::post(Key key, const Clock& clock) {

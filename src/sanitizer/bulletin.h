@@ -14,6 +14,7 @@ class StoredClock {
  public:
   void store(const Clock& clock);
   void add_to(Clock& clock) const;
+  void join(Clock other);
   void join(const StoredClock& other);
 
  private:

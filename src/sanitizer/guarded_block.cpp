@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "runtime/bytes.h"
+#include "runtime/range_map.h"
 
 namespace keel::sanitizer {
 namespace {
@@ -20,16 +21,10 @@ void* pointer(uintptr_t address) { return reinterpret_cast<void*>(address); }  /
 constexpr int64_t kMostEdges = 16384;
 std::atomic<int64_t> g_edges{0};
 
-// Disjoint ranges: each one's beginning, by its end.
-using Ranges = std::map<uintptr_t, uintptr_t>;
-
-void add(Ranges& ranges, uintptr_t begin, uintptr_t end) {
-  for (auto next = ranges.lower_bound(begin); next != ranges.end() && next->second <= end; next = ranges.erase(next)) {
-    begin = std::min(begin, next->second);
-    end = std::max(end, next->first);
-  }
-  ranges.emplace(end, begin);
-}
+struct Run {
+  uintptr_t begin;
+  uintptr_t end;
+};
 
 }  // namespace
 
@@ -51,23 +46,26 @@ auto GuardedBlock::flights_near(const Footprint& bytes) const {
 
 void* GuardedBlock::stage(const Footprint& bytes) {
   const Pages pages = pages_of(bytes);
-  Ranges arriving;
+  RangeMap<Run> arriving;
   if (std::ranges::any_of(std::span(pages_).subspan(pages.first, pages.end - pages.first), &Page::downloads)) {
     for (const auto& [flight, time] : flights_near(bytes)) {
       if (flight.download && flight.bytes.intersects(bytes)) {
-        flight.bytes.for_each_run([&](uintptr_t begin, size_t size) { add(arriving, begin, begin + size); });
+        flight.bytes.for_each_run(
+            [&](uintptr_t begin, size_t size) { arriving.insert({.begin = begin, .end = begin + size}); });
       }
     }
   }
   relax(pages, kReadable);
   bytes.for_each_run([&](uintptr_t begin, size_t size) {
     const uintptr_t end = begin + size;
-    for (auto skipped = arriving.upper_bound(begin); begin < end;) {
-      const bool last = skipped == arriving.end();
-      const uintptr_t stop = last ? end : std::clamp(skipped->second, begin, end);
-      std::memcpy(pointer(begin + size_), pointer(begin), stop - begin);
-      begin = last ? end : (skipped++)->first;
+    const auto copy_up_to = [&](uintptr_t stop) {
+      std::memcpy(pointer(begin + size_), pointer(begin), std::max(stop, begin) - begin);
+    };
+    for (const Run& skipped : arriving.between(begin, end)) {
+      copy_up_to(skipped.begin);
+      begin = skipped.end;
     }
+    copy_up_to(end);
   });
   return pointer(bytes.begin() + size_);
 }

@@ -64,10 +64,6 @@ bool History::read_signals(const Footprint& bytes, Clock& clock) const {
   return any;
 }
 
-void History::note_possible_signal(const Clock& clock) {
-  Clock both = clock;
-  possible_signals_.add_to(both);
-  possible_signals_.store(both);
-}
+void History::note_possible_signal(const Clock& clock) { possible_signals_.join(clock); }
 
 }  // namespace keel::sanitizer

@@ -34,7 +34,6 @@ struct Report {
   };
 
   // `device_type` is what the program calls the device.
-  std::string fix(std::string_view device_type) const;
   std::string text(std::string_view device_type) const;
   Fields fields(std::string_view device_type) const;
 
@@ -42,6 +41,9 @@ struct Report {
   Use first;
   Use second;
   Allocation allocation;  // Of the first access.
+
+ private:
+  std::string fix(std::string_view device_type) const;
 };
 
 }  // namespace keel::sanitizer

@@ -174,7 +174,7 @@ void Window::wait_signal(Stream& stream, ranks::Call call, int rank, int channel
 void Window::barrier(Stream& stream, ranks::Call call, int channel, Duration timeout) const {
   for (int rank = 0; rank < roster_.size(); ++rank) {
     if (rank != roster_.rank) {
-      signal(stream, rank, counter(channel, roster_.rank), KEEL_SIGNAL_ADD, 1);
+      put_signal(stream, rank, channel);
     }
   }
   for (int rank = 0, waits = 0; rank < roster_.size(); ++rank) {

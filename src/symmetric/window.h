@@ -56,7 +56,7 @@ class Window : public std::enable_shared_from_this<Window> {
   ranks::Roster roster_;
   KeelWindow* handle_ = nullptr;
   std::byte* readable_ = nullptr;            // This rank's region, if the CPU can address it.
-  mutable std::atomic<bool> failed_{false};  // Counters are then out of step, so later waits do not linger.
+  mutable std::atomic<bool> failed_{false};  // Counters are then out of step, so a barrier waits only once.
 };
 
 }  // namespace keel::symmetric

@@ -11,7 +11,7 @@ FileAddress process_of(int rank) { return {.pid = rank, .descriptor = 0, .nonce 
 void add_wait(ranks::Standstills& all, int rank, std::initializer_list<int> awaited, bool needs_all = true) {
   ranks::Standstill::Wait wait{.rank = rank, .needs_all = needs_all, .awaited = {}, .description = {}};
   for (const int other : awaited) {
-    wait.awaited.push_back({.process = process_of(other), .rank = other, .has_queued = false});
+    wait.awaited.push_back({.process = process_of(other), .has_queued = false});
   }
   all[process_of(rank)].host_is_blocked = true;
   all[process_of(rank)].waits.push_back(wait);
