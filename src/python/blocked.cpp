@@ -42,7 +42,7 @@ bool waits_for_other_threads(const py::handle& top) {
   const bool joins = is_in(frame, "join") &&
                      frame.attr("f_globals").attr("get")("__name__").equal(py::str("threading")) &&
                      frame.attr("f_locals").attr("get")("timeout").is_none();
-  return joins || is_in(frame, "_engine_run_backward");
+  return joins || is_in_backward(frame.ptr());
 }
 
 // Libraries keep threads of their own, such as a progress bar's, which are not going to end a deadlock.

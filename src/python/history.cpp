@@ -5,7 +5,7 @@
 
 #include "core/backend.h"
 #include "python/bindings.h"
-#include "runtime/process.h"
+#include "python/waiting.h"
 
 // Its header needs a JSON library that PyTorch does not ship.
 namespace torch {
@@ -27,7 +27,7 @@ constexpr std::array<std::string_view, History::kActionCount> kActions{
 // PyTorch's tracebacks put off dropping their Python objects, so they may be destroyed under any lock.
 template <bool with_cpp>
 memory::Context gather() {
-  if (Py_IsInitialized() == 0 || process::exiting()) {
+  if (!python_is_alive()) {
     return nullptr;
   }
   return torch::CapturedTraceback::gather(/*python=*/true, /*script=*/true, with_cpp);

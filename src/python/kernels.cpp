@@ -9,7 +9,7 @@
 #include "core/backend.h"
 #include "core/seam.h"
 #include "python/bindings.h"
-#include "runtime/process.h"
+#include "python/waiting.h"
 
 namespace keel::python {
 namespace {
@@ -45,7 +45,7 @@ void launch_python_kernel(const std::string& name, const py::function& kernel) {
 // For a capturing stream. A replay queues its steps on the calling thread, so one of them can be Python.
 void call_at_each_replay(const std::string& name, py::function action) {
   const std::shared_ptr<py::function> kept(new py::function(std::move(action)), [](const py::function* function) {
-    if (Py_IsInitialized() != 0 && !process::exiting()) {
+    if (python_is_alive()) {
       const py::gil_scoped_acquire gil;
       delete function;
     }
@@ -66,7 +66,7 @@ bool is_mapped(uintptr_t address) {
       return true;
     }
   }
-  return backend::symmetric_heap().find(pointer) != nullptr || pinned_allocator().contains(pointer);
+  return backend::symmetric_heap().hold(pointer) != nullptr || pinned_allocator().contains(pointer);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "python/bindings.h"
-#include "runtime/process.h"
+#include "python/waiting.h"
 
 // Its header brings in all of TorchScript and the C++ frontend.
 namespace torch::jit {
@@ -50,7 +50,7 @@ class Aside {
 };
 
 bool run_meta(const c10::OperatorHandle& handle, torch::jit::Stack& stack, bool for_cpu) {
-  if (Py_IsInitialized() == 0 || process::exiting()) {
+  if (!python_is_alive()) {
     return false;
   }
   const py::gil_scoped_acquire gil;

@@ -13,7 +13,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "runtime/process.h"
+#include "python/waiting.h"
 
 namespace keel::python {
 namespace {
@@ -95,7 +95,7 @@ const Place* backward_line() {
   std::set<const Place*> lines;
   for (const auto& [thread, top] : py::dict(py::module_::import("sys").attr("_current_frames")())) {
     const auto frame = py::reinterpret_borrow<py::object>(top);
-    if (PyUnicode_CompareWithASCIIString(code_of(frame)->co_name, "_engine_run_backward") == 0) {
+    if (is_in_backward(frame.ptr())) {
       lines.insert(own_line(frame));
     }
   }
@@ -167,8 +167,7 @@ const Place* own_line_quickly(const PyThreadState& /*thread*/) { return nullptr;
 
 const Place* locate() {
   // A thread that Python does not know has no frames, and the GIL's holder may be waiting for it.
-  const PyThreadState* thread =
-      Py_IsInitialized() == 0 || process::exiting() ? nullptr : PyGILState_GetThisThreadState();
+  const PyThreadState* thread = python_is_alive() ? PyGILState_GetThisThreadState() : nullptr;
   if (thread == nullptr) {
     return nullptr;
   }
@@ -200,6 +199,11 @@ Author author_of(const std::string& file) {
     return Place::start_in_packages(file) != 0 ? Author::kPackage : Author::kUser;  // Another environment's.
   }
   return found->second ? Author::kPlatform : Author::kPackage;
+}
+
+bool is_in_backward(PyObject* frame) {
+  return PyUnicode_CompareWithASCIIString(code_of(py::reinterpret_borrow<py::object>(frame))->co_name,
+                                          "_engine_run_backward") == 0;
 }
 
 bool is_installed(PyObject* frame) {

@@ -24,6 +24,9 @@ Author author_of(const std::string& file);
 // Whether the frame's code is not the user's. It needs the GIL.
 bool is_installed(PyObject* frame);
 
+// Whether the frame is the one in which a thread waits for autograd's engine. It needs the GIL.
+bool is_in_backward(PyObject* frame);
+
 // Finds the place of a stack, whose frames it is shown from the innermost out.
 class PlaceFinder {
  public:

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "python/blocked.h"
+#include "python/places.h"
 #include "runtime/process.h"
 #include "runtime/wait.h"
 
@@ -40,7 +41,7 @@ class CtrlCInBackward {
     const auto signal = py::module_::import("signal");
     const py::object top = py::module_::import("sys").attr("_current_frames")().attr("get")(g_main_thread);
     return signal.attr("getsignal")(SIGINT).is(signal.attr("default_int_handler")) && !top.is_none() &&
-           top.attr("f_code").attr("co_name").cast<std::string>() == "_engine_run_backward";
+           is_in_backward(top.ptr());
   }
 
   CtrlCInBackward() {
@@ -94,16 +95,16 @@ void wait_in_backward(const Attempt& attempt) {
 }
 
 void wait(const std::function<bool()>& plain_attempt) {
-  const bool python_is_alive = Py_IsInitialized() != 0 && !process::exiting();
+  const bool has_python = python_is_alive();
   std::optional<py::gil_scoped_release> released;
-  if (python_is_alive && PyGILState_Check() != 0) {
+  if (has_python && PyGILState_Check() != 0) {
     released.emplace();
   }
-  const bool interruptible = python_is_alive && !Uninterruptible::active();
+  const bool interruptible = has_python && !Uninterruptible::active();
   BlockedThread blocked(g_main_thread);
   const auto attempt = [&] {
     const bool is_done = plain_attempt();
-    if (!is_done && python_is_alive && Py_IsInitialized() != 0) {
+    if (!is_done && has_python && Py_IsInitialized() != 0) {
       blocked.go_on_waiting();
     }
     return is_done;
@@ -124,6 +125,8 @@ void install_waiter(unsigned long main_thread) {
   g_main_thread = main_thread;
   set_waiter(wait);
 }
+
+bool python_is_alive() { return Py_IsInitialized() != 0 && !process::exiting(); }
 
 bool is_handling_ctrl_c() {
   if (Py_IsInitialized() == 0 || PyGILState_GetThisThreadState() == nullptr) {

@@ -58,3 +58,17 @@ def test_mixed_types_are_still_refused():
         a @ b.float()
     with pytest.raises(RuntimeError, match="dtype"):
         torch.mm(a, b, out=torch.empty(C, device="keel"))
+
+
+def test_each_of_several_out_tensors_is_written():
+    def gradients(device):
+        torch.manual_seed(0)
+        operands = [
+            torch.randint(2, shape).half().to(device) for shape in ((2, 4, 14, 14), (2, 4, 16, 16), (4, 4, 3, 3))
+        ]
+        outs = {f"out{index}": operands[0].new_empty(0) for index in range(3)}
+        options = [4], [1, 1], [0, 0], [1, 1], False, [0, 0], 1, [True] * 3
+        torch.ops.aten.convolution_backward.out(*operands, *options, **outs)
+        return [out.cpu() for out in outs.values()]
+
+    torch.testing.assert_close(gradients("keel"), gradients("cpu"))

@@ -114,6 +114,8 @@ def test_numbers_that_decide_shapes_get_their_own_plans():
         (lambda x: x.bool().softmax(0), "not implemented for 'Bool'"),
         (lambda x: x.int().mul_(0.5), "can't be cast"),
         (lambda x: x.char().fill_(1).fill_(1000), "overflow"),
+        (lambda x: x.half().fill_(-1e9), "overflow"),
+        (lambda x: x.to(torch.float8_e4m3fn).fill_(300.0).fill_(500.0), "overflow"),
         (lambda x: x[0, 1:].add_(x[0, :2]), "single memory location"),
         (lambda x: F.conv1d(x, x), "conv|weight"),
     ],

@@ -79,10 +79,6 @@ void add_kernels(const c10::OperatorHandle& handle) {
 
 }  // namespace
 
-torch::Library& new_library(const char* name, DispatchKey key) {
-  return *new torch::Library(torch::Library::IMPL, name, key, __FILE__, __LINE__);
-}
-
 KernelFunction kernel_in_place_of(DispatchKey key) {
   if (key == profile().dense) {
     return KernelFunction::makeFromBoxedFunction<launch_foreign>();

@@ -2,13 +2,12 @@
 
 #include <torch/library.h>
 
+#include "core/library.h"
+
 namespace keel::ops {
 
 // Gives the device a kernel for every operator.
 void register_operators();
-
-// Registrations last as long as their library, which is for ever.
-torch::Library& new_library(const char* name, c10::DispatchKey key);
 
 // For one of the device's keys, a kernel that runs any operator's CPU kernel or refuses.
 c10::KernelFunction kernel_in_place_of(c10::DispatchKey key);

@@ -4,6 +4,8 @@
 
 #include <atomic>
 
+#include "core/thread_flag.h"
+
 // What happens when a program does something that CUDA would not let pass.
 namespace keel {
 
@@ -34,18 +36,6 @@ inline std::atomic<SyncDebugMode> g_sync_debug_mode{SyncDebugMode::kOff};
 void alert_synchronizing();
 
 // While one exists, the calls that its thread makes are the inside of one of CUDA's kernels, and no rule applies.
-class Unruled {
- public:
-  Unruled() : was_active_(std::exchange(active_, true)) {}
-  Unruled(const Unruled&) = delete;
-  Unruled& operator=(const Unruled&) = delete;
-  ~Unruled() { active_ = was_active_; }
-
-  static bool active() { return active_; }
-
- private:
-  static inline constinit thread_local bool active_ = false;
-  const bool was_active_;
-};
+using Unruled = ThreadFlag<struct UnruledTag>;
 
 }  // namespace keel

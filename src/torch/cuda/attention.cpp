@@ -15,6 +15,7 @@
 #include "core/unsupported.h"
 #include "cuda/attention_memory.h"
 #include "cuda/registration.h"
+#include "rules/rules.h"
 #include "runtime/bytes.h"
 
 namespace keel::cuda {
@@ -93,10 +94,9 @@ void check(const Attention& call, Backend backend) {
 
 // Flash attention launches a block for each sequence and head, and efficient attention splits a large batch.
 void check_limits(const Attention& call, Backend backend) {
-  constexpr int64_t kMostBlocks = 65535;
-  const bool has_many_sequences = call.query.size(0) > kMostBlocks;
+  const bool has_many_sequences = call.query.size(0) > rules::kMostBlocks;
   if (backend != Backend::kCudnn &&
-      (call.query.size(1) > kMostBlocks || (has_many_sequences && backend == Backend::kFlash))) {
+      (call.query.size(1) > rules::kMostBlocks || (has_many_sequences && backend == Backend::kFlash))) {
     breach(cuda_error(
         CudaError::kConfiguration,
         c10::str("keel: this attention kernel takes at most 65535 sequences and heads, but got ", call.query.sizes())));
@@ -123,10 +123,6 @@ void warn_of_nondeterminism() {
   }
 }
 
-int64_t sequence_count(const Attention& call) {
-  return call.query_starts.defined() ? call.query_starts.numel() - 1 : call.query.size(0);
-}
-
 // All that the two passes share.
 Attention problem_of(const Arguments& given, Backend backend) {
   const auto unless_empty = [](const Tensor& tensor) {
@@ -147,7 +143,7 @@ Attention problem_of(const Arguments& given, Backend backend) {
                     .expand({call.query.size(0), call.query.size(1), call.query.size(2), call.key.size(2)});
   }
   if (const auto slopes = given.get<Tensor>({"alibi_slopes"}); slopes.defined()) {
-    call.slopes = slopes.expand({sequence_count(call), call.query.size(1)});
+    call.slopes = slopes.expand({call.sequences(), call.query.size(1)});
   }
   // Efficient attention's mask types are none, causal from the first key, and causal to the last.
   const auto mask_type = given.get<int64_t>({"custom_mask_type"});
@@ -189,8 +185,7 @@ Tensor new_lse(const Arguments& given, const Attention& call, Backend backend) {
   const int64_t tokens = call.query.size(2);
   if (backend == Backend::kEfficient) {
     const int64_t longest = call.query_starts.defined() ? given.get<int64_t>({"max_seqlen_q"}, tokens) : tokens;
-    return at::empty({sequence_count(call), heads, is_wanted ? static_cast<int64_t>(round_up(longest, 32)) : 0},
-                     options);
+    return at::empty({call.sequences(), heads, is_wanted ? static_cast<int64_t>(round_up(longest, 32)) : 0}, options);
   }
   if (call.query_starts.defined()) {
     return at::empty({heads, tokens}, options);

@@ -11,6 +11,8 @@ struct Attention {
   void forward() const;
   void backward() const;
 
+  int64_t sequences() const { return query_starts.defined() ? query_starts.numel() - 1 : query.size(0); }
+
   at::Tensor query;
   at::Tensor key;
   at::Tensor value;

@@ -10,6 +10,7 @@
 #include "core/profile.h"
 #include "core/torch_version.h"
 #include "cuda/registration.h"
+#include "rules/rules.h"
 
 namespace keel::cuda {
 namespace {
@@ -46,13 +47,12 @@ class Conditions {
 
   // The kernel has a block for each sequence and head.
   Conditions& need_grid(bool is_checked, const char* kernel) {
-    constexpr int64_t kMostBlocks = 65535;
     if (!is_checked || !sdp::has_only_dense_inputs(call_)) {
       return *this;
     }
     const int64_t batch = call_.query.sym_size(0).maybe_as_int().value_or(1);
     const int64_t heads = call_.query.sym_size(1).maybe_as_int().value_or(1);
-    return need(std::max(batch, heads) <= kMostBlocks, kernel,
+    return need(std::max(batch, heads) <= rules::kMostBlocks, kernel,
                 " does not support batch size or num_heads greater than 65535. Got batch size: ", batch,
                 ", num_heads: ", heads);
   }

@@ -38,7 +38,7 @@ void for_each_batch(const Attention& call, c10::function_ref<void(const Attentio
     visit(call, 0);
     return;
   }
-  const int64_t count = is_packed ? call.query_starts.numel() - 1 : call.query.size(0);
+  const int64_t count = call.sequences();
   for (int64_t index = 0; index < count; ++index) {
     const auto cut = [&](const Tensor& whole, const Tensor& starts) { return sequence_of(whole, starts, index); };
     const auto keys = [&](const Tensor& whole) {

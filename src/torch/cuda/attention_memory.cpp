@@ -41,6 +41,12 @@ struct Sizes {
   bool is_half;
 };
 
+// Where heads share their keys, the gradient is first computed for each head.
+int64_t unshared_key_bytes(const Attention& call) {
+  const Sizes sizes(call);
+  return sizes.heads == sizes.key_heads ? 0 : scripts::bytes_in(call.key) * (sizes.heads / sizes.key_heads);
+}
+
 Stream& stream_of(const at::Tensor& tensor) { return backend::current_stream(tensor.device().index()); }
 
 Temporaries take_all(const Attention& call, std::initializer_list<int64_t> sizes) {
@@ -150,13 +156,12 @@ Temporaries flash_backward_temporaries(const Attention& call) {
   }
   const Sizes sizes(call);
   const bool is_packed = call.query_starts.defined();
-  const int64_t sequences = is_packed ? call.query_starts.numel() - 1 : sizes.batches;
+  const int64_t sequences = call.sequences();
   const int64_t tokens =
       is_packed ? sizes.queries + (kBlock * sequences) : sequences * ceil_div(sizes.queries, kBlock) * kBlock;
   const int64_t sums = tokens * sizes.heads * kFloatBytes;
   const int64_t splits = is_deterministic() ? ceil_div(scripts::gpu().sms, sequences * sizes.heads) : 1;
-  const int64_t unshared =
-      sizes.heads == sizes.key_heads ? 0 : scripts::bytes_in(call.key) * (sizes.heads / sizes.key_heads);
+  const int64_t unshared = unshared_key_bytes(call);
   return take_all(call, {sums, splits * sums * sizes.flash_features(), unshared, unshared});
 }
 
@@ -185,8 +190,7 @@ Temporaries efficient_backward_temporaries(const Attention& call) {
 // cuDNN's code is closed. It runs the same algorithm as flash attention, so this is the sum of those temporaries.
 Temporaries cudnn_backward_temporaries(const Attention& call) {
   const Sizes sizes(call);
-  const int64_t unshared =
-      sizes.heads == sizes.key_heads ? 0 : scripts::bytes_in(call.key) * (sizes.heads / sizes.key_heads);
+  const int64_t unshared = unshared_key_bytes(call);
   Temporaries taken;
   taken.push_back(workspaces::take_estimate(stream_of(call.query),
                                             (sizes.rows() * (1 + sizes.features) * kFloatBytes) + (2 * unshared)));

@@ -162,7 +162,7 @@ void register_composite_operators(torch::Library& aten) {
   for (const char* name : {"_use_miopen_ctc_loss", "_use_miopen_ctc_loss.Tensor"}) {
     aten.impl(name, torch::CppFunction::makeFromBoxedFunction<decline>());
   }
-  ops::new_library("inductor", profile().dense)
+  new_library("inductor", profile().dense)
       .impl("resize_storage_bytes_", torch::CppFunction::makeFromBoxedFunction<resize_storage_bytes>());
 }
 

@@ -21,7 +21,7 @@ void add_substitutes() {
 void register_operators() {
   const Silence silence;
   hide_loaded_kernels();
-  torch::Library& aten = ops::new_library("aten", profile().dense);
+  torch::Library& aten = new_library("aten", profile().dense);
   register_attention_kernels();
   register_attention_operators(aten);
   register_attention_choice(aten);

@@ -4,11 +4,13 @@
 #include <ATen/TensorOperators.h>
 
 #include "plan/substitute.h"
+#include "plan/values.h"
 
 // What the substitutes share. They run on a worker, on CPU tensors.
 namespace keel::cuda {
 
 using at::Tensor;
+using ops::is_given;
 using OptionalTensor = std::optional<Tensor>;
 
 // For a function with the operator's own parameters.
@@ -27,7 +29,5 @@ void substitute_if(std::string_view names, bool (*applies)(ops::Values)) {
 
 // In the type that a GPU's accumulators have.
 inline Tensor widened(const Tensor& tensor) { return tensor.to(at::toOpMathType(tensor.scalar_type())); }
-
-inline bool is_given(const OptionalTensor& tensor) { return tensor && tensor->defined(); }
 
 }  // namespace keel::cuda

@@ -5,6 +5,7 @@
 #include <map>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
+#include "core/library.h"
 #include "core/sanitizing.h"
 #include "core/silence.h"
 #include "distributed/store_team.h"
@@ -121,7 +122,7 @@ class HostKernel final : public c10::OperatorKernel {
 
 void watch_host_meetings() {
   const Silence silence;  // Each replaces PyTorch's, which it calls.
-  auto& library = *new torch::Library(torch::Library::IMPL, "c10d", c10::DispatchKey::CPU, __FILE__, __LINE__);
+  auto& library = new_library("c10d", c10::DispatchKey::CPU);
   for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames()) {
     const auto op = name.name.starts_with("c10d::") ? c10::Dispatcher::singleton().findSchema(name) : std::nullopt;
     if (op && op->schema().argumentIndexWithName(kGroupParameter) &&

@@ -4,6 +4,7 @@
 #include <torch/library.h>
 
 #include "core/backend.h"
+#include "core/library.h"
 #include "core/seam.h"
 #include "core/silence.h"
 #include "core/torch_version.h"
@@ -243,7 +244,7 @@ void register_symmetric_operators() {
             "int peer) -> ()");
   }
   const Silence silence;  // A CUDA build has kernels for these.
-  auto& library = *new torch::Library(torch::Library::IMPL, "symm_mem", profile().dense, __FILE__, __LINE__);
+  auto& library = new_library("symm_mem", profile().dense);
   library.impl("nvshmem_put", boxed(put));
   library.impl("nvshmem_get", boxed(get));
   library.impl("nvshmem_get_out", boxed(get_out));
@@ -255,9 +256,7 @@ void register_symmetric_operators() {
   library.impl("one_shot_all_reduce", boxed(one_shot_all_reduce));
   library.impl("two_shot_all_reduce_", boxed(two_shot_all_reduce));
   // It has no tensor to take a device from.
-  (new torch::Library(torch::Library::IMPL, "symm_mem", c10::DispatchKey::CompositeExplicitAutograd, __FILE__,
-                      __LINE__))
-      ->impl("nccl_wait_signal", boxed(wait_signal));
+  new_library("symm_mem", c10::DispatchKey::CompositeExplicitAutograd).impl("nccl_wait_signal", boxed(wait_signal));
 }
 
 }  // namespace keel::distributed

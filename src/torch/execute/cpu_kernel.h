@@ -5,6 +5,7 @@
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
 
+#include "core/thread_flag.h"
 #include "plan/kernel_state.h"
 #include "plan/substitute.h"
 
@@ -37,19 +38,7 @@ class CpuKernel {
 };
 
 // While one exists, its thread is running a CPU kernel for Keel, and a dry run lets the calls inside it pass.
-class InsideKernel {
- public:
-  InsideKernel() : was_active_(std::exchange(active_, true)) {}
-  InsideKernel(const InsideKernel&) = delete;
-  InsideKernel& operator=(const InsideKernel&) = delete;
-  ~InsideKernel() { active_ = was_active_; }
-
-  static bool active() { return active_; }
-
- private:
-  static inline constinit thread_local bool active_ = false;
-  const bool was_active_;
-};
+using InsideKernel = ThreadFlag<struct InsideKernelTag>;
 
 // Gives a driver's thread the state that its caller had at a launch. The thread has none of its own to go back to.
 void become_worker(const KernelState& state);

@@ -52,6 +52,9 @@ bool should_widen(const Plan& plan) {
   if (!plan.op.traits.has(Traits::kMultiplies) || plan.op.argument("out_dtype", plan.arguments).isInt()) {
     return false;
   }
+  if (std::ranges::count_if(plan.operands, &Plan::Operand::written) > 1) {
+    return false;
+  }
   const c10::ScalarType type = plan.operands[0].layout.dtype;
   const bool has_fast_kernel = type == c10::kBFloat16 && has_bfloat16_instructions();
   if ((type != c10::kHalf && type != c10::kBFloat16) || has_fast_kernel || is_thin_linear(plan)) {
@@ -70,7 +73,7 @@ bool should_widen(const Plan& plan) {
 void call_widened(const CpuKernel& kernel, torch::jit::Stack& stack) {
   const c10::FunctionSchema& schema = kernel.schema();
   const c10::ScalarType type = stack[0].toTensor().scalar_type();
-  at::Tensor target;  // Each of these operators writes one argument at most.
+  at::Tensor target;  // A call that is widened writes one argument at most.
   for (size_t index = 0; index < stack.size(); ++index) {
     if (!is_defined_tensor(stack[index]) || stack[index].toTensor().scalar_type() != type) {
       continue;

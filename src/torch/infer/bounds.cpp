@@ -35,7 +35,7 @@ class Bounds {
     const c10::List<std::optional<at::Tensor>> indices;
     for (const c10::IValue& index : arguments_[1].toListRef()) {
       const at::Tensor given = is_defined_tensor(index) ? index.toTensor() : at::Tensor();
-      if (!given.defined() || (given.scalar_type() != c10::kBool && given.scalar_type() != c10::kByte)) {
+      if (!given.defined() || !is_mask(given)) {
         indices.push_back(given.defined() ? std::optional(given) : std::nullopt);
         continue;
       }

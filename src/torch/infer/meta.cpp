@@ -23,9 +23,12 @@ at::Tensor without_memory(const at::Tensor& real) {
 }
 
 // An `out` tensor starts empty, so that the kernel gives it the result's shape without a warning.
+at::Tensor meta_like(const at::Tensor& real, bool is_out) {
+  return is_out ? at::Tensor(at::detail::empty_meta({0}, real.scalar_type())) : without_memory(real);
+}
+
 at::Tensor meta_like(const Call& call, size_t operand) {
-  const at::Tensor& real = *call.operands()[operand].tensor;
-  return is_out(call, operand) ? at::Tensor(at::detail::empty_meta({0}, real.scalar_type())) : without_memory(real);
+  return meta_like(*call.operands()[operand].tensor, is_out(call, operand));
 }
 
 // Such a kernel may set the tensor up on its first call, as an observer of quantisation does.
@@ -53,10 +56,10 @@ std::optional<torch::jit::Stack> results_by_meta(const c10::OperatorHandle& hand
   torch::jit::Stack stack;
   for (size_t index = 0; index < arguments.size(); ++index) {
     const bool is_out = schema.arguments()[index].is_out();
-    stack.push_back(
-        arguments[index].isGenerator() ? c10::IValue() : map_tensors(arguments[index], [&](const at::Tensor& real) {
-          return is_out ? at::Tensor(at::detail::empty_meta({0}, real.scalar_type())) : without_memory(real);
-        }));
+    stack.push_back(arguments[index].isGenerator() ? c10::IValue()
+                                                   : map_tensors(arguments[index], [&](const at::Tensor& real) {
+                                                       return meta_like(real, is_out);
+                                                     }));
   }
   return g_runner(handle, stack, Traits::of(schema.name()).has(Traits::kMetaAsksDevice))
              ? std::optional(std::move(stack))

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <exception>
-#include <utility>
+
+#include "core/thread_flag.h"
 
 namespace keel::ops {
 
@@ -12,17 +13,10 @@ class ShapesOnly {
   // Thrown where the code being run needs a real result.
   struct NeedsValues : std::exception {};
 
-  ShapesOnly() : outer_(std::exchange(t_active, true)) {}
-  ShapesOnly(const ShapesOnly&) = delete;
-  ShapesOnly& operator=(const ShapesOnly&) = delete;
-  ~ShapesOnly() { t_active = outer_; }
-
-  static bool active() { return t_active; }
+  static bool active() { return ThreadFlag<ShapesOnly>::active(); }
 
  private:
-  static inline constinit thread_local bool t_active = false;
-
-  bool outer_;
+  ThreadFlag<ShapesOnly> flag_;
 };
 
 }  // namespace keel::ops

@@ -28,6 +28,11 @@ at::Tensor one_element_of(const Call& call, const Call::Operand& operand) {
     layout.sizes = {0};
   }
   layout.strides.assign(layout.sizes.size(), 1);
+  // Into a single element the CPU writes a number that does not fit its type.
+  if (call.op().stem() == "fill" && operand.written && real.numel() > 1) {
+    layout.sizes[0] = 2;
+    layout.strides[0] = 0;
+  }
   const c10::Storage storage(c10::Storage::use_byte_size_t(), real.element_size(), c10::GetCPUAllocator(),
                              /*resizable=*/true);
   std::memset(storage.mutable_data(), 0, storage.nbytes());

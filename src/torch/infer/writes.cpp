@@ -3,6 +3,14 @@
 #include <ATen/MemoryOverlap.h>
 
 namespace keel::ops {
+namespace {
+
+bool is_empty_out(const Call& call, size_t operand) {
+  const Call::Operand& given = call.operands()[operand];
+  return call.op().parameters[given.parameter].is_out && given.tensor->numel() == 0;
+}
+
+}  // namespace
 
 bool may_write(const Call& call) {
   const auto tensor = [&](size_t index) -> const at::Tensor& { return *call.operands()[index].tensor; };
@@ -14,11 +22,6 @@ bool may_write(const Call& call) {
     return status == at::MemOverlapStatus::Partial || (status != at::MemOverlapStatus::No && !call.op().pointwise);
   };
   return std::ranges::none_of(call.operands(), overlaps_itself) && std::ranges::none_of(call.overlaps(), is_refused);
-}
-
-bool is_empty_out(const Call& call, size_t operand) {
-  const Call::Operand& given = call.operands()[operand];
-  return call.op().parameters[given.parameter].is_out && given.tensor->numel() == 0;
 }
 
 bool fit(const Call& call, Plan& plan, size_t operand, c10::IntArrayRef sizes, c10::IntArrayRef strides) {

@@ -8,8 +8,6 @@ namespace keel::ops {
 // False if they overlap themselves or other operands in a way that a kernel may refuse.
 bool may_write(const Call& call);
 
-bool is_empty_out(const Call& call, size_t operand);
-
 // True if the written operand has the result's shape, or is an empty `out` that can be given it without a warning.
 bool fit(const Call& call, Plan& plan, size_t operand, c10::IntArrayRef sizes, c10::IntArrayRef strides);
 

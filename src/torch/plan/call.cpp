@@ -19,8 +19,9 @@ uint64_t header(Kind kind, uint64_t detail = 0) { return kind | (detail << 8); }
 // A free number's value still decides whether a kernel refuses it: for its sign, or as too large for the tensor's
 // type. Numbers on one side of all those limits fail or pass together.
 uint64_t magnitude_class(double value) {
-  static constexpr std::array kLimits{127.0,      128.0,  255.0,      32767.0, 32768.0,    65504.0,         65535.0,
-                                      0x1p31 - 1, 0x1p31, 0x1p32 - 1, 0x1p63,  3.38953e38, double{FLT_MAX}, DBL_MAX};
+  static constexpr std::array kLimits{127.0,      128.0,   240.0,      255.0,           448.0,      32767.0,
+                                      32768.0,    57344.0, 65504.0,    65535.0,         0x1p31 - 1, 0x1p31,
+                                      0x1p32 - 1, 0x1p63,  3.38953e38, double{FLT_MAX}, DBL_MAX};
   const double size = std::abs(value);
   uint64_t exceeded = 0;
   while (exceeded < kLimits.size() && size > kLimits[exceeded]) {
@@ -78,10 +79,12 @@ void Call::scan() {
     const c10::IValue& value = arguments_[parameter];
     if (!is_free(parameter)) {
       add(value, parameter);
-    } else if (value.isInt()) {
-      key_.add(header(kFreeInt, magnitude_class(static_cast<double>(value.toInt()))));
     } else {
-      key_.add(header(kFreeDouble, magnitude_class(value.toDouble())));
+      const double number = value.isInt() ? static_cast<double>(value.toInt()) : value.toDouble();
+      // On CUDA a product with a `beta` of 1 goes to another library.
+      const bool is_plain_product = number == 1 && op_.traits.has(Traits::kMultiplies);
+      key_.add(header(value.isInt() ? kFreeInt : kFreeDouble,
+                      (magnitude_class(number) << 1) | (is_plain_product ? 1U : 0U)));
     }
   }
   add_overlaps();

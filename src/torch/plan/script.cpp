@@ -76,11 +76,11 @@ void ScriptWriter::results() {
   }
 }
 
-const Layout& ScriptWriter::output(size_t index) const {
+const Layout& ScriptWriter::output() const {
   if (!plan_.outputs.empty()) {
-    return plan_.outputs.at(index).layout;
+    return plan_.outputs.front().layout;
   }
-  return (std::ranges::find_if(plan_.operands, &Plan::Operand::written) + static_cast<ptrdiff_t>(index))->layout;
+  return std::ranges::find_if(plan_.operands, &Plan::Operand::written)->layout;
 }
 
 std::unique_ptr<const Script> ScriptWriter::finish() && {

@@ -56,8 +56,8 @@ class ScriptWriter {
   void result(int64_t storage_bytes = 0);
   void results();
 
-  // The layout of a result: of a new one, or else of a tensor that the call writes.
-  const Layout& output(size_t index = 0) const;
+  // The layout of the first result: of a new one, or else of a tensor that the call writes.
+  const Layout& output() const;
 
   void use_workspace(size_t library) { script_.lines.push_back({.verb = Script::Line::kWorkspace, .index = library}); }
 

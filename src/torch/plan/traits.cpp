@@ -16,8 +16,7 @@ bool always(Values /*arguments*/) { return true; }
 
 bool has_mask(Values arguments) {
   return std::ranges::any_of(arguments[1].toListRef(), [](const c10::IValue& index) {
-    return is_defined_tensor(index) &&
-           (index.toTensor().scalar_type() == c10::kBool || index.toTensor().scalar_type() == c10::kByte);
+    return is_defined_tensor(index) && is_mask(index.toTensor());
   });
 }
 

@@ -12,6 +12,12 @@ using Values = c10::ArrayRef<c10::IValue>;
 
 inline bool is_defined_tensor(const c10::IValue& value) { return value.isTensor() && value.toTensor().defined(); }
 
+inline bool is_given(const std::optional<at::Tensor>& tensor) { return tensor && tensor->defined(); }
+
+inline bool is_mask(const at::Tensor& index) {
+  return index.scalar_type() == c10::kBool || index.scalar_type() == c10::kByte;
+}
+
 template <class Visit>
 void for_each_tensor(Values values, const Visit& visit) {
   for (const c10::IValue& value : values) {

@@ -8,6 +8,7 @@
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "core/library.h"
 #include "core/profile.h"
 #include "plan/values.h"
 #include "routing/whole.h"
@@ -232,7 +233,7 @@ class Diversion final : public c10::OperatorKernel {
 
 void divert_composites() {
   const c10::DispatchKey key = c10::getAutogradKeyFromBackend(c10::toBackendComponent(profile().dense));
-  auto& aten = *new torch::Library(torch::Library::IMPL, "aten", key, __FILE__, __LINE__);
+  auto& aten = new_library("aten", key);
   for (size_t which = 0; which < kComposites.size(); ++which) {
     if (const std::string name = kComposites.at(which).own_name; is_routed(name) && is_routed(name + "_backward")) {
       aten.impl(kComposites.at(which).name,

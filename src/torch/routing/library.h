@@ -15,7 +15,8 @@ struct LibraryInfo {
   std::map<std::string, std::atomic<bool>> has_served;     // By function.
 };
 
-// Loads the library that KEEL_KERNELS names, if any, and routes operators to it. `folder` holds the bundled ones.
+// Loads the library that KEEL_KERNELS names, if any, and routes operators to it. `folder` holds DIOPI's runtime, and
+// `release_folder` the bundled library.
 void load_library(const std::filesystem::path& folder, const std::filesystem::path& release_folder);
 
 // Null if there is none.

@@ -5,6 +5,7 @@
 #include <torch/library.h>
 
 #include "common/whole_operators.h"
+#include "core/library.h"
 #include "core/profile.h"
 #include "core/silence.h"
 #include "launch/generic_kernel.h"
@@ -96,7 +97,7 @@ void register_whole_operators() {
   define_operators();
   divert_composites();
   if (is_routed("dropout")) {
-    auto& aten = *new torch::Library(torch::Library::IMPL, "aten", profile().dense, __FILE__, __LINE__);
+    auto& aten = new_library("aten", profile().dense);
     aten.impl("native_dropout", TORCH_FN(dropout));
     aten.impl("native_dropout_backward", TORCH_FN(dropout_backward));
   }

@@ -11,7 +11,6 @@ namespace keel::rules {
 namespace {
 
 constexpr int64_t kMostDimensions = 25;
-constexpr int64_t kMostBlocks = 65535;  // Along a grid's second and third dimensions.
 
 // ../cuda/detail/OffsetCalculator.cuh. What counts is the dimensions that cannot be merged.
 void check_iterated_dimensions(const Call& call) {
@@ -25,6 +24,17 @@ void check_iterated_dimensions(const Call& call) {
     config.add_owned_const_input(ops::Layout(*operand.tensor).cpu_view(nullptr));
   }
   TORCH_CHECK(config.build().ndim() <= kMostDimensions, "tensor has too many (>25) dims");
+}
+
+// cuda/FillKernel.cu. The CPU checks this too, except for a single element.
+void check_filling(const Call& call) {
+  const c10::ScalarType type = first_of(call).scalar_type();
+  if (call["value"].isScalar() && first_of(call).numel() == 1 && (type == c10::kHalf || type == c10::kBFloat16)) {
+    const double size = std::abs(call["value"].toScalar().toComplexDouble().real());
+    const double most = type == c10::kHalf ? 65504 : static_cast<double>(std::numeric_limits<c10::BFloat16>::max());
+    TORCH_CHECK(!std::isfinite(size) || size <= most, "value cannot be converted to type c10::", type,
+                " without overflow");
+  }
 }
 
 void limit_dimensions(std::string_view names, const char* message) {
@@ -143,6 +153,7 @@ void add_limits() {
   limit_dimensions("nonzero", "nonzero is not supported for tensor with more than 25 dimensions");  // cuda/Nonzero.cu
   add_check("fractional_max_pool2d fractional_max_pool3d", check_planes);
   add_check("_upsample_bilinear2d_aa _upsample_bicubic2d_aa", check_antialiasing);
+  add_check("fill", check_filling);
   add_check("_int_mm", check_integer_product);
   add_check("_scaled_mm _scaled_mm_v2", check_scaled_product);
   add_check("_scaled_grouped_mm", check_scaled_groups);

@@ -17,6 +17,8 @@ void add_limits();
 void add_determinism_rules();
 void add_waits();
 
+inline constexpr int64_t kMostBlocks = 65535;  // Along a grid's second and third dimensions.
+
 // Undefined if the call has none of that name.
 inline at::Tensor tensor_of(const Call& call, std::string_view parameter) {
   return call[parameter].isTensor() ? call[parameter].toTensor() : at::Tensor();

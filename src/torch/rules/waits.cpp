@@ -22,7 +22,7 @@ bool put_waits(const Call& call) {
   size_t masks = 0;
   ops::for_each_tensor(call["indices"], [&](const at::Tensor& index) {
     ++indices;
-    masks += index.scalar_type() == c10::kBool || index.scalar_type() == c10::kByte ? 1 : 0;
+    masks += ops::is_mask(index) ? 1 : 0;
   });
   const bool has_cpu_value = tensor_of(call, "values").is_cpu();
   const bool is_fill = has_cpu_value && indices == 1 && masks == 1 && !call["accumulate"].toBool();

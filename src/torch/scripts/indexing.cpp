@@ -73,8 +73,6 @@ void embedding_backward(Host& host) {
   sum_by_row(host, indices, is_bag);
 }
 
-bool is_mask(const Tensor& index) { return index.scalar_type() == c10::kBool || index.scalar_type() == c10::kByte; }
-
 std::vector<Tensor> indices_of(const Host& host) {
   std::vector<Tensor> indices;
   ops::for_each_tensor(host.call()["indices"], [&](const Tensor& index) { indices.push_back(index); });
@@ -85,7 +83,7 @@ std::vector<Tensor> indices_of(const Host& host) {
 void put_at_indices(Host& host) {
   const std::vector<Tensor> indices = indices_of(host);
   const bool sorts = host.call()["accumulate"].toBool() || host.call().state().deterministic;
-  if (!sorts || indices.empty() || std::ranges::any_of(indices, is_mask)) {
+  if (!sorts || indices.empty() || std::ranges::any_of(indices, ops::is_mask)) {
     return;
   }
   c10::DimVector shape;
@@ -135,7 +133,7 @@ void select_by_mask(Host& host) {
 
 void read_at_indices(Host& host) {
   const std::vector<Tensor> indices = indices_of(host);
-  if (indices.size() == 1 && is_mask(indices[0]) && host["self"].numel() != 0) {
+  if (indices.size() == 1 && ops::is_mask(indices[0]) && host["self"].numel() != 0) {
     const int64_t slice = host["self"].numel() / indices[0].numel();
     const Tensor places = find_nonzero(host, indices[0], c10::multiply_integers(host.output().sizes) / slice);
     host.results();

@@ -66,6 +66,12 @@ def test_the_workspaces_size(on_a100, model, variables, kibibytes):
     assert on_a100(code, "--gpu", model, **KEPT, **variables).stdout == f"{kibibytes}\n"
 
 
+def test_a_product_does_not_take_the_workspace_of_an_earlier_one_with_another_beta(on_a100):
+    code = f"{WORKSPACES}print(*[held(lambda: torch.addmm(x[0], x, x, beta=beta)) for beta in (2, 1)])"
+    variables = {"TORCH_CUBLASLT_UNIFIED_WORKSPACE": "0", "CUBLASLT_WORKSPACE_SIZE": "64"}
+    assert on_a100(code, "--gpu", "t4", **KEPT, **variables).stdout == f"8320 {8320 + 64}\n"
+
+
 def test_the_context_counts_against_the_capacity(dry_run):
     dry_run(
         """

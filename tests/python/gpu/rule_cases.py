@@ -127,6 +127,7 @@ REFUSALS = {
     "mask": ("expected self and mask", lambda to: ones(2).masked_fill(mask().to(to), CPU), "cpu", "cuda"),
     "only for the CPU": ("Could not run 'aten::histogram", lambda op: op(ones(4), 2), torch.histogram, torch.histc),
     "dimensions": (r"too many \(>25\) dims", lambda n: mask(*[2, 1] * n).expand([2] * 2 * n).clone(), 13, 2),
+    "one number": ("without overflow", lambda low: torch.where(mask(), ones(2).half(), low), -1e9, -torch.inf),
     "dimensions of topk": ("too many dimensions", lambda n: ones(2, *[1] * n).topk(1, 0), 25, 20),
     "grid": ("invalid (configuration )?argument", pool, 65536, 65535),
     "shared memory": ("Too much shared memory", shrink, 2000, 1000),

@@ -19,6 +19,28 @@ def test_tritons_kernels():
     run_cases("gpu/triton_cases.py", "--keel-gpu", "h100")
 
 
+def test_a_triton_kernel_reaches_a_peers_symmetric_memory(tmp_path):
+    pytest.importorskip("triton")
+    code = """
+        import os, torch, triton, triton.language as tl
+        import torch.distributed as dist, torch.distributed._symmetric_memory as symm_mem
+
+        @triton.jit
+        def fetch(target, address):
+            tl.store(target, tl.load(tl.load(address).to(tl.pointer_type(tl.float32))))
+
+        torch.cuda.set_device(rank := int(os.environ["RANK"]))
+        dist.init_process_group("nccl")
+        handle = symm_mem.rendezvous(own := symm_mem.empty(4, device="cuda").fill_(rank), "0")
+        handle.barrier()
+        fetch[(1,)](found := own.new_empty(1), torch.tensor(handle.buffer_ptrs[1 - rank], device="cuda"))
+        handle.barrier()
+        assert found.item() == 1 - rank
+        """
+    launcher = "torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"
+    keel_run("--gpu=h100", "--devices=2", *launcher, write(tmp_path / "it.py", code))
+
+
 @pytest.mark.parametrize("typed", ["rtx4090", "RTX 4090", " NVIDIA GeForce RTX 4090\r", "nvidia geforce rtx 4090"])
 def test_a_model_is_found_as_it_is_typed(typed):
     assert find_gpu(typed).total_memory == 25386352640

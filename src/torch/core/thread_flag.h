@@ -1,0 +1,23 @@
+#pragma once
+
+#include <utility>
+
+namespace keel {
+
+// Active on a thread for as long as one exists there. Each tag is a flag of its own.
+template <class Tag>
+class ThreadFlag {
+ public:
+  ThreadFlag() : was_active_(std::exchange(t_active, true)) {}
+  ThreadFlag(const ThreadFlag&) = delete;
+  ThreadFlag& operator=(const ThreadFlag&) = delete;
+  ~ThreadFlag() { t_active = was_active_; }
+
+  static bool active() { return t_active; }
+
+ private:
+  static inline constinit thread_local bool t_active = false;
+  const bool was_active_;
+};
+
+}  // namespace keel
