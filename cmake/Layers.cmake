@@ -31,7 +31,7 @@ function(keel_torch_layer name folder)
   endif()
 endfunction()
 
-# A loadable driver, which sees the public headers and nothing else of Keel.
+# A loadable driver, which sees the public headers and no layer that it does not link.
 function(keel_driver name)
   file(GLOB sources CONFIGURE_DEPENDS src/drivers/${name}/*.cpp)
   add_library(keel_driver_${name} MODULE ${sources})

@@ -53,7 +53,8 @@ def _release_folder() -> Path:
     built = {folder.name.removeprefix("torch-"): folder for folder in native_folder().glob("torch-*")}
     if folder := built.get(torch.__version__.partition("+")[0]):
         return folder
-    releases = sorted(built)
+    if not (releases := sorted(built)):
+        raise ImportError(f"Keel's compiled extension is missing from {native_folder()}. Install Keel again.")
     raise ImportError(
         f"Keel was built against PyTorch {', '.join(releases)}, but PyTorch {torch.__version__} is installed, and "
         "PyTorch's C++ interface changes with every release. Rebuild Keel with `pip install --no-cache-dir "

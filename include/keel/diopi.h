@@ -89,7 +89,7 @@ diopiError_t diopiGetTensorStoragePtr(diopiConstTensorHandle_t tensor, void** da
 diopiError_t diopiGetTensorStorageOffset(diopiConstTensorHandle_t tensor, int64_t* offset);
 diopiError_t diopiGetTensorStorageNbytes(diopiConstTensorHandle_t tensor, size_t* bytes);
 
-/* Keel has no sparse tensors, so the last three fail. */
+/* A library is never given a sparse tensor, so the last three fail. */
 diopiError_t diopiIsTensorSparse(diopiConstTensorHandle_t tensor, bool* sparse);
 diopiError_t diopiGetTensorCrowIndices(diopiConstTensorHandle_t tensor, diopiConstTensorHandle_t* part);
 diopiError_t diopiGetTensorColIndices(diopiConstTensorHandle_t tensor, diopiConstTensorHandle_t* part);
