@@ -17,7 +17,9 @@ namespace {
 using at::Tensor;
 using OptionalTensor = std::optional<Tensor>;
 
-Tensor plus(const Tensor& tensor, const OptionalTensor& other) { return is_given(other) ? tensor + *other : tensor; }
+Tensor plus(const Tensor& tensor, const OptionalTensor& other) {
+  return other && other->defined() ? tensor + *other : tensor;
+}
 
 Tensor bias_gradient(const Tensor& gates_gradient, bool has_bias) {
   return has_bias ? gates_gradient.sum(0) : Tensor();
@@ -51,7 +53,7 @@ std::tuple<Tensor, Tensor, Tensor> lstm_cell_backward(const OptionalTensor& grad
   }
   const auto gates = workspace.unsafe_chunk(4, 1);
   const auto& [input, forget, candidate, output] = std::tie(gates[0], gates[1], gates[2], gates[3]);
-  const Tensor hy_gradient = is_given(grad_hy) ? *grad_hy : at::zeros_like(cy);
+  const Tensor hy_gradient = grad_hy && grad_hy->defined() ? *grad_hy : at::zeros_like(cy);
   const Tensor squashed = cy.tanh();
   const Tensor cy_gradient = plus(at::tanh_backward(hy_gradient * output, squashed), grad_cy);
   const Tensor gradient =
