@@ -8,9 +8,19 @@ def test_the_bundled_library():
     run_cases("chips/library_cases.py", "--keel", KEEL_KERNELS="aten")
 
 
-def test_routed_operators_pass_their_samples(request):
-    flags = ["--every-sample"] if request.config.getoption("every_sample") else ["-k", "not (shuffled or test_out)"]
+def run_routed(*flags):
     run_cases("databases/test_operators.py", *flags, conftest=True, KEEL_TEST_KERNELS="aten")
+
+
+def test_routed_operators_pass_some_samples():
+    run_routed("-k", "not (shuffled or test_out)")
+
+
+# Together they take longer than one command may.
+@pytest.mark.slow
+@pytest.mark.parametrize("test", ["results", "in_place", "out", "gradients", "errors", "shuffled"])
+def test_routed_operators_pass_every_sample(test):
+    run_routed("--every-sample", "-k", f"test_{test}")
 
 
 def test_info_lists_the_routes():
