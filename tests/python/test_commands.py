@@ -62,7 +62,8 @@ def test_a_race_fails_a_shell_script_that_ignores_it_even_in_an_inner_run(tmp_pa
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)
 def test_a_signal_ends_the_command_and_keel_alike(number):
-    with subprocess.Popen([KEEL, "run", "sh", "-c", "echo $$; exec sleep 100"], stdout=subprocess.PIPE) as process:
+    keel = ["env", "--default-signal=INT", KEEL]  # A job in a shell's background starts with it ignored.
+    with subprocess.Popen([*keel, "run", "sh", "-c", "echo $$; exec sleep 100"], stdout=subprocess.PIPE) as process:
         command = os.pidfd_open(int(process.stdout.readline()))
         process.send_signal(number)
         assert process.wait() == -number
