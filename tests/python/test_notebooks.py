@@ -88,7 +88,8 @@ def test_it_works_after_the_program_has_taken_names_and_answers_from_pytorch():
 import keel, torch
 from torch.cuda import Stream
 from transformers.utils import is_torch_cuda_available
-assert not is_torch_cuda_available() and torch.get_device_module() is torch.cpu
+assert not is_torch_cuda_available()
+assert torch.get_device_module() is (torch.cuda if torch.backends.cuda.is_built() else torch.cpu)
 keel.activate(gpu="h100", memory=1 << 30)
 keel.activate(gpu="H100", cuda=True, memory="1 GB", devices=1)
 assert is_torch_cuda_available() and torch.get_device_module() is torch.cuda and Stream().query()
