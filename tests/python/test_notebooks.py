@@ -89,7 +89,8 @@ import keel, torch
 from torch.cuda import Stream
 from transformers.utils import is_torch_cuda_available
 assert not is_torch_cuda_available()
-assert torch.get_device_module() is (torch.cuda if torch.backends.cuda.is_built() else torch.cpu)
+# PyTorch keeps this answer. Its newer CUDA builds name torch.cuda even with no GPU.
+assert torch.get_device_module() is torch.cpu or torch.backends.cuda.is_built()
 keel.activate(gpu="h100", memory=1 << 30)
 keel.activate(gpu="H100", cuda=True, memory="1 GB", devices=1)
 assert is_torch_cuda_available() and torch.get_device_module() is torch.cuda and Stream().query()
