@@ -7,8 +7,13 @@ _at_start = dict(os.environ)  # The program may clear its environment.
 
 def create(variable: str) -> None:
     """Makes one, for this process or the program that it is about to become."""
+    import ctypes  # Slow to load, and most processes of a run make no file.
+
     name = f"keel-{os.urandom(8).hex()}"
-    descriptor = os.memfd_create(name, flags=0)
+    # A Python that was built for an old glibc, as conda's is, has no os.memfd_create.
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), 0)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), f"memfd:{name}")
     os.environ[variable] = _at_start[variable] = f"/proc/{os.getpid()}/fd/{descriptor} {name}"
 
 

@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import json
-import os
 import select
 import signal
 import subprocess
@@ -63,12 +62,12 @@ def test_a_race_fails_a_shell_script_that_ignores_it_even_in_an_inner_run(tmp_pa
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)
 def test_a_signal_ends_the_command_and_keel_alike(number):
     keel = ["env", "--default-signal=INT", KEEL]  # A job in a shell's background starts with it ignored.
-    with subprocess.Popen([*keel, "run", "sh", "-c", "echo $$; exec sleep 100"], stdout=subprocess.PIPE) as process:
-        command = os.pidfd_open(int(process.stdout.readline()))
+    with subprocess.Popen([*keel, "run", "sh", "-c", "echo up; exec sleep 100"], stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"up\n"
         process.send_signal(number)
         assert process.wait() == -number
-        assert select.select([command], [], [], 30)[0]
-        os.close(command)
+        assert select.select([process.stdout], [], [], 30)[0]  # The pipe closes when its last writer ends.
+        assert process.stdout.read() == b""
 
 
 def test_a_command_does_not_inherit_pythons_ignored_signals():

@@ -98,6 +98,11 @@ assert is_torch_cuda_available() and torch.get_device_module() is torch.cuda and
     assert run_python(TRAIN, prelude=prelude).stdout == "cuda:0 True\n"
 
 
+def test_it_works_on_a_python_that_was_built_for_an_old_glibc():
+    prelude = "import os; vars(os).pop('memfd_create', None); import keel, torch; keel.activate(gpu='h100')\n"
+    assert run_python(TRAIN, prelude=prelude).stdout == "cuda:0 True\n"
+
+
 def test_after_a_backward_pass_it_is_too_late_and_nothing_changes():
     run_python(
         """
