@@ -24,6 +24,7 @@ def test_the_properties_are_the_models_and_have_every_field():
     assert torch.cuda.get_device_capability() == (9, 0)
     assert torch.cuda.mem_get_info()[1] == found.total_memory
     assert found.uuid != torch.cuda.get_device_properties(0).uuid
+    assert str(found.uuid).replace("-", "") == bytes(found.uuid.bytes).hex()
     stubs = Path(torch.__file__).with_name("_C").joinpath("__init__.pyi").read_text()
     fields = re.findall(r"    (\w+): ", stubs.partition("class _CudaDeviceProperties:")[2].partition("\n\n")[0])
     assert len(fields) > 10

@@ -19,6 +19,10 @@ class _CUuuid(uuid.UUID):
     def bytes(self) -> list[int]:  # type: ignore[override]
         return list(super().bytes)
 
+    @property
+    def hex(self) -> str:
+        return super().bytes.hex()  # Python 3.14 makes it, and str(), from `bytes`.
+
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class _CudaDeviceProperties:
