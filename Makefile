@@ -32,9 +32,10 @@ export CMAKE_GENERATOR := Ninja
 
 build: $(VENV)/.installed
 
+# Some Pythons bring a pip that is too old for -C.
 $(VENV)/.cmake:
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install -c requirements-dev.txt cmake ninja
+	$(VENV)/bin/python -m pip install -c requirements-dev.txt 'pip>=23.1' cmake ninja
 	touch $@
 
 $(VENV)/.tools: $(VENV)/.cmake requirements-dev.txt
