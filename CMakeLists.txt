@@ -98,6 +98,7 @@ if(KEEL_TORCH)
   install(FILES cmake/KeelConfig.cmake DESTINATION torch_keel/cmake)
   install(TARGETS _native LIBRARY DESTINATION keel/_cli)
   install(TARGETS _exit_status LIBRARY DESTINATION keel/_boot)
+  install(FILES keel/_boot/torch_keel.pth DESTINATION .)
   install(DIRECTORY include/ DESTINATION torch_keel/include)
 endif()
 

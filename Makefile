@@ -13,7 +13,7 @@ VENV ?= $(if $(filter %wheel,$(MAKECMDGOALS)),$(WHEEL)/venv,$(if $(filter 2.13.0
 RELEASES ?= 2.11.0 2.12.0 2.12.1 2.13.0 2.14.0 2.14.1 $(if $(filter cpython-310,$(PYTHON_TAG)),,2.15.0)
 TESTED ?= $(filter-out 2.12.0 2.14.0,$(RELEASES))
 SANITIZERS := address,undefined thread
-SOURCES := $(shell find src include cmake -type f -not -name '*.pyc') CMakeLists.txt pyproject.toml
+SOURCES := $(shell find src include cmake -type f -not -name '*.pyc') CMakeLists.txt pyproject.toml keel/_boot/torch_keel.pth
 CPP_FILES := $(shell find src include tests benchmarks examples fidelity -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
 MAKEFLAGS += --no-print-directory

@@ -45,10 +45,10 @@ def supervise(child: int, seconds: float) -> int | None:
     return status if in_time else None
 
 
-def leave_peak(path: Path, process: int) -> None:
+def leave_peak(file: int, process: int) -> None:
     torch = sys.modules.get("torch")
     if os.getpid() == process and torch is not None and torch.cuda.is_initialized():
-        path.write_text(str(max(map(torch.cuda.max_memory_allocated, range(torch.cuda.device_count())))))
+        os.write(file, b"%d" % max(map(torch.cuda.max_memory_allocated, range(torch.cuda.device_count()))))
 
 
 def become(request: dict[str, Any]) -> None:
@@ -57,6 +57,7 @@ def become(request: dict[str, Any]) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for descriptor, name in ((1, "stdout"), (2, "stderr")):
         os.dup2(os.open(folder / name, os.O_WRONLY | os.O_APPEND), descriptor)
+    peak = os.open(folder / "peak", os.O_WRONLY)  # A dry run could not write to it by its name.
     os.chdir(folder)
     os.environ.update(request["environment"])
     sys.argv = [program, *request["arguments"]]
@@ -66,9 +67,10 @@ def become(request: dict[str, Any]) -> None:
         from keel import _boot
         from keel._cli import parse, run
 
-        run.prepare(parse(["run", *request["keel_flags"], program]))
+        started = run.start(parse(["run", *request["keel_flags"], program, *request["arguments"]]))
+        program, *sys.argv[1:] = started.arguments[1:]
         _boot.start()
-    atexit.register(leave_peak, folder / "peak", os.getpid())
+    atexit.register(leave_peak, peak, os.getpid())
 
     main = types.ModuleType("__main__")
     main.__file__ = program

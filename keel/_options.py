@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from keel import _boot, _suppressions
-from keel._boot import npu, run_files
+from keel._boot import inheritance, npu, run_files
 from keel._cli import _native
 from keel._gpus import Gpu, chosen_gpu, find_gpu
 
@@ -59,6 +59,9 @@ class Options:
         if (self.cuda or model or self.npu) and not (joins_the_run and run_files.exists(_TENANTS)):
             run_files.create(_TENANTS)
         _native.check_environment()
+        if not run_files.is_own(inheritance.VARIABLE):
+            run_files.create(inheritance.VARIABLE)
+        inheritance.publish()
 
     def unmet(self) -> list[str]:
         """The names of those that the active Keel does not agree with."""

@@ -21,6 +21,7 @@ def activate() -> None:
 
     setting_warnings = _C.activate(str(folder.parent), str(folder), threading.main_thread().ident or 0, chosen_gpu())
 
+    from keel._boot import notes
     from torch_keel import _api
     from torch_keel._integrations import compiler, distributed, meta, notebooks, optimizers, places
     from torch_keel._profile import DEVICE_TYPE
@@ -32,7 +33,7 @@ def activate() -> None:
     if _C.describe_settings()["sanitize"]:
         _api.sanitizer._start()
     notebooks.register()
-    if "_KEEL_ANSWERS" in os.environ:
+    if notes.WANTS_ANSWERS in os.environ:
         importlib.import_module("torch_keel._fit").install()
     distributed.leave_at_exit()
     for warning in setting_warnings:

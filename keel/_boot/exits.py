@@ -1,4 +1,4 @@
-"""Turns a successful exit into a failure, however the program leaves."""
+"""Sees and changes a process's exit status, however the program leaves."""
 
 import atexit
 import functools
@@ -7,6 +7,8 @@ import posix
 import sys
 from collections.abc import Callable
 from typing import NoReturn
+
+from keel._boot import _exit_status, run_files
 
 REPORT_STATUS = 66
 
@@ -21,22 +23,35 @@ def fail_at_exit_if(check: Callable[[], bool]) -> None:
     atexit.register(_conclude, check)
 
 
+def note_if_it_fails(describe: Callable[[], bytes | None]) -> None:
+    """``describe`` gives the note that is left if the status turns out not to be 0."""
+
+    def prepare() -> bool:
+        if (note := describe()) and (path := run_files.path_of(run_files.NOTES)):
+            _exit_status.append_on_failure(os.fsencode(path), note)
+        return False
+
+    fail_at_exit_if(prepare)
+
+
+def forgive_failure() -> None:
+    """From now on the program's own status counts as 0."""
+    _exit_status.forgive_failure()
+
+
 def _conclude(check: Callable[[], bool]) -> None:
     if check():
-        from keel._boot import _exit_status
-
         _exit_status.replace_success(REPORT_STATUS)
 
 
 def _checked(leave: Callable[[int], NoReturn]) -> Callable[[int], NoReturn]:
     @functools.wraps(leave)
     def _exit(status: int) -> NoReturn:
-        failed = False
         try:
             for check in reversed(_checks):
-                failed |= check()
+                _conclude(check)
             sys.stderr.flush()
         finally:  # Whatever happens, this call must not return.
-            leave(REPORT_STATUS if failed and status % 256 == 0 else status)
+            leave(_exit_status.settle(status))
 
     return _exit

@@ -11,8 +11,9 @@ import sys
 from keel._boot import run_files
 from keel._boot.exits import fail_at_exit_if
 
-VARIABLE = "_KEEL_NOTES"
+VARIABLE = run_files.NOTES
 OUTER_VARIABLE = "_KEEL_OUTER_NOTES"  # Of the run that has started this one.
+WANTS_ANSWERS = "_KEEL_ANSWERS"  # Set where the run asks whether the program fits.
 
 
 def is_in_a_run() -> bool:
@@ -25,8 +26,13 @@ def create() -> None:
     run_files.create(VARIABLE)
 
 
-def leave(note: str) -> None:
-    run_files.append(VARIABLE, f"note={note}\0pid={os.getpid()}\0rank=\0\0".encode())
+def record(note: str, **fields: str) -> bytes:
+    fields = {"note": note, "pid": str(os.getpid()), "rank": "", **fields}
+    return os.fsencode("".join(f"{key}={value}\0" for key, value in fields.items()) + "\0")
+
+
+def leave(note: str, **fields: str) -> None:
+    run_files.append(VARIABLE, record(note, **fields))
 
 
 def conclude_at_exit(*, mentions_disuse: bool) -> None:

@@ -2,6 +2,8 @@
 
 import os
 
+NOTES = "_KEEL_NOTES"
+
 _at_start = dict(os.environ)  # The program may clear its environment.
 
 
@@ -17,22 +19,48 @@ def create(variable: str) -> None:
     os.environ[variable] = _at_start[variable] = f"/proc/{os.getpid()}/fd/{descriptor} {name}"
 
 
+def adopt(variables: dict[str, str]) -> None:
+    """For a process that has started without them."""
+    _at_start.update(variables | _at_start)
+
+
+def own_descriptors() -> list[int]:
+    """Of the files that this process has inherited from their maker, or made."""
+    return list(_descriptors().values())
+
+
+def reach_through(holder: int) -> None:
+    """Leaves those files to another process, which has the same descriptors."""
+    for variable, descriptor in _descriptors().items():
+        os.environ[variable] = _at_start[variable] = f"/proc/{holder}/fd/{descriptor} {_at_start[variable].split()[1]}"
+        os.close(descriptor)
+
+
+def _descriptors() -> dict[str, int]:
+    found = {}
+    for variable, value in _at_start.items():
+        path, _, name = value.partition(" ")
+        if variable.startswith("_KEEL_") and _leads_to(f"/proc/self/fd/{os.path.basename(path)}", name):
+            found[variable] = int(os.path.basename(path))
+    return found
+
+
 def rename(variable: str, new: str) -> None:
     os.environ[new] = _at_start[new] = _at_start.pop(variable)
 
 
 def exists(variable: str) -> bool:
-    return _path_of(variable) is not None
+    return path_of(variable) is not None
 
 
 def is_own(variable: str) -> bool:
     """Whether this process made it, and the program has not closed it."""
-    return (_path_of(variable) or "").startswith(f"/proc/{os.getpid()}/")
+    return (path_of(variable) or "").startswith(f"/proc/{os.getpid()}/")
 
 
 def append(variable: str, data: bytes) -> None:
     """Does nothing if the first process has gone."""
-    if path := _path_of(variable):
+    if path := path_of(variable):
         with open(path, "ab", buffering=0) as file:
             file.write(data)
 
@@ -45,9 +73,13 @@ def take(variable: str) -> bytes:
         return file.read()
 
 
-def _path_of(variable: str) -> str | None:
+def path_of(variable: str) -> str | None:
     path, _, name = _at_start.get(variable, "").partition(" ")
+    return path if _leads_to(path, name) else None
+
+
+def _leads_to(path: str, name: str) -> bool:
     try:
-        return path if os.readlink(path).startswith(f"/memfd:{name}") else None
+        return bool(name) and os.readlink(path).startswith(f"/memfd:{name}")
     except OSError:
-        return None
+        return False

@@ -17,10 +17,12 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--steps", metavar="N", type=_at_least(1), help="end a dry run after N optimizer steps")
     add("--ranks", metavar="N", type=_at_least(1), help="have a dry run play one rank of N, in torchrun's place")
     add("--rank", metavar="R", type=_at_least(0), help="the rank to play (default: 0)")
+    add("--writable", metavar="DIR", action="append", help="let a dry run's writes under DIR be real")
+    add("--network", action="store_true", default=None, help="let a dry run reach the network and local services")
 
 
 def check(arguments: argparse.Namespace, program: list[str]) -> None:
-    for option in ("steps", "ranks"):
+    for option in ("steps", "ranks", "writable", "network"):
         if getattr(arguments, option) is not None and not arguments.dry_run:
             raise ValueError(f"--{option} needs --dry-run")
     if arguments.rank is not None and arguments.ranks is None:
@@ -29,6 +31,14 @@ def check(arguments: argparse.Namespace, program: list[str]) -> None:
         raise ValueError(f"--rank {arguments.rank} is not among {arguments.ranks} ranks, which count from 0")
     if arguments.ranks and (launcher := os.path.basename(program[0])) in _LAUNCHERS:
         raise ValueError(f"--ranks takes the place of {launcher}: name the script itself")
+    for folder in arguments.writable or ():
+        if not os.path.isdir(path := os.path.expanduser(folder)):
+            cause = "it is a file, so name its folder" if os.path.exists(path) else "there is no such folder"
+            raise ValueError(f"--writable {folder!r}: {cause}")
+
+
+def writable_folders(arguments: argparse.Namespace) -> list[str]:
+    return sorted({os.path.realpath(os.path.expanduser(folder)) for folder in arguments.writable or ()})
 
 
 def start(arguments: argparse.Namespace) -> None:

@@ -5,15 +5,28 @@ import importlib.util
 import os
 import re
 import shlex
+import signal
 import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
+
+_CANNOT_EXECUTE = 126
 
 
 class Program(NamedTuple):
     path: str
     arguments: list[str]
     is_keels_python: bool = False
+
+    def execute(self) -> NoReturn:
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        try:
+            os.execv(self.path, self.arguments)
+        except OSError as error:
+            cause = "its interpreter was not found" if isinstance(error, FileNotFoundError) else error.strerror
+            print(f"keel run: {self.arguments[0]!r} cannot be run: {cause}", file=sys.stderr, flush=True)
+        os._exit(_CANNOT_EXECUTE)
 
 
 def find_program(words: list[str], *, is_module: bool) -> Program:

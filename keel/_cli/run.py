@@ -4,8 +4,9 @@ import argparse
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import NoReturn
 
-from keel._boot import notes, run_files
+from keel._boot import inheritance, lost, notes
 from keel._cli import dry_run
 from keel._cli.program import Program, find_program
 from keel._options import Options
@@ -33,17 +34,23 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser.set_defaults(run=run)
 
 
-def run(arguments: argparse.Namespace) -> int:
-    program = prepare(arguments)
-    # A Python program concludes its own run. A report has to be written even if the program is killed.
-    if program.is_keels_python and arguments.report is None:
-        os.execv(program.path, program.arguments)
+def run(arguments: argparse.Namespace) -> NoReturn:
+    start(arguments).execute()
+
+
+def start(arguments: argparse.Namespace) -> Program:
+    """Returns in the process that is to become the program. If that is not this one, this one exits with the run."""
+    program = _prepare(arguments)
+    lost.watch()
+    # A Python program concludes its own run. An answer or a report has to be given even if the program is killed.
+    if program.is_keels_python and arguments.report is None and not arguments.dry_run:
+        return program
     from keel._cli import supervisor
 
-    return supervisor.supervise(program)
+    return supervisor.fork(program, arguments)
 
 
-def prepare(arguments: argparse.Namespace) -> Program:
+def _prepare(arguments: argparse.Namespace) -> Program:
     """Sets up this process's environment for the program."""
     words = arguments.program[1:] if arguments.program[:1] == ["--"] else arguments.program
     program = find_program(words, is_module=arguments.module)
@@ -62,11 +69,11 @@ def prepare(arguments: argparse.Namespace) -> Program:
         spell="--{}".format,
     ).apply()
     notes.create()
-    os.environ["_KEEL_REPORT"] = str(arguments.report.expanduser().absolute()) if arguments.report else ""
     if arguments.dry_run or arguments.report:
-        run_files.create("_KEEL_ANSWERS")
+        os.environ[notes.WANTS_ANSWERS] = "1"
     if arguments.dry_run:
         dry_run.start(arguments)
+    inheritance.publish()
     return program
 
 

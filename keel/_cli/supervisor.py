@@ -1,52 +1,65 @@
 """Runs a program as a child, and concludes its run. To whoever started Keel, it ends as the program did."""
 
-import ctypes
+import argparse
+import contextlib
 import os
 import resource
 import signal
 import sys
-from typing import NoReturn
 
-from keel import _report
-from keel._boot.exits import REPORT_STATUS
+from keel._boot import processes
+from keel._cli import dry_run
 from keel._cli.program import Program
 
 _PASSED_ON = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
-_PR_SET_PDEATHSIG = 1
-_CANNOT_EXECUTE = 126
+_AWAITED = {*_PASSED_ON, signal.SIGCHLD}
 
 
-def supervise(program: Program) -> int:
-    awaited = {*_PASSED_ON, signal.SIGCHLD}
+def fork(program: Program, arguments: argparse.Namespace) -> Program:
+    """Returns in the child alone, with the program as that must start it."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
-    if (child := os.fork()) == 0:
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
+    sandbox = None
+    if arguments.dry_run:
+        from keel._sandbox import Sandbox
+
+        if not Sandbox.is_around_this_process():
+            sandbox = Sandbox(dry_run.writable_folders(arguments), program.arguments, network=bool(arguments.network))
+    if sandbox and (view := sandbox.fork()):
+        name, *words = program.arguments
+        program = program._replace(path=view.translate(program.path), arguments=[name, *map(view.translate, words)])
+    child, own_process = (sandbox.keeper, sandbox.program) if sandbox else 2 * (os.fork(),)
+    if child == 0:
+        processes.signal_at_parents_death(signal.SIGKILL)  # The one signal that cannot be passed on.
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        _become(program)
+        return program
 
-    while not (ended := os.waitpid(child, os.WNOHANG))[0]:
-        received = signal.sigwaitinfo(awaited)
-        # A positive code is the kernel's. It sends a terminal's keys to the program too.
-        if received.si_signo in _PASSED_ON and (received.si_code <= 0 or received.si_signo == signal.SIGHUP):
-            os.kill(child, received.si_signo)
-    status = os.waitstatus_to_exitcode(ended[1])
+    from keel import _report  # It loads while the program starts.
 
-    has_failed = _report.conclude(mentions_disuse=status == 0, own_process=child)
+    status = _wait_for(child, passing_signals_to=own_process)
+    outcome = sandbox.close() if sandbox else None
+    status = outcome.status if outcome else status
+    question = None
+    if arguments.dry_run or arguments.report:
+        from keel._fit.verdict import Question
+
+        report = arguments.report and arguments.report.expanduser().absolute()
+        question = Question(status, arguments.dry_run, arguments.steps or 0, report, outcome)
+    root = sandbox.root if sandbox else ""
+    failure = _report.conclude(mentions_disuse=status == 0, own_process=own_process, question=question, root=root)
     if status < 0:
         _die_of(-status)
-    return REPORT_STATUS if has_failed and status == 0 else status
+    raise SystemExit(status or failure)
 
 
-def _become(program: Program) -> NoReturn:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # The one signal that cannot be passed on.
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
-    try:
-        os.execv(program.path, program.arguments)
-    except OSError as error:
-        cause = "its interpreter was not found" if isinstance(error, FileNotFoundError) else error.strerror
-        print(f"keel run: {program.arguments[0]!r} cannot be run: {cause}", file=sys.stderr, flush=True)
-    os._exit(_CANNOT_EXECUTE)
+def _wait_for(child: int, passing_signals_to: int) -> int:
+    while not (ended := os.waitpid(child, os.WNOHANG))[0]:
+        received = signal.sigwaitinfo(_AWAITED)
+        # A positive code is the kernel's. It sends a terminal's keys to the program too.
+        if received.si_signo in _PASSED_ON and (received.si_code <= 0 or received.si_signo == signal.SIGHUP):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(passing_signals_to, received.si_signo)
+    return os.waitstatus_to_exitcode(ended[1])
 
 
 def _die_of(number: int) -> None:

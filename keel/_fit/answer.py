@@ -66,7 +66,12 @@ class Answer:
     """How, unless the program ran to its end."""
     complete: bool
     """False if an error or Ctrl-C ended it."""
-    fits: bool
+    fits: bool | None
+    """None if it is unknown."""
+    recoveries: int
+    """The out-of-memory errors that the program got over."""
+    unseen: list[str]
+    """Sentences on what the run has not shown."""
     capacity: int
     needed: int
     """The smallest capacity that would do. After a failure, to get past that request."""
@@ -96,7 +101,7 @@ class Answer:
 
 
 def answer_of(census: dict[str, Any], allocator: dict[str, Any], doubts: list[Any], **run: Any) -> Answer:
-    """``run`` has the fields that the census does not tell."""
+    """``run`` has the fields that the census does not tell. The census has a failure unless the program recovered."""
     by_use = dict.fromkeys(USES, 0)
     by_line: Counter[_Line] = Counter()
     for size, use, place in census["held"]:
@@ -127,7 +132,6 @@ def answer_of(census: dict[str, Any], allocator: dict[str, Any], doubts: list[An
     without_model = npu.NAME if npu.is_chosen() else None
     return Answer(
         gpu=model.name if model else without_model,
-        fits=failure is None,
         capacity=census["capacity"],
         needed=inside + outside,
         margin=census["capacity"] - inside - outside,
@@ -138,14 +142,14 @@ def answer_of(census: dict[str, Any], allocator: dict[str, Any], doubts: list[An
         holders=[Holder(Line.of(place), size) for place, size in by_line.most_common(5)],
         smallest_gpu=min(roomy, key=lambda gpu: (gpu.total_memory, gpu != model)).short_name if roomy else None,
         failure=failure,
-        doubts=_by_line(doubts),
+        doubts=doubts_of(doubts),
         events=census["events"],
         timeline=census["timeline"],
         **run,
     )
 
 
-def _by_line(doubts: list[tuple[_Line, str, int]]) -> list[Doubt]:
+def doubts_of(doubts: list[tuple[_Line, str, int]]) -> list[Doubt]:
     """The extension tells a package's line apart by its callers."""
     counts: Counter[tuple[_Line, str]] = Counter()
     for place, operator, count in doubts:

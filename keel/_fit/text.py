@@ -8,11 +8,13 @@ from keel._cli.memory.analysis import printable
 from keel._cli.memory.tables import Table
 from keel._cli.sizes import format_bytes
 from keel._fit.answer import Answer, Line
+from keel._fit.verdict import Verdict
 from keel._gpus import find_gpu
 
 NOT_REAL = "This was a dry run: values were not real."
 
 _MOST_DOUBTS = 5
+_MOST_NAMES = 3
 _NAMES = {
     "request": "the failed request",
     "cudnn": "cuDNN's workspace (estimate)",
@@ -21,8 +23,14 @@ _NAMES = {
 }
 
 
-def verdict_of(answer: Answer) -> list[str]:
-    """The first sentence says whether it fits."""
+def headline_of(verdict: Verdict) -> list[str]:
+    """The first sentence is the verdict."""
+    fullest = sentences_on(verdict.answers[0]) if verdict.answers else []
+    others = [f"That is the fullest of {len(verdict.answers)} devices."] * (len(verdict.answers) > 1)
+    return [*[f"unknown: {printable(verdict.reason or '')}."] * (verdict.fits is None), *fullest, *others]
+
+
+def sentences_on(answer: Answer) -> list[str]:
     capacity = format_bytes(answer.capacity)
     device = f"{answer.gpu} ({capacity})" if answer.gpu else f"a device of {capacity}"
     who = "it" if answer.rank is None else f"rank {answer.rank} of {answer.ranks}"
@@ -33,14 +41,18 @@ def verdict_of(answer: Answer) -> list[str]:
         went_on += f"This was the last of {failure.count} such errors. " * (failure.count > 1)
         helped = failure.helpful_setting
         return [
-            f"{who} does not fit on {device}.",
+            f"{who} does not fit on {device}." if answer.fits is False else f"Memory ran out for {who} on {device}.",
             f"It asked for {format_bytes(failure.requested)} more at {_where(failure.at)}",
             f"{went_on}Getting past that line takes {needed}. What follows may take more.",
             f"It would have got past with {helped}" if helped else "No allocator setting would have helped.",
         ]
-    if not answer.complete:
-        return [f"{who} did not finish. Until then it needed {needed} on {device}."]
-    return [f"{who} fits on {device}: it needs {needed}, with {format_bytes(max(answer.margin, 0))} to spare."]
+    if not answer.fits:
+        return [f"As far as it got, {who} needed {needed} on {device}."]
+    errors = f"{answer.recoveries:,} out-of-memory error{'s' * (answer.recoveries > 1)}"
+    return [
+        f"{who} fits on {device}: it needs {needed}, with {format_bytes(max(answer.margin, 0))} to spare.",
+        *[f"It recovered from {errors}, and the figures include the attempts that failed."] * bool(answer.recoveries),
+    ]
 
 
 def tables_of(answer: Answer, most_doubts: int | None = None) -> list[Table]:
@@ -77,28 +89,49 @@ def remarks_on(answer: Answer) -> list[str]:
     ]
     if answer.ended:
         remarks.append(f"Keel ended the run {answer.ended}.")
-    if answer.steps == 1 and answer.fits:
-        remarks.append("There was one optimizer step. The second often needs more, since it starts with the state.")
+    remarks += answer.unseen if answer.fits else ()
     if answer.gpu is None:
         remarks.append("Without --gpu MODEL, CUDA's workspaces and temporaries are not counted.")
-    return [*remarks, *[NOT_REAL] * answer.dry_run]
+    return remarks
 
 
-def summary_of(answers: list[Answer]) -> str:
-    """Of the fullest device, which is the first."""
-    answer = answers[0]
-    first, *rest = verdict_of(answer)
-    lines = [f"keel: {first}", *(f"  {sentence}" for sentence in rest)]
-    if len(answers) > 1:
-        lines.append(f"  That is the fullest of {len(answers)} devices.")
-    for table in tables_of(answer, _MOST_DOUBTS):
-        lines += [f"  {table.title}", *(f"  {size:>12}  {'  '.join(more)}".rstrip() for size, *more in table.rows)]
-    return "\n".join([*lines, *(f"  {remark}" for remark in remarks_on(answer))])
+def closing_remarks(verdict: Verdict) -> list[str]:
+    sandbox, remarks = verdict.sandbox, []
+    if sandbox and sandbox.changes is None:
+        remarks.append("Thrown away: whatever it wrote.")
+    elif sandbox and sandbox.changes:
+        remarks += [f"Thrown away: it {how} {_some(paths)}." for how, paths in sandbox.changes.items() if paths]
+    if sandbox and sandbox.refused_files:
+        remarks.append(
+            f"Refused: changes to {_some(sandbox.refused_files)}. This machine allows no namespaces, so the program "
+            "can write only through the paths that it was given. --writable DIR lets it write for real."
+        )
+    if sandbox and (peers := sandbox.peers_of_interest(has_failed=verdict.fits is None)):
+        remarks.append(f"Refused: it tried to reach {_some(peers)}. --network allows connections.")
+    return [*remarks, *[NOT_REAL] * verdict.is_dry]
+
+
+def summary_of(verdict: Verdict) -> str:
+    first, *lines = headline_of(verdict)
+    for answer in verdict.answers[:1]:
+        for table in tables_of(answer, _MOST_DOUBTS):
+            lines += [table.title, *(f"{size:>12}  {'  '.join(more)}".rstrip() for size, *more in table.rows)]
+        lines += remarks_on(answer)
+    return "\n  ".join([f"keel: {first}", *lines, *closing_remarks(verdict)])
+
+
+def _some(names: list[str]) -> str:
+    shown = ", ".join(printable(_relative(name)) for name in names[:_MOST_NAMES])
+    return shown + f" and {len(names) - _MOST_NAMES:,} more" * (len(names) > _MOST_NAMES)
+
+
+def _relative(path: str) -> str:
+    return path.removeprefix(os.path.join(os.getcwd(), ""))
 
 
 def _smallest_gpu(answer: Answer) -> str:
-    room = "with room" if answer.fits and answer.complete else "that gets this far"
-    whole = " To see all that it needs, run it with --memory 1TB." * (not answer.fits)
+    room = "with room" if answer.fits else "that gets this far"
+    whole = " To see all that it needs, run it with --memory 1TB." * (answer.failure is not None)
     if answer.smallest_gpu is None:
         return f"No known GPU has room for it.{whole}"
     gpu = find_gpu(answer.smallest_gpu)
@@ -111,6 +144,6 @@ def _smallest_gpu(answer: Answer) -> str:
 def _where(at: Line) -> str:
     if not at.file:
         return "(no Python line)"
-    file = re.sub(r".*-packages/", "", at.file).removeprefix(os.path.join(os.getcwd(), ""))
+    file = _relative(re.sub(r".*-packages/", "", at.file))
     source = at.source if len(at.source) <= 72 else f"{at.source[:69]}..."
     return f"{printable(file)}:{at.line}  {printable(source)}".rstrip()

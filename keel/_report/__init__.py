@@ -2,21 +2,38 @@
 
 import os
 import sys
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from keel._boot import notes, npu, run_files
+from keel._boot.exits import REPORT_STATUS
 from keel._report import github
 from keel._report.findings import Findings
 
+if TYPE_CHECKING:
+    from keel._fit.verdict import Question
 
-def conclude(*, mentions_disuse: bool, own_process: int) -> bool:
-    """Whether the run has failed, whatever the program's status. ``own_process`` has summed up for itself."""
-    data = run_files.take(notes.VARIABLE)
+_NO_FIT_STATUS = 1
+_LONGEST_COMMAND = 200
+
+
+def conclude(*, mentions_disuse: bool, own_process: int, question: "Question | None" = None, root: str = "") -> int:
+    """The run's status if the program's is 0. ``own_process`` has summed up for itself.
+
+    ``root`` is what a sandbox may have put in front of the real paths.
+    """
+    data = run_files.take(notes.VARIABLE).replace(os.fsencode(root), b"")
     findings = Findings(data)
-    if mentions_disuse and not findings.used_the_device:
+    is_dry = question is not None and question.is_dry
+    if mentions_disuse and not (findings.used_the_device or findings.lost or is_dry):
         is_vendors = os.environ.get("_KEEL_AS_CUDA") or npu.is_chosen()
         hint = "" if is_vendors else " A program that is written for CUDA needs --gpu MODEL or --cuda."
         print(f"keel: the program never used the device.{hint}", file=sys.stderr)
+    for command in findings.lost:
+        print(
+            f"keel: {command[:_LONGEST_COMMAND]!r} used PyTorch without Keel, so nothing in it was checked. Install "
+            "Keel in that Python's environment, and start it without -S.",
+            file=sys.stderr,
+        )
     for text in findings.unseen(own_process):
         print(f"\n{text}\n", file=sys.stderr)
     if others := len(findings.racy_processes - {own_process}):
@@ -26,17 +43,23 @@ def conclude(*, mentions_disuse: bool, own_process: int) -> bool:
         run_files.append(notes.OUTER_VARIABLE, data)
     else:
         github.annotate(findings.unhandled)
+    status = _answer(question, findings) if question else 0
+    return REPORT_STATUS if findings.fail_the_run else status
 
-    if not run_files.is_own("_KEEL_ANSWERS"):
-        return findings.fail_the_run
-    from keel import _fit
-    from keel._report import files
 
-    answers = _fit.conclude()
-    try:
-        if report := os.environ.get("_KEEL_REPORT"):
-            files.write(Path(report), findings, answers)
-    except OSError as error:
-        print(f"keel: the report was not written: {error}", file=sys.stderr)
-        return True
-    return findings.fail_the_run
+def _answer(question: "Question", findings: Findings) -> int:
+    from keel._fit import text
+    from keel._fit.verdict import judge
+
+    verdict = judge(question, findings)
+    if question.is_dry:
+        print(f"\n{text.summary_of(verdict)}", file=sys.stderr)
+    if question.report:
+        from keel._report import files
+
+        try:
+            files.write(question.report, findings, verdict)
+        except OSError as error:
+            print(f"keel: the report was not written: {error}", file=sys.stderr)
+            return REPORT_STATUS
+    return _NO_FIT_STATUS if question.is_dry and not verdict.fits else 0

@@ -25,6 +25,10 @@ class Findings:
         self.used_the_device = False
         self.has_an_unheard_deadlock = False
         self.suppressed = Counter(dict.fromkeys(os.environ.get(_suppressions.VARIABLE, "").splitlines(), 0))
+        self.lost: dict[str, None] = {}
+        """The commands that have used PyTorch without Keel."""
+        self.on_fitting: list[Fields] = []
+        """The notes from which the answer to "will it fit?" is made."""
         self._entries: list[_Entry] = []
         records = [_fields_in(record) for record in notes.split(b"\0\0")[:-1]]
         ranks = {fields["pid"]: fields["as"] for fields in records if fields["note"] == b"joined"}
@@ -52,7 +56,7 @@ class Findings:
     @property
     def fail_the_run(self) -> bool:
         """A deadlock that was raised is the program's to handle, as a time-out is on a GPU."""
-        return bool(self.racy_processes) or self.has_an_unheard_deadlock
+        return bool(self.racy_processes) or self.has_an_unheard_deadlock or bool(self.lost)
 
     def unseen(self, own_process: int) -> list[str]:
         """The texts that were printed where the run's own standard error does not show them, as under capture."""
@@ -73,6 +77,10 @@ class Findings:
     def _add(self, note: str, fields: Fields, origin: Finding) -> None:
         if note == "used":
             self.used_the_device = True
+        elif note == "lost":
+            self.lost[_text(fields["command"])] = None
+        elif note in ("allocated", "answer", "doubt", "failed"):
+            self.on_fitting.append(fields)
         elif note == "unheard":
             self.has_an_unheard_deadlock = True
         elif note == "suppressed":

@@ -45,23 +45,55 @@ std::vector<Footprint> Knowledge::take_blanks(const Footprint& bytes) {
 
 void Knowledge::add_host_block(const void* address, size_t size) {
   const std::scoped_lock lock(mutex_);
-  host_blocks_[reinterpret_cast<uintptr_t>(address)] = size;
+  host_blocks_[reinterpret_cast<uintptr_t>(address)] = {.size = size};
 }
 
 size_t Knowledge::remove_host_block(const void* address) {
   const std::scoped_lock lock(mutex_);
   const auto block = host_blocks_.extract(reinterpret_cast<uintptr_t>(address));
-  const size_t size = block ? block.mapped() : 0;
+  const size_t size = block ? block.mapped().size : 0;
+  touched_on_host_ -= block ? block.mapped().touched() : 0;
   assign({address, size}, Value::kReal);
   return size;
 }
 
-void Knowledge::set_on_host(const Footprint& bytes, Value value) {
+bool Knowledge::set_on_host(const Footprint& bytes, Value value) {
   const std::scoped_lock lock(mutex_);
-  const auto block = host_blocks_.lower_bound(bytes.begin());
-  if (value == Value::kReal || (block != host_blocks_.end() && bytes.end() <= block->first + block->second)) {
+  const HostBlock* block = host_block_around(bytes);
+  if (value == Value::kReal || block != nullptr) {
     assign(bytes, value);
   }
+  return value == Value::kReal || bytes.empty() || (block != nullptr && !block->is_shared);
+}
+
+void Knowledge::share_host_block(const void* address) {
+  const std::scoped_lock lock(mutex_);
+  if (HostBlock* block = host_block_around({address, 1})) {
+    block->is_shared = true;
+  }
+}
+
+bool Knowledge::touch_on_host(const Footprint& bytes, size_t budget) {
+  const std::scoped_lock lock(mutex_);
+  HostBlock* block = host_block_around(bytes);
+  if (block == nullptr) {
+    return bytes.end() - bytes.begin() <= budget;
+  }
+  HostBlock grown = *block;
+  grown.touched_begin = std::min(grown.touched_begin, bytes.begin());
+  grown.touched_end = std::max(grown.touched_end, bytes.end());
+  const size_t more = grown.touched() - block->touched();
+  if (more != 0 && touched_on_host_ + more > budget) {
+    return false;
+  }
+  touched_on_host_ += more;
+  *block = grown;
+  return true;
+}
+
+Knowledge::HostBlock* Knowledge::host_block_around(const Footprint& bytes) {
+  const auto block = host_blocks_.lower_bound(bytes.begin());
+  return block != host_blocks_.end() && bytes.end() <= block->first + block->second.size ? &block->second : nullptr;
 }
 
 bool Knowledge::touch(const Footprint& bytes, size_t budget) {

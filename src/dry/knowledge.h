@@ -31,7 +31,16 @@ class Knowledge {
   // Only the host memory that has been announced is followed, since nothing tells when any other is freed.
   void add_host_block(const void* address, size_t size);
   size_t remove_host_block(const void* address);  // Returns its size.
-  void set_on_host(const Footprint& bytes, Value value);
+
+  // False if the program can now read an unknown value unseen: the memory is not followed, or it has been shared.
+  bool set_on_host(const Footprint& bytes, Value value);
+
+  // The block is now also another library's, such as NumPy's.
+  void share_host_block(const void* address);
+
+  // Counts bytes of a host block as resident until that is removed. False, and counting nothing, if they would bring
+  // the total above `budget`. Memory that is not followed is only held to the budget, and not counted.
+  bool touch_on_host(const Footprint& bytes, size_t budget);
 
   // Counts the pages as resident. False, and counting nothing, if they would bring the total above `budget`.
   bool touch(const Footprint& bytes, size_t budget);
@@ -46,12 +55,23 @@ class Knowledge {
     Value value;
   };
 
+  struct HostBlock {
+    size_t size = 0;
+    uintptr_t touched_begin = UINTPTR_MAX;
+    uintptr_t touched_end = 0;
+    bool is_shared = false;
+
+    size_t touched() const { return touched_end > touched_begin ? touched_end - touched_begin : 0; }
+  };
+
+  HostBlock* host_block_around(const Footprint& bytes);
   void assign(const Footprint& bytes, Value value);
   Value worst_of(const Footprint& bytes) const;
 
   mutable std::mutex mutex_;
   RangeMap<Run> unknown_;
-  std::map<uintptr_t, size_t, std::greater<>> host_blocks_;
+  std::map<uintptr_t, HostBlock, std::greater<>> host_blocks_;
+  size_t touched_on_host_ = 0;
   std::unordered_set<uintptr_t> touched_;
 };
 

@@ -1,5 +1,7 @@
 #include "memory/census.h"
 
+#include <utility>
+
 namespace keel::memory {
 namespace {
 
@@ -30,8 +32,18 @@ void Census::note_allocation(const Block& block, const Request& request, Phase p
                           .is_sure = use || phase == Phase::kForward,
                           .serial = allocations_++};
   now_ = {.allocated = now_.allocated + block.size, .reserved = reserved};
-  if (now_.allocated > peak_.allocated && !failure_) {
-    mark_moment();
+  if (now_.allocated > peak_.allocated) {
+    at_peak_.allocations = allocations_;
+    at_peak_.freed_since.clear();
+  }
+  if (failure_) {
+    failure_->has_allocated = true;
+    failure_->has_passed_the_line |= request.place == failure_->request.place;
+    failure_->has_run_backward |= phase == Phase::kBackward;
+  }
+  if (phase == Phase::kForward && !use) {
+    has_run_forward_in_step_ = true;
+    note_size(request);
   }
   peak_ = higher(peak_, now_);
   note(step_of(request));
@@ -45,11 +57,13 @@ void Census::note_free(uintptr_t address, Phase phase) {
   }
   Entry entry = node.mapped();
   // An error unwinds its phase, and only then are that phase's temporaries dropped.
-  if (!entry.is_sure && (phase == entry.born_in || failure_)) {
+  if (!entry.is_sure && (phase == entry.born_in || (failure_ && !failure_->has_allocated))) {
     entry.use = kTemporaries;
   }
-  if (entry.serial < moment_) {
-    freed_since_.push_back(entry);
+  for (Moment* moment : {&at_peak_, &at_failure_}) {
+    if (entry.serial < moment->allocations) {
+      moment->freed_since.push_back(entry);
+    }
   }
   now_.allocated -= entry.size;
   note({.size = replay::Step::kFree, .block = entry.serial, .stream = 0, .pool = 0});
@@ -57,9 +71,25 @@ void Census::note_free(uintptr_t address, Phase phase) {
 
 void Census::note_failure(const Request& request) {
   const std::scoped_lock lock(mutex_);
-  failure_ = {.request = request, .count = failure_ ? failure_->count + 1 : 1};
+  const Failure previous = failure_.value_or(Failure{.request = request});
+  failure_ = {.request = request,
+              .count = previous.count + 1,
+              .count_in_a_row = previous.has_trained ? 1 : previous.count_in_a_row + 1};
+  has_failed_in_step_ = true;
   steps_to_failure_ = events_;
-  mark_moment();
+  at_failure_ = {.allocations = allocations_, .freed_since = {}};
+}
+
+// A program that skips a batch may step all the same. Some optimizers need no backward pass.
+Census::StepFacts Census::note_optimizer_step() {
+  const std::scoped_lock lock(mutex_);
+  const bool has_failed = std::exchange(has_failed_in_step_, false);
+  const bool has_run_forward = std::exchange(has_run_forward_in_step_, false);
+  if (failure_) {
+    failure_->has_trained |= failure_->has_run_backward || (has_run_forward && !has_failed);
+  }
+  optimizer_steps_ += has_run_forward ? 1 : 0;
+  return {.is_sound = !failure_ || failure_->has_trained, .has_used_the_device = has_run_forward};
 }
 
 void Census::note_empty_cache(size_t reserved) {
@@ -76,19 +106,31 @@ void Census::label(uintptr_t address, Use use) {
   }
 }
 
-Census::Summary Census::summary() const {
+std::optional<Census::Failure> Census::last_failure() const {
   const std::scoped_lock lock(mutex_);
-  Summary summary{
-      .held = freed_since_, .failure = failure_, .steps = {}, .timeline = timeline_, .events = events_, .peak = peak_};
+  return failure_;
+}
+
+Census::Summary Census::summary(bool at_failure) const {
+  const std::scoped_lock lock(mutex_);
+  const std::optional<Failure> failure = at_failure ? failure_ : std::nullopt;
+  const Moment& moment = failure ? at_failure_ : at_peak_;
+  Summary summary{.held = moment.freed_since,
+                  .failure = failure,
+                  .steps = {},
+                  .timeline = timeline_,
+                  .events = events_,
+                  .peak = peak_,
+                  .shapes_vary = 2 * last_step_with_new_size_ > optimizer_steps_};
   for (const auto& [address, entry] : live_) {
-    if (entry.serial < moment_) {
+    if (entry.serial < moment.allocations) {
       summary.held.push_back(entry);
     }
   }
-  if (const size_t count = failure_ ? steps_to_failure_ : events_; count <= steps_.size()) {
+  if (const size_t count = failure ? steps_to_failure_ : events_; count <= steps_.size()) {
     summary.steps.assign(steps_.begin(), steps_.begin() + static_cast<ptrdiff_t>(count));
-    if (failure_) {
-      summary.steps.push_back(step_of(failure_->request));
+    if (failure) {
+      summary.steps.push_back(step_of(failure->request));
     }
   }
   return summary;
@@ -109,9 +151,12 @@ void Census::note(const replay::Step& step) {
   timeline_.back() = higher(timeline_.back(), now_);
 }
 
-void Census::mark_moment() {
-  moment_ = allocations_;
-  freed_since_.clear();
+void Census::note_size(const Request& request) {
+  const size_t step = optimizer_steps_ + 1;
+  const size_t first_step = first_step_of_.try_emplace(request.place, step).first->second;
+  if (sizes_.size() < kMostSteps && sizes_.emplace(request.place, request.bytes).second && first_step != step) {
+    last_step_with_new_size_ = step;
+  }
 }
 
 }  // namespace keel::memory

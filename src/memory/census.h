@@ -3,6 +3,7 @@
 #include <array>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <unordered_map>
 
 #include "memory/replay.h"
@@ -36,9 +37,20 @@ class Census {
     int64_t serial;
   };
 
+  // The last one, and what has happened since.
   struct Failure {
     Request request;
-    size_t count;  // Of all so far.
+    size_t count = 0;           // Of all so far.
+    size_t count_in_a_row = 0;  // Of those since the program last trained.
+    bool has_allocated = false;
+    bool has_passed_the_line = false;
+    bool has_run_backward = false;
+    bool has_trained = false;
+  };
+
+  struct StepFacts {
+    bool is_sound;  // Otherwise it follows a batch that ran out of memory.
+    bool has_used_the_device;
   };
 
   struct Level {
@@ -47,12 +59,13 @@ class Census {
   };
 
   struct Summary {
-    std::vector<Entry> held;  // At the last failure, or without one at the peak.
+    std::vector<Entry> held;  // At the last failure if the summary has that, and otherwise at the peak.
     std::optional<Failure> failure;
     std::vector<replay::Step> steps;  // Up to and with that failure. Empty if there were too many.
     std::vector<Level> timeline;      // The highest of equally many events each.
     size_t events;
     Level peak;
+    bool shapes_vary;  // A line has asked for a new size in the later half of the optimizer's steps.
   };
 
   // `use` is given where the caller knows it.
@@ -61,15 +74,23 @@ class Census {
   void note_free(uintptr_t address, Phase phase);
   void note_failure(const Request& request);
   void note_empty_cache(size_t reserved);
+  StepFacts note_optimizer_step();
 
   // Does nothing unless a live block starts there.
   void label(uintptr_t address, Use use);
 
-  Summary summary() const;
+  std::optional<Failure> last_failure() const;
+  Summary summary(bool at_failure) const;
 
  private:
+  // A point in time, from which the blocks that were live then can be told later.
+  struct Moment {
+    int64_t allocations = 0;
+    std::vector<Entry> freed_since;
+  };
+
   void note(const replay::Step& step);
-  void mark_moment();
+  void note_size(const Request& request);
 
   mutable std::mutex mutex_;
   std::unordered_map<uintptr_t, Entry> live_;
@@ -77,10 +98,17 @@ class Census {
   Level now_{};
   Level peak_{};
 
-  int64_t moment_ = 0;              // The allocations before the peak or the failure.
-  std::vector<Entry> freed_since_;  // Those among them that were live then.
+  Moment at_peak_;
+  Moment at_failure_;
   std::optional<Failure> failure_;
   size_t steps_to_failure_ = 0;
+
+  size_t optimizer_steps_ = 0;
+  bool has_failed_in_step_ = false;
+  bool has_run_forward_in_step_ = false;
+  std::unordered_map<const Place*, size_t> first_step_of_;
+  std::set<std::pair<const Place*, size_t>> sizes_;
+  size_t last_step_with_new_size_ = 0;
 
   std::vector<replay::Step> steps_;
   size_t events_ = 0;

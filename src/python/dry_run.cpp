@@ -1,7 +1,6 @@
 // What a dry run's answer is made from. torch_keel/_fit has the rest.
 
 #include <pybind11/stl.h>
-#include <torch/csrc/DynamicTypes.h>
 #include <torch/csrc/utils/pybind.h>
 
 #include "allocators/accounts.h"
@@ -9,6 +8,7 @@
 #include "core/dry_run.h"
 #include "core/sanitizing.h"
 #include "core/seam.h"
+#include "host/host.h"
 #include "python/bindings.h"
 
 namespace keel::python {
@@ -23,8 +23,8 @@ py::tuple line_of(const Place* place) {
   return py::make_tuple(py::bytes(place != nullptr ? place->file : ""), place != nullptr ? place->line : 0);
 }
 
-py::dict take_census(int index) {
-  const Census::Summary summary = accounts::g_censuses->at(index).summary();
+py::dict take_census(int index, bool at_failure) {
+  const Census::Summary summary = accounts::g_censuses->at(index).summary(at_failure);
   py::list held;
   for (const Census::Entry& entry : summary.held) {
     held.append(py::make_tuple(entry.size, static_cast<int>(entry.use), line_of(entry.place)));
@@ -44,7 +44,52 @@ py::dict take_census(int index) {
       "steps"_a = py::bytes(reinterpret_cast<const char*>(summary.steps.data()), std::span(summary.steps).size_bytes()),
       "peak_allocated"_a = summary.peak.allocated, "peak_reserved"_a = summary.peak.reserved,
       "capacity"_a = device.info().total_memory, "context"_a = context, "usual_context"_a = backend::kContextBytes,
-      "nccl"_a = device.overhead() - context, "others"_a = total_of(device.other_processes()));
+      "nccl"_a = device.overhead() - context, "others"_a = total_of(device.other_processes()),
+      "shapes_vary"_a = summary.shapes_vary);
+}
+
+std::optional<py::dict> sequel_of_failures(int index) {
+  const std::optional<Census::Failure> last = accounts::g_censuses->at(index).last_failure();
+  if (!last) {
+    return std::nullopt;
+  }
+  return py::dict("count"_a = last->count, "has_allocated"_a = last->has_allocated,
+                  "has_passed_the_line"_a = last->has_passed_the_line, "has_run_backward"_a = last->has_run_backward,
+                  "has_trained"_a = last->has_trained);
+}
+
+// Whether the step is sound on all devices, and whether it has used any.
+std::pair<bool, bool> note_step() {
+  std::pair facts(true, false);
+  for (Census& census : *accounts::g_censuses) {
+    const Census::StepFacts own = census.note_optimizer_step();
+    facts = {facts.first && own.is_sound, facts.second || own.has_used_the_device};
+  }
+  return facts;
+}
+
+// The main thread calls it between two instructions, so what it raises comes from the program's own line.
+void call_after_failures(size_t count, py::function function) {
+  static const size_t limit = count;
+  static PyObject* const kept = function.release().ptr();
+  accounts::g_on_failure = [](size_t count_in_a_row) {
+    if (count_in_a_row >= limit) {
+      Py_AddPendingCall([](void*) { return py::reinterpret_steal<py::object>(PyObject_CallNoArgs(kept)) ? 0 : -1; },
+                        nullptr);
+    }
+  };
+}
+
+void tell_weights_with(py::function function) {
+  static const py::handle kept = function.release();
+  host::g_makes_weights = [](bool is_random) {
+    // A thread that Python does not know has no frames, and the GIL's holder may be waiting for it.
+    if (Py_IsInitialized() == 0 || PyGILState_GetThisThreadState() == nullptr) {
+      return false;
+    }
+    const py::gil_scoped_acquire gil;
+    return kept(is_random).cast<bool>();
+  };
 }
 
 void label(const at::Tensor& tensor, int use) {
@@ -62,9 +107,28 @@ py::list doubts() {
   return all;
 }
 
-bool is_known(py::handle object) {
-  const c10::Storage storage = torch::createStorage(object.ptr());
-  return g_dry_run->knowledge.worst(Footprint(storage.data(), storage.nbytes())) == dry::Value::kReal;
+// Whether the values are unknown. With `shares`, whoever reads them can go on doing so.
+bool note_host_read(const at::Tensor& tensor, bool shares) {
+  const bool has_data = tensor.layout() == c10::kStrided && tensor.has_storage() && !tensor.is_nested() &&
+                        (tensor.is_cpu() || profile().owns(tensor.device())) &&
+                        !tensor.key_set().has_any(c10::python_ks);
+  if (!has_data) {
+    return false;
+  }
+  const Access access = Access::of(tensor, Access::kRead);
+  if (shares) {
+    g_dry_run->knowledge.share_host_block(access.address());
+  }
+  const bool is_unknown = g_dry_run->value_of({access}) != dry::Value::kReal;
+  // A copy from the device notes its own read.
+  if (is_unknown && tensor.is_cpu()) {
+    g_dry_run->note_doubt();
+  }
+  return is_unknown;
+}
+
+void forget(const at::Tensor& tensor) {
+  g_dry_run->knowledge.set_on_host(Access::of(tensor, Access::kWrite).bytes, dry::Value::kGuessed);
 }
 
 // A Triton kernel does not say what it writes. It is taken to write whatever is not an integer.
@@ -84,13 +148,19 @@ void skip_python_kernel(const std::vector<at::Tensor>& tensors) {
 
 void bind_dry_run(py::module_& module) {
   module.def("start_census", [] { accounts::g_censuses = new std::array<Census, kMaxDevices>; });
-  module.def("take_census", take_census);
+  module.def("take_census", take_census, "index"_a, "at_failure"_a);
+  module.def("sequel_of_failures", sequel_of_failures);
+  module.def("note_step", note_step);
+  module.def("call_after_failures", call_after_failures);
   module.def("label", label);
   module.def("set_in_optimizer", [](bool is_inside) { accounts::t_is_in_optimizer = is_inside; });
   module.def("set_use",
              [](std::optional<int> use) { accounts::t_use = use ? std::optional(Census::Use(*use)) : std::nullopt; });
   module.def("doubts", doubts);
-  module.def("is_known", is_known);
+  module.def("tell_weights_with", tell_weights_with);
+  module.def("note_host_read", note_host_read);
+  module.def("forget", forget);
+  module.attr("SMALL_BYTES") = DryRun::kSmallBytes;
   module.def("skip_python_kernel", skip_python_kernel);
 }
 

@@ -77,7 +77,7 @@ class CensusTest : public AllocatorTest {
 
   std::map<Census::Use, size_t> held() const {
     std::map<Census::Use, size_t> sizes;
-    for (const Census::Entry& entry : census.summary().held) {
+    for (const Census::Entry& entry : census.summary(/*at_failure=*/true).held) {
       sizes[entry.use] += entry.size;
     }
     return sizes;
@@ -114,7 +114,7 @@ TEST_F(CensusTest, KeepsThePeakInAShortTimelineFromAnyThread) {
     drop(take(kMiB, Census::Phase::kForward), Census::Phase::kForward);
     churn();
   }
-  const Census::Summary summary = census.summary();
+  const Census::Summary summary = census.summary(/*at_failure=*/true);
   EXPECT_EQ(summary.events, 12002U);
   EXPECT_LE(summary.timeline.size(), 2048U);
   EXPECT_EQ(std::ranges::max(summary.timeline, {}, &Census::Level::allocated).allocated, summary.peak.allocated);

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 
 from torch_keel import _C
-from torch_keel._fit import course
+from torch_keel._fit import steps
 
 _SECONDS = 0.25
 _CLEAR = b"\r\x1b[K"
@@ -50,7 +50,7 @@ def _hiding(write: Callable[[str], int]) -> Callable[[str], int]:
 
 
 def _text(seconds: float) -> str:
-    parts = [f"{seconds:.0f} s", f"{course.steps()}{f' of {course.limit()}' * bool(course.limit())} steps"]
+    parts = [f"{seconds:.0f} s", f"{steps.made()}{f' of {steps.LIMIT}' * bool(steps.LIMIT)} steps"]
     if _C.is_initialized():
         peak = max(_C.memory_stats(index)["allocated_bytes"]["all"]["peak"] for index in range(_C.device_count()))
         parts += [f"{_C.launch_stats()['queued']:,} operators", f"peak {peak / 2**30:.2f} GiB"]

@@ -11,6 +11,7 @@ sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(__file
 if importlib.util.find_spec("torch_keel") is not None:
     from keel import _boot
 
+    _boot.join()
     _boot.start()
 
 # The module that this one hides.

@@ -1,33 +1,91 @@
 // keel._boot._exit_status. Python's own exit handlers can neither see the status nor change it.
 
 #include <Python.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <string>
+#include <tuple>
 
 namespace {
 
-int g_replacement = 0;
+struct Wishes {
+  pid_t process = 0;
+  int in_place_of_success = 0;
+  bool forgives = false;
+  std::string path;
+  std::string note;
+};
 
-void replace(int status, void* /*argument*/) {
-  if (status % 256 == 0) {
+void on_process_exit(int status, void* argument);
+
+// A forked child starts with none. They are never destroyed, since they are needed last.
+Wishes& wishes() {
+  static Wishes* const kept = [] {
+    on_exit(on_process_exit, nullptr);
+    return new Wishes;
+  }();
+  if (kept->process != getpid()) {
+    *kept = {};
+    kept->process = getpid();
+  }
+  return *kept;
+}
+
+int settled(int status) {
+  const Wishes& wished = wishes();
+  if (status % 256 == 0 || wished.forgives) {
+    return wished.in_place_of_success;
+  }
+  if (const int file = open(wished.path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC); file >= 0) {
+    std::ignore = write(file, wished.note.data(), wished.note.size());
+    close(file);
+  }
+  return status;
+}
+
+void on_process_exit(int status, void* /*argument*/) {
+  if (const int other = settled(status); other != status) {
     std::fflush(nullptr);
-    std::_Exit(g_replacement);
+    std::_Exit(other);
   }
 }
 
 PyObject* replace_success(PyObject* /*module*/, PyObject* arguments) {
-  if (PyArg_ParseTuple(arguments, "i", &g_replacement) == 0) {
-    return nullptr;
-  }
-  on_exit(replace, nullptr);
+  return PyArg_ParseTuple(arguments, "i", &wishes().in_place_of_success) != 0 ? Py_NewRef(Py_None) : nullptr;
+}
+
+PyObject* forgive_failure(PyObject* /*module*/, PyObject* /*arguments*/) {
+  wishes().forgives = true;
   Py_RETURN_NONE;
 }
 
-std::array g_methods{
-    PyMethodDef{.ml_name = "replace_success", .ml_meth = replace_success, .ml_flags = METH_VARARGS, .ml_doc = nullptr},
-    PyMethodDef{}};
+PyObject* append_on_failure(PyObject* /*module*/, PyObject* arguments) {
+  const char* path = nullptr;
+  PyObject* note = nullptr;
+  if (PyArg_ParseTuple(arguments, "yS", &path, &note) == 0) {
+    return nullptr;
+  }
+  wishes().path = path;
+  wishes().note.assign(PyBytes_AsString(note), PyBytes_Size(note));
+  Py_RETURN_NONE;
+}
+
+// For os._exit(), which runs no handler.
+PyObject* settle(PyObject* /*module*/, PyObject* arguments) {
+  int status = 0;
+  return PyArg_ParseTuple(arguments, "i", &status) != 0 ? PyLong_FromLong(settled(status)) : nullptr;
+}
+
+constexpr PyMethodDef method(const char* name, PyCFunction function) {
+  return {.ml_name = name, .ml_meth = function, .ml_flags = METH_VARARGS, .ml_doc = nullptr};
+}
+
+std::array g_methods{method("replace_success", replace_success), method("forgive_failure", forgive_failure),
+                     method("append_on_failure", append_on_failure), method("settle", settle), PyMethodDef{}};
 
 PyModuleDef g_module{.m_base = PyModuleDef_HEAD_INIT,
                      .m_name = "_exit_status",

@@ -13,6 +13,9 @@ using memory::Census;
 // Null unless one of those was asked for. It is set at activation and never destroyed.
 inline std::array<Census, kMaxDevices>* g_censuses = nullptr;
 
+// Called after each failure, with how many there have been since the program last trained. No lock is held.
+inline void (*g_on_failure)(size_t count_in_a_row) = nullptr;
+
 inline constinit thread_local bool t_is_in_optimizer = false;
 inline constinit thread_local std::optional<Census::Use> t_use;
 

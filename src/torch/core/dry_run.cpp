@@ -5,6 +5,8 @@
 
 #include <cstring>
 
+#include "runtime/notes.h"
+
 namespace keel {
 namespace {
 
@@ -118,8 +120,12 @@ void DryRun::note_results(const Accesses& accesses, Value value) {
 
 void DryRun::note_doubt(std::string_view bounded_operator) {
   const Place* place = Place::here();
-  const std::scoped_lock lock(knowledge.mutex());
-  ++doubts_[{place, std::string(bounded_operator)}];
+  std::unique_lock lock(knowledge.mutex());
+  const bool is_first = ++doubts_[{place, std::string(bounded_operator)}] == 1;
+  lock.unlock();
+  if (is_first) {
+    leave_note("doubt", std::string(bounded_operator), place);  // A loader's worker gives no answer.
+  }
 }
 
 DryRun::Doubts DryRun::doubts() {

@@ -17,6 +17,9 @@ class DryRun {
   static constexpr size_t kSmallBytes = kMiB;
   static constexpr size_t kSmallIntegerBytes = 64 * kMiB;
 
+  // How much of the program's larger CPU tensors may hold computed values at one time.
+  static constexpr size_t kHostBudget = 1024 * kMiB;
+
   // How often each line of the program has depended on an unknown value. The text is empty for a read, and otherwise
   // names the operator whose shape was taken at its bound.
   using Doubts = std::map<std::pair<const Place*, std::string>, size_t>;

@@ -2,12 +2,15 @@
 #include <sys/mman.h>
 
 #include "core/dry_run.h"
+#include "execute/allocations.h"
 #include "host/host.h"
 
 namespace keel::host {
 namespace {
 
 c10::Allocator* g_usual = nullptr;
+
+constinit thread_local std::optional<size_t> t_always_allowed;
 
 void release(void* address) {
   if (const size_t size = g_dry_run->knowledge.remove_host_block(address); size > DryRun::kSmallBytes) {
@@ -31,7 +34,13 @@ class Allocator final : public c10::Allocator {
     if (address != nullptr) {
       g_dry_run->knowledge.add_host_block(address, size);
     }
-    return {address, address, release, c10::kCPU};
+    c10::DataPtr data(address, address, release, c10::kCPU);
+    if (t_always_allowed && size > DryRun::kSmallBytes &&
+        !g_dry_run->knowledge.touch_on_host({address, size},
+                                            size <= *t_always_allowed ? SIZE_MAX : DryRun::kHostBudget)) {
+      throw ops::Allocations::TooLarge(size);
+    }
+    return data;
   }
 
   c10::DeleterFnPtr raw_deleter() const override { return release; }
@@ -40,6 +49,10 @@ class Allocator final : public c10::Allocator {
 };
 
 }  // namespace
+
+Budgeted::Budgeted(size_t always_allowed) { t_always_allowed = always_allowed; }
+
+Budgeted::~Budgeted() { t_always_allowed.reset(); }
 
 void reserve_large_tensors() {
   g_usual = c10::GetCPUAllocator();

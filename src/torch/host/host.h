@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+
 // A dry run's treatment of CPU tensors, since most programs build their model on the CPU first.
 namespace keel::host {
 
@@ -7,7 +9,21 @@ namespace keel::host {
 // wraps the CPU's allocator.
 void reserve_large_tensors();
 
-// Each CPU kernel is skipped where a step on the device would be. Call it after the device's operators are registered.
+// While one exists, this thread's large allocations count against the budget, and throw Allocations::TooLarge if they
+// would exceed it. Those up to `always_allowed` bytes never throw.
+class Budgeted {
+ public:
+  explicit Budgeted(size_t always_allowed);
+  Budgeted(const Budgeted&) = delete;
+  Budgeted& operator=(const Budgeted&) = delete;
+  ~Budgeted();
+};
+
+// From now on a CPU kernel is skipped if its operands are unknown, if its results would exceed the budget, or if it
+// only makes large weights. Call it after the device's operators are registered.
 void skip_large_operators();
+
+// Tells from the program's stack whether a large fill, copy or random draw makes a model's weights.
+inline bool (*g_makes_weights)(bool is_random) = nullptr;
 
 }  // namespace keel::host

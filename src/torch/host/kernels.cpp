@@ -36,8 +36,10 @@ class HostCall {
       g_dry_run->note_doubt();
     }
     std::optional<Stack> results;
-    if (is_affordable(accesses) && (is_real || !op_.depends_on_values(arguments_))) {
-      results = run_within_limit(is_real);
+    const bool is_small = this->is_small(accesses);
+    if (is_real ? is_small || (!makes_weights(accesses) && fits_the_budget(accesses))
+                : is_small && !op_.depends_on_values(arguments_)) {
+      results = run_within_limit(is_real, is_small);
     }
     const bool has_run = results.has_value();
     results = has_run ? std::move(results) : skip();
@@ -60,9 +62,30 @@ class HostCall {
   }
 
   // Picking a batch from a large data set costs only the batch.
-  bool is_affordable(const Accesses& accesses) const {
+  bool is_small(const Accesses& accesses) const {
     const bool picks = op_.name == "aten::index" || op_.name == "aten::index_select" || op_.name == "aten::gather";
     return std::all_of(accesses.begin() + (picks && !accesses.empty() ? 1 : 0), accesses.end(), DryRun::is_small);
+  }
+
+  // Random numbers that replace unknown ones are a second initialisation, as a loop over the parameters makes.
+  bool makes_weights(const Accesses& accesses) const {
+    const auto written = std::ranges::find_if(accesses, &Access::writes);
+    if (written == accesses.end() || c10::isIntegralType(written->type, /*includeBool=*/true)) {
+      return false;
+    }
+    const bool is_random = op_.generator >= 0;
+    if (is_random && g_dry_run->knowledge.worst(written->bytes) != Value::kReal) {
+      return true;
+    }
+    const bool fills = op_.name == "aten::copy_" || op_.name == "aten::fill_" || op_.name == "aten::zero_";
+    return (is_random || fills) && g_makes_weights != nullptr && g_makes_weights(is_random);
+  }
+
+  static bool fits_the_budget(const Accesses& accesses) {
+    return std::ranges::all_of(accesses, [](const Access& access) {
+      return !access.writes() || DryRun::is_small(access) ||
+             g_dry_run->knowledge.touch_on_host(access.bytes, DryRun::kHostBudget);
+    });
   }
 
   Stack run() const {
@@ -71,10 +94,12 @@ class HostCall {
     return stack;
   }
 
-  // Nothing if small operands have a large result, or if the kernel refuses the zeros that stand for unknown values.
-  std::optional<Stack> run_within_limit(bool is_real) const {
+  // Nothing if a result is too large, or if the kernel refuses the zeros that stand for unknown values.
+  std::optional<Stack> run_within_limit(bool is_real, bool is_small) const {
     try {
-      const ops::Allocations limited(ops::Allocations::Temporaries::kFromMalloc, DryRun::kSmallIntegerBytes);
+      const ops::Allocations limited(ops::Allocations::Temporaries::kFromMalloc,
+                                     is_real ? DryRun::kHostBudget : DryRun::kSmallIntegerBytes);
+      const Budgeted budgeted(is_small ? DryRun::kSmallIntegerBytes : 0);
       return run();
     } catch (const ops::Allocations::TooLarge&) {
       return std::nullopt;
@@ -129,8 +154,8 @@ class HostCall {
 
   void note(Values results, Value value) const {
     for (const Access& access : accesses()) {
-      if (access.writes()) {
-        g_dry_run->knowledge.set_on_host(access.bytes, value);
+      if (access.writes() && !g_dry_run->knowledge.set_on_host(access.bytes, value)) {
+        g_dry_run->note_doubt();
       }
     }
     ops::for_each_tensor(results, [&](const at::Tensor& result) {

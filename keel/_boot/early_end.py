@@ -1,0 +1,19 @@
+"""How a process that has made its ``--steps`` asks the sandbox's keeper to end the whole run."""
+
+import os
+import signal
+
+VARIABLE = "_KEEL_KEEPER"
+
+NOW = signal.SIGRTMIN
+WHEN_IDLE = signal.SIGRTMIN + 1
+"""For a worker, whose parent may wait for a result that will never come."""
+
+
+def request(when: int) -> bool:
+    """False if there is no keeper."""
+    try:
+        os.kill(int(os.environ[VARIABLE]), when)
+    except (KeyError, OSError):
+        return False
+    return True

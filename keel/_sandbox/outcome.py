@@ -1,0 +1,62 @@
+"""What happened in a sandbox."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from keel._boot import run_files
+from keel._sandbox import files
+from keel._sandbox.view import View
+
+VARIABLE = "_KEEL_SANDBOX"
+NAME_SERVICE = "a name server"
+
+
+@dataclass
+class Outcome:
+    status: int
+    """The program's, or 0 if Keel has ended the run."""
+    stragglers: list[str] = field(default_factory=list)
+    """The commands that were still using PyTorch when the program ended."""
+    changes: dict[str, list[str]] | None = None
+    """The paths that were "made", "changed" and "removed". None where the kernel cannot tell them."""
+    refused_files: list[str] = field(default_factory=list)
+    refused_peers: list[str] = field(default_factory=list)
+
+    def for_the_report(self) -> dict[str, list[str]]:
+        return {**(self.changes or {}), "refused_files": self.refused_files, "refused_peers": self.refused_peers}
+
+    def peers_of_interest(self, *, has_failed: bool) -> list[str]:
+        """Libraries look up names by the way, which is worth a word only if the run has gone wrong."""
+        return [peer for peer in self.refused_peers if has_failed or peer != NAME_SERVICE]
+
+    def leave(self) -> None:
+        run_files.append(VARIABLE, json.dumps(dataclasses.asdict(self)).encode())
+
+    @classmethod
+    def take(cls) -> "Outcome | None":
+        """None if the keeper was killed."""
+        data = run_files.take(VARIABLE)
+        return cls(**json.loads(data)) if data else None
+
+
+def changes_among(paths: Iterable[str], view: View) -> dict[str, list[str]]:
+    """Those in the working folder come first. Bytecode and new temporary files interest nobody."""
+    changes: dict[str, list[str]] = {"made": [], "changed": [], "removed": []}
+    cwd, temporary = os.getcwd(), (os.path.realpath(os.environ.get("TMPDIR") or "/tmp"), "/dev")
+    for path in sorted(paths, key=lambda path: not files.is_under(path, cwd)):
+        real, own = _version_of(path), _version_of(view.root + path)
+        is_temporary = real is None and files.is_under_any(path, temporary) and not files.is_under(path, cwd)
+        if real != own and not is_temporary and "/__pycache__" not in path and not files.is_under(path, "/proc"):
+            changes["made" if real is None else "removed" if own is None else "changed"].append(path)
+    return changes
+
+
+def _version_of(path: str) -> tuple[int, ...] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return () if os.path.isdir(path) else (status.st_mtime_ns, status.st_size)

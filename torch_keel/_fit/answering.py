@@ -1,0 +1,78 @@
+"""Makes this process's answer for each device that it has used, and leaves them to the run."""
+
+import dataclasses
+import json
+import os
+import sys
+from typing import Any
+
+import torch
+
+from keel._boot import notes
+from torch_keel import _C
+from torch_keel._fit import labels, progress, steps
+
+_has_answered = False
+
+
+def leave(ended: str = "", doubt: str = "") -> None:
+    """Only the first call counts. ``ended`` says when Keel ended the run, and ``doubt`` why it cannot be said to fit."""
+    global _has_answered
+    if _has_answered or not _C.is_initialized() or _C.is_forked():
+        return
+    _has_answered = True
+    from keel._fit.answer import answer_of
+
+    progress.stop()
+    labels.label_what_is_left()
+    is_dry = _C.describe_settings()["dry_run"]
+    rank, ranks = (os.environ.get(name, "") for name in ("RANK", "WORLD_SIZE"))
+    has_rank = rank.isdigit() and ranks.isdigit()
+    # A notebook goes on after an error, and its last cell may never be reached.
+    error = getattr(sys, "last_value", None) if not ended or "IPython" in sys.modules else None
+    run = {
+        "dry_run": is_dry,
+        "rank": int(rank) if has_rank else None,
+        "ranks": int(ranks) if has_rank else None,
+        "steps": steps.made(),
+        "ended": ended,
+        "complete": error is None,
+    }
+    doubts = _C.doubts() if is_dry else []
+    answers = []
+    for index in range(_C.device_count()):
+        sequel = _C.sequel_of_failures(index)
+        fits = _fits_after(sequel, error) if sequel else True
+        census = _C.take_census(index, at_failure=not fits)
+        if census["held"] or sequel:
+            facts = {"fits": fits, "recoveries": sequel["count"] if sequel and fits else 0, "device": index}
+            unseen = _unseen(census, is_cut_short=bool(ended))
+            answers.append(answer_of(census, _C.memory_settings(index), doubts, unseen=unseen, **facts, **run))
+    if error is not None:
+        doubt = f"it did not finish: it raised {type(error).__name__}"
+    elif any(answer.fits is None for answer in answers):
+        doubt = "the program caught an out-of-memory error and went on, but did not do that work again"
+    if answers:
+        notes.leave("answer", devices=json.dumps(list(map(dataclasses.asdict, answers))), doubt=doubt)
+
+
+def _fits_after(sequel: dict[str, Any], error: BaseException | None) -> bool | None:
+    """From what has happened on a device since it last ran out of memory."""
+    if isinstance(error, torch.OutOfMemoryError) or not sequel["has_allocated"]:
+        return False
+    if sequel["has_trained"]:
+        return True
+    if steps.has_an_optimizer():
+        return False if error is None else None
+    return sequel["has_run_backward"] or sequel["has_passed_the_line"] or None
+
+
+def _unseen(census: dict[str, Any], *, is_cut_short: bool) -> list[str]:
+    unseen = []
+    if steps.made() == 1:
+        unseen.append("There was one optimizer step. The second often needs more, since it starts with the state.")
+    if is_cut_short and census["shapes_vary"]:
+        unseen.append("Shapes were still varying, so later batches may need more. Try the largest batch first.")
+    if is_cut_short and not steps.has_evaluated():
+        unseen.append("The run ended before any evaluation, which may need more.")
+    return unseen
