@@ -14,7 +14,7 @@ from fidelity import HOME
 FOLDER = HOME / "cases"
 
 _FIELDS = {"expect", "lines", "flags", "gpu", "needs", "only", "source", "torch", "note"}
-_EXPECTATION = re.compile(r"ok|race|hang|error .+|report \w+|peak \d+ \+- \d+")
+_EXPECTATION = re.compile(r"ok|race|hang|error .+|report .+|peak \d+ \+- \d+")
 
 
 @dataclass(frozen=True)

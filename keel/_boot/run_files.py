@@ -30,10 +30,9 @@ def own_descriptors() -> list[int]:
 
 
 def reach_through(holder: int) -> None:
-    """Leaves those files to another process, which has the same descriptors."""
+    """Has those files reached through a process that has the same descriptors, and not through their maker."""
     for variable, descriptor in _descriptors().items():
         os.environ[variable] = _at_start[variable] = f"/proc/{holder}/fd/{descriptor} {_at_start[variable].split()[1]}"
-        os.close(descriptor)
 
 
 def _descriptors() -> dict[str, int]:

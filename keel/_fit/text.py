@@ -14,7 +14,7 @@ from keel._gpus import find_gpu
 NOT_REAL = "This was a dry run: values were not real."
 
 _MOST_DOUBTS = 5
-_MOST_NAMES = 3
+_MOST_NAMES = 5
 _NAMES = {
     "request": "the failed request",
     "cudnn": "cuDNN's workspace (estimate)",

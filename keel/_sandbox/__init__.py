@@ -12,7 +12,7 @@ import functools
 import os
 import socket
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from keel._boot import run_files
 from keel._sandbox import keeper, outcome
@@ -41,16 +41,17 @@ class Sandbox:
     def fork(self) -> View | None:
         """Returns the view in a new process that is confined to it, and None in this one."""
         run_files.create(outcome.VARIABLE)
-        kinds: dict[str, Callable[..., View]] = {"the filter": RealFiles}
-        if "/" not in self._writable:
-            kinds = {"namespaces": functools.partial(Overlays, network=self._network), "Landlock": Mirror}
+        kinds: dict[str, type[View]] = {"namespaces": Overlays, "Landlock": Mirror}
+        kinds = {"seccomp": RealFiles} if "/" in self._writable else kinds
         causes = []
         for name, kind in kinds.items():
             self._scratch = Scratch()
             ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
             if (child := os.fork()) == 0:
                 ours.close()
-                make_view = functools.partial(kind, self._scratch.path, self._writable, self._words)
+                make_view = functools.partial(
+                    kind, self._scratch.path, self._writable, self._words, network=self._network
+                )
                 return keeper.run(make_view, self._scratch, theirs, network=self._network)
             theirs.close()
             try:

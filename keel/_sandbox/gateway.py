@@ -31,6 +31,10 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 def answer(connection: socket.socket, base: str, refused: dict[str, None]) -> None:
     with connection, contextlib.suppress(OSError, http.client.HTTPException):
         _Handler(connection, base, refused)
+        # To close with a body unread would reset the connection, and lose the answer.
+        connection.shutdown(socket.SHUT_WR)
+        while connection.recv(1 << 16):
+            pass
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
@@ -55,7 +59,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             self._fetch(url, self.rfile.read(int(self.headers.get("Content-Length", 0))) if is_a_query else None)
         else:
             self._refused[f"{urlsplit(url).hostname} (an upload)"] = None
-            self.send_error(http.HTTPStatus.FORBIDDEN, "A dry run only reads from the Hub, unless it has --network")
+            self.send_response(http.HTTPStatus.FORBIDDEN)
+            self.send_header("Content-Length", "0")
+            self.send_header("X-Error-Message", "Keel's dry run only reads from the Hub, unless it has --network")
+            self.end_headers()
 
     do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = _relay
 

@@ -7,13 +7,14 @@ import signal
 import socket
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from keel._boot import early_end, inheritance, offline, processes, run_files
 from keel._sandbox import linux, seccomp, socket_calls
 from keel._sandbox.broker import Broker
-from keel._sandbox.outcome import Outcome, changes_among
+from keel._sandbox.outcome import Outcome, changes_among, is_bytecode
 from keel._sandbox.scratch import Scratch
 from keel._sandbox.view import View
 
@@ -78,10 +79,11 @@ def _confine(view: View, broker: Broker, scratch: Scratch, keeper: socket.socket
     try:
         view.enter()
         # The run's files are reached through a process's /proc, and those outside are out of reach from here.
-        holder = processes.start_helper(
-            lambda: os.read(scratch.lifeline, 1), keeping=[scratch.lifeline, *run_files.own_descriptors()]
-        )
+        held = run_files.own_descriptors()
+        holder = processes.start_helper(lambda: os.read(scratch.lifeline, 1), keeping=[scratch.lifeline, *held])
         run_files.reach_through(holder)
+        for descriptor in held:
+            os.close(descriptor)
         scratch.let_go()
         os.environ.update(offline.variables(gateway) if gateway else {})
         os.environ[early_end.VARIABLE] = str(os.getppid())
@@ -110,11 +112,16 @@ def _keep(program: int, view: View, broker: Broker | None) -> NoReturn:
         outcome = Outcome(status=status or 0, stragglers=stragglers)
         if broker:
             outcome.changes = changes_among(broker.files.touched, view)
-            outcome.refused_files = [path for path in broker.files.refused if "/__pycache__" not in path]
+            outcome.refused_files = [path for path in broker.files.refused if not is_bytecode(path)]
             outcome.refused_peers = [*(broker.sockets.refused if broker.sockets else ()), *broker.refused_processes]
+        elif "/" in view.writable:
+            outcome.changes = {}
+        run_files.reach_through(os.getpid())
         outcome.leave()
-    finally:
-        os._exit(0)
+    except BaseException:  # This process must not return into the first one's code.
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
 
 
 def _wait_for(program: int) -> int | None:

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 from keel._sandbox import files, landlock, linux
 from keel._sandbox.seccomp import Condition, Rule, fail_with, has_any
-from keel._sandbox.view import DEVICES, View, names_a_folder
+from keel._sandbox.view import DEVICES, View, names_a_folder, temporary_folder
 
 _SHARED_MEMORY = "/dev/shm"
 _NOT_STORAGE = ("/dev", "/proc", "/sys")
@@ -33,14 +33,13 @@ class Mirror(View):
     Nothing can divert /dev/shm, which multiprocessing needs. There the program may make new names and no more.
     """
 
-    needs_the_broker = True
-
-    def __init__(self, scratch: str, writable: Sequence[str], words: Sequence[str]) -> None:
+    def __init__(self, scratch: str, writable: Sequence[str], words: Sequence[str], *, network: bool) -> None:
         landlock.version()
-        super().__init__(scratch, writable, words)
+        super().__init__(scratch, writable, words, network=network)
+        self.needs_the_broker = True
         self._shared: set[str] = set()
         self._copies_left = 0
-        self._temporary = os.path.realpath(os.environ.get("TMPDIR") or "/tmp")
+        self._temporary = temporary_folder()
         self._fill(self.root, "/")
         for folder in self._landmarks:
             if folder != self._cwd and not files.is_under(folder, self._cwd):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from keel._boot import run_files
 from keel._sandbox import files
-from keel._sandbox.view import View
+from keel._sandbox.view import View, temporary_folder
 
 VARIABLE = "_KEEL_SANDBOX"
 NAME_SERVICE = "a name server"
@@ -43,15 +43,27 @@ class Outcome:
 
 
 def changes_among(paths: Iterable[str], view: View) -> dict[str, list[str]]:
-    """Those in the working folder come first. Bytecode and new temporary files interest nobody."""
+    """Those in the working folder come first. A folder is named only if nothing in it is."""
     changes: dict[str, list[str]] = {"made": [], "changed": [], "removed": []}
-    cwd, temporary = os.getcwd(), (os.path.realpath(os.environ.get("TMPDIR") or "/tmp"), "/dev")
+    cwd = os.getcwd()
     for path in sorted(paths, key=lambda path: not files.is_under(path, cwd)):
         real, own = _version_of(path), _version_of(view.root + path)
-        is_temporary = real is None and files.is_under_any(path, temporary) and not files.is_under(path, cwd)
-        if real != own and not is_temporary and "/__pycache__" not in path and not files.is_under(path, "/proc"):
+        if real != own and (files.is_under(path, cwd) or not _is_temporary(path)) and not is_bytecode(path):
             changes["made" if real is None else "removed" if own is None else "changed"].append(path)
+    for listed in changes.values():
+        folders = set(map(os.path.dirname, listed))
+        listed[:] = [path for path in listed if path not in folders]
     return changes
+
+
+def is_bytecode(path: str) -> bool:
+    return "/__pycache__" in path
+
+
+def _is_temporary(path: str) -> bool:
+    """As what `tempfile` makes: it lies under a new name in the temporary folder."""
+    tops = [top for folder in (temporary_folder(), "/dev/shm") for top in files.way_down(folder, path)[:1]]
+    return not all(map(os.path.lexists, tops)) or files.is_under(path, "/proc")
 
 
 def _version_of(path: str) -> tuple[int, ...] | None:

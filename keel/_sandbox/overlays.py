@@ -23,10 +23,9 @@ class Overlays(View):
     its entries. Nor can the kernel then copy up what belongs to an id that is not mapped, so this class does.
     """
 
-    needs_the_broker = False
-
     def __init__(self, scratch: str, writable: Sequence[str], words: Sequence[str], *, network: bool) -> None:
-        super().__init__(scratch, writable, words)
+        super().__init__(scratch, writable, words, network=network)
+        self.needs_the_broker = False
         self.has_own_network = not network
         self._programs_root = self.root
         self._mounts = mounts.table()

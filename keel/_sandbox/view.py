@@ -22,15 +22,15 @@ class View(abc.ABC):
     A subclass builds the view in the keeper's process, or raises ``OSError`` with the reason why it cannot.
     """
 
-    needs_the_broker: bool
-    """Whether the view is safe only as long as the broker judges the program's calls."""
     has_own_network = False
     _programs_root = ""
 
-    def __init__(self, scratch: str, writable: Sequence[str], words: Sequence[str]) -> None:
+    def __init__(self, scratch: str, writable: Sequence[str], words: Sequence[str], *, network: bool) -> None:
         self.scratch = scratch
         self.root = os.path.join(scratch, "root")
         self.writable = writable
+        self.needs_the_broker = not network
+        """Whether the sandbox holds only as long as the broker judges the program's calls."""
         self._cwd = os.getcwd()
         home = os.path.expanduser("~")
         named = [self._cwd, home, *(os.path.join(home, each) for each in _CACHES), sys.prefix, "/var/tmp", *writable]
@@ -112,6 +112,10 @@ def names_a_folder(variable: str, value: str) -> bool:
     return value.startswith("/") and os.pathsep not in value and bool(_NAMES_A_FOLDER.search(variable))
 
 
+def temporary_folder() -> str:
+    return os.path.realpath(os.environ.get("TMPDIR") or "/tmp")
+
+
 def _nearest_folder(path: str) -> str:
     path = os.path.realpath(path)
     while not os.path.isdir(path):
@@ -121,8 +125,6 @@ def _nearest_folder(path: str) -> str:
 
 class RealFiles(View):
     """For ``--writable /``."""
-
-    needs_the_broker = True
 
     def enter(self) -> None:
         linux.drop_privileges()

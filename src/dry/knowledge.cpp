@@ -45,16 +45,29 @@ std::vector<Footprint> Knowledge::take_blanks(const Footprint& bytes) {
 
 void Knowledge::add_host_block(const void* address, size_t size) {
   const std::scoped_lock lock(mutex_);
-  host_blocks_[reinterpret_cast<uintptr_t>(address)] = {.size = size};
+  const auto begin = reinterpret_cast<uintptr_t>(address);
+  for (auto stale = host_blocks_.upper_bound(begin + size);
+       stale != host_blocks_.end() && stale->first + stale->second.size > begin;) {
+    stale = forget(stale);
+  }
+  host_blocks_[begin] = {.size = size};
 }
 
 size_t Knowledge::remove_host_block(const void* address) {
   const std::scoped_lock lock(mutex_);
-  const auto block = host_blocks_.extract(reinterpret_cast<uintptr_t>(address));
-  const size_t size = block ? block.mapped().size : 0;
-  touched_on_host_ -= block ? block.mapped().touched() : 0;
-  assign({address, size}, Value::kReal);
+  const auto block = host_blocks_.find(reinterpret_cast<uintptr_t>(address));
+  if (block == host_blocks_.end()) {
+    return 0;
+  }
+  const size_t size = block->second.size;
+  forget(block);
   return size;
+}
+
+Knowledge::HostBlocks::iterator Knowledge::forget(HostBlocks::iterator block) {
+  touched_on_host_ -= block->second.touched();
+  assign({block->first, block->second.size}, Value::kReal);
+  return host_blocks_.erase(block);
 }
 
 bool Knowledge::set_on_host(const Footprint& bytes, Value value) {

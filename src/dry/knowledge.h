@@ -28,7 +28,8 @@ class Knowledge {
   // The blank parts, which the caller will fill with zeros. From now on they count as guessed.
   std::vector<Footprint> take_blanks(const Footprint& bytes);
 
-  // Only the host memory that has been announced is followed, since nothing tells when any other is freed.
+  // Only the host memory that has been announced is followed, since nothing tells when any other is freed. A new
+  // block replaces those that it overlaps, so a cache of blocks need not remove any.
   void add_host_block(const void* address, size_t size);
   size_t remove_host_block(const void* address);  // Returns its size.
 
@@ -64,13 +65,16 @@ class Knowledge {
     size_t touched() const { return touched_end > touched_begin ? touched_end - touched_begin : 0; }
   };
 
+  using HostBlocks = std::map<uintptr_t, HostBlock, std::greater<>>;
+
+  HostBlocks::iterator forget(HostBlocks::iterator block);
   HostBlock* host_block_around(const Footprint& bytes);
   void assign(const Footprint& bytes, Value value);
   Value worst_of(const Footprint& bytes) const;
 
   mutable std::mutex mutex_;
   RangeMap<Run> unknown_;
-  std::map<uintptr_t, HostBlock, std::greater<>> host_blocks_;
+  HostBlocks host_blocks_;
   size_t touched_on_host_ = 0;
   std::unordered_set<uintptr_t> touched_;
 };

@@ -31,15 +31,13 @@ void Census::note_allocation(const Block& block, const Request& request, Phase p
                           .born_in = phase,
                           .is_sure = use || phase == Phase::kForward,
                           .serial = allocations_++};
+  if (failure_) {
+    note_sequel(*failure_, request, phase);
+  }
   now_ = {.allocated = now_.allocated + block.size, .reserved = reserved};
   if (now_.allocated > peak_.allocated) {
     at_peak_.allocations = allocations_;
     at_peak_.freed_since.clear();
-  }
-  if (failure_) {
-    failure_->has_allocated = true;
-    failure_->has_passed_the_line |= request.place == failure_->request.place;
-    failure_->has_run_backward |= phase == Phase::kBackward;
   }
   if (phase == Phase::kForward && !use) {
     has_run_forward_in_step_ = true;
@@ -75,6 +73,8 @@ void Census::note_failure(const Request& request) {
   failure_ = {.request = request,
               .count = previous.count + 1,
               .count_in_a_row = previous.has_trained ? 1 : previous.count_in_a_row + 1};
+  attempted_ = now_.allocated + request.bytes;
+  allocated_since_failure_ = 0;
   has_failed_in_step_ = true;
   steps_to_failure_ = events_;
   at_failure_ = {.allocations = allocations_, .freed_since = {}};
@@ -88,8 +88,8 @@ Census::StepFacts Census::note_optimizer_step() {
   if (failure_) {
     failure_->has_trained |= failure_->has_run_backward || (has_run_forward && !has_failed);
   }
-  optimizer_steps_ += has_run_forward ? 1 : 0;
-  return {.is_sound = !failure_ || failure_->has_trained, .has_used_the_device = has_run_forward};
+  passes_ += has_run_forward ? 1 : 0;
+  return {.is_sound = !failure_ || failure_->has_trained, .passes = passes_};
 }
 
 void Census::note_empty_cache(size_t reserved) {
@@ -121,7 +121,7 @@ Census::Summary Census::summary(bool at_failure) const {
                   .timeline = timeline_,
                   .events = events_,
                   .peak = peak_,
-                  .shapes_vary = 2 * last_step_with_new_size_ > optimizer_steps_};
+                  .shapes_vary = 2 * last_step_with_new_size_ > passes_};
   for (const auto& [address, entry] : live_) {
     if (entry.serial < moment.allocations) {
       summary.held.push_back(entry);
@@ -151,8 +151,17 @@ void Census::note(const replay::Step& step) {
   timeline_.back() = higher(timeline_.back(), now_);
 }
 
+void Census::note_sequel(Failure& failure, const Request& request, Phase phase) {
+  if (!std::exchange(failure.has_allocated, true)) {
+    attempted_ -= now_.allocated;
+  }
+  allocated_since_failure_ += request.bytes;
+  failure.has_retried |= request.place == failure.request.place || allocated_since_failure_ >= attempted_ / 2;
+  failure.has_run_backward |= phase == Phase::kBackward;
+}
+
 void Census::note_size(const Request& request) {
-  const size_t step = optimizer_steps_ + 1;
+  const size_t step = passes_ + 1;
   const size_t first_step = first_step_of_.try_emplace(request.place, step).first->second;
   if (sizes_.size() < kMostSteps && sizes_.emplace(request.place, request.bytes).second && first_step != step) {
     last_step_with_new_size_ = step;

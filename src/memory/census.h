@@ -43,14 +43,14 @@ class Census {
     size_t count = 0;           // Of all so far.
     size_t count_in_a_row = 0;  // Of those since the program last trained.
     bool has_allocated = false;
-    bool has_passed_the_line = false;
+    bool has_retried = false;  // The same line has got its memory, or others half of what the attempt wanted.
     bool has_run_backward = false;
     bool has_trained = false;
   };
 
   struct StepFacts {
     bool is_sound;  // Otherwise it follows a batch that ran out of memory.
-    bool has_used_the_device;
+    size_t passes;  // How many steps so far have followed a forward pass.
   };
 
   struct Level {
@@ -90,6 +90,7 @@ class Census {
   };
 
   void note(const replay::Step& step);
+  void note_sequel(Failure& failure, const Request& request, Phase phase);
   void note_size(const Request& request);
 
   mutable std::mutex mutex_;
@@ -102,8 +103,10 @@ class Census {
   Moment at_failure_;
   std::optional<Failure> failure_;
   size_t steps_to_failure_ = 0;
+  size_t attempted_ = 0;  // What the failure would have had allocated, and later what it would have added.
+  size_t allocated_since_failure_ = 0;
 
-  size_t optimizer_steps_ = 0;
+  size_t passes_ = 0;
   bool has_failed_in_step_ = false;
   bool has_run_forward_in_step_ = false;
   std::unordered_map<const Place*, size_t> first_step_of_;

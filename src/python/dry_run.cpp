@@ -53,17 +53,16 @@ std::optional<py::dict> sequel_of_failures(int index) {
   if (!last) {
     return std::nullopt;
   }
-  return py::dict("count"_a = last->count, "has_allocated"_a = last->has_allocated,
-                  "has_passed_the_line"_a = last->has_passed_the_line, "has_run_backward"_a = last->has_run_backward,
-                  "has_trained"_a = last->has_trained);
+  return py::dict("count"_a = last->count, "has_allocated"_a = last->has_allocated, "has_retried"_a = last->has_retried,
+                  "has_run_backward"_a = last->has_run_backward, "has_trained"_a = last->has_trained);
 }
 
-// Whether the step is sound on all devices, and whether it has used any.
-std::pair<bool, bool> note_step() {
-  std::pair facts(true, false);
+// Whether the step is sound on all devices, and the sum of their passes.
+std::pair<bool, size_t> note_step() {
+  std::pair facts(true, size_t{0});
   for (Census& census : *accounts::g_censuses) {
     const Census::StepFacts own = census.note_optimizer_step();
-    facts = {facts.first && own.is_sound, facts.second || own.has_used_the_device};
+    facts = {facts.first && own.is_sound, facts.second + own.passes};
   }
   return facts;
 }

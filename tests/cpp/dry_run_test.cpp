@@ -62,6 +62,23 @@ TEST(Knowledge, CountsEachPageOnceAgainstTheBudget) {
   EXPECT_FALSE(knowledge.touch({kGiB + kMiB, 1}, kMiB));
 }
 
+TEST(Knowledge, GivesAHostBlocksBudgetBackWhenItIsRemovedOrReplaced) {
+  dry::Knowledge knowledge;
+  const std::vector<char> memory(400);
+  const auto at = [&](size_t offset, size_t size) { return Footprint(&memory[offset], size); };
+  knowledge.add_host_block(memory.data(), 100);
+  knowledge.add_host_block(&memory[100], 100);
+  EXPECT_TRUE(knowledge.touch_on_host(at(0, 100), 150));
+  EXPECT_TRUE(knowledge.touch_on_host(at(10, 50), 150));
+  EXPECT_FALSE(knowledge.touch_on_host(at(100, 100), 150));
+  knowledge.remove_host_block(memory.data());
+  EXPECT_TRUE(knowledge.touch_on_host(at(100, 100), 150));
+  knowledge.set_on_host(at(100, 100), Value::kGuessed);
+  knowledge.add_host_block(&memory[150], 150);
+  EXPECT_EQ(knowledge.worst(at(0, 400)), Value::kReal);
+  EXPECT_TRUE(knowledge.touch_on_host(at(150, 150), 150));
+}
+
 class CensusTest : public AllocatorTest {
  protected:
   Block* take(size_t bytes, Census::Phase phase) {
@@ -101,6 +118,17 @@ TEST_F(CensusTest, TellsWhatHeldThePeakByHowLongItLasted) {
                                                    {Census::kGradients, 4 * kKiB},
                                                    {Census::kActivations, 2 * kKiB},
                                                    {Census::kTemporaries, 8 * kKiB}}));
+}
+
+TEST_F(CensusTest, AStepAfterAFailureIsSoundOnlyIfThereWasABackwardPass) {
+  census.note_failure({.bytes = kGiB, .stream = 0, .pool = 0, .place = nullptr});
+  drop(take(kKiB, Census::Phase::kForward), Census::Phase::kForward);
+  census.note_failure({.bytes = kGiB, .stream = 0, .pool = 0, .place = nullptr});
+  EXPECT_FALSE(census.note_optimizer_step().is_sound);
+  EXPECT_FALSE(census.note_optimizer_step().is_sound);
+  EXPECT_EQ(census.last_failure().value().count_in_a_row, 2U);
+  drop(take(kKiB, Census::Phase::kBackward), Census::Phase::kBackward);
+  EXPECT_TRUE(census.note_optimizer_step().is_sound);
 }
 
 TEST_F(CensusTest, KeepsThePeakInAShortTimelineFromAnyThread) {

@@ -64,7 +64,7 @@ def _fits_after(sequel: dict[str, Any], error: BaseException | None) -> bool | N
         return True
     if steps.has_an_optimizer():
         return False if error is None else None
-    return sequel["has_run_backward"] or sequel["has_passed_the_line"] or None
+    return sequel["has_run_backward"] or sequel["has_retried"] or None
 
 
 def _unseen(census: dict[str, Any], *, is_cut_short: bool) -> list[str]:

@@ -32,6 +32,8 @@ class _Count:
 
     inherited: int = 0
     least_own: int = 1
+    passes: int = 0
+    """How many forward passes the devices had made at its last step."""
     own: int = 0
     is_awaited: bool = True
 
@@ -88,10 +90,11 @@ def _after_step(optimizer: Optimizer, *arguments: Any) -> None:
     if any(each is optimizer for each in outer):
         return  # A subclass has called its base's step.
     count = _counts.setdefault(optimizer, _Count())
-    is_sound, has_used_a_device = _C.note_step()
+    is_sound, passes = _C.note_step()
+    has_used_a_device, count.passes = passes != count.passes, passes
     # An optimizer of CPU tensors may train offloaded weights, or have nothing to do with the device.
     if not has_used_a_device and all(each.is_cpu for each in _parameters_of(optimizer)):
-        count.is_awaited = count.own > 0
+        count.is_awaited = False
     elif is_sound:
         count.is_awaited = True
         count.own += 1
@@ -132,7 +135,7 @@ def _note_new(optimizer: Optimizer) -> None:
     lines = tuple((frame.f_code, line) for frame, line in traceback.walk_stack(sys._getframe()))
     previous = _latest_made_at.get(lines, _Count())
     previous.is_awaited &= previous.own == 0
-    _counts[optimizer] = _latest_made_at[lines] = _Count(previous.steps, max(previous.own, 1))
+    _counts[optimizer] = _latest_made_at[lines] = _Count(previous.steps, max(previous.own, 1), previous.passes)
     _C.set_in_optimizer(False)  # An error may have cut a step short.
 
 

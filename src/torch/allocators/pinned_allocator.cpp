@@ -1,6 +1,7 @@
 #include "allocators/pinned_allocator.h"
 
 #include "core/backend.h"
+#include "core/dry_run.h"
 
 namespace keel {
 namespace {
@@ -8,7 +9,13 @@ namespace {
 // PyTorch is given its allocator at activation, but the mode is not known until something is pinned.
 class Deferred final : public PinnedAllocator {
  public:
-  c10::DataPtr allocate(size_t bytes) override { return choose().allocate(bytes); }
+  c10::DataPtr allocate(size_t bytes) override {
+    c10::DataPtr block = choose().allocate(bytes);
+    if (g_dry_run != nullptr && bytes != 0) {
+      g_dry_run->knowledge.add_host_block(block.get(), bytes);
+    }
+    return block;
+  }
 
   bool record_event(void* address, void* context, c10::Stream stream) override {
     PinnedAllocator* chosen = chosen_;

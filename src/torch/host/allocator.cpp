@@ -4,6 +4,7 @@
 #include "core/dry_run.h"
 #include "execute/allocations.h"
 #include "host/host.h"
+#include "runtime/redirect.h"
 
 namespace keel::host {
 namespace {
@@ -57,6 +58,9 @@ Budgeted::~Budgeted() { t_always_allowed.reset(); }
 void reserve_large_tensors() {
   g_usual = c10::GetCPUAllocator();
   c10::SetCPUAllocator(new Allocator, /*priority=*/UINT8_MAX);
+  // Python's storages, which torch.save() copies into, pass by the allocator that is set.
+  redirect_calls("libtorch_python.so", {{{.symbol = "_ZN3c1022GetDefaultCPUAllocatorEv",
+                                          .replacement = reinterpret_cast<void*>(c10::GetCPUAllocator)}}});
 }
 
 }  // namespace keel::host

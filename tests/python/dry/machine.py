@@ -1,6 +1,7 @@
 """Runs a command as on another machine: python machine.py TRAIT[,TRAIT...] COMMAND...
 
 The traits are `user` (not root), `no-namespaces` (as under Docker's default profile), `no-landlock` and `no-seccomp`.
+Any other changes nothing.
 """
 
 import errno
@@ -22,7 +23,7 @@ def become_an_ordinary_user():
     """Python and the checkout may lie in root's home, which an overlay opens to this process alone."""
     namespaces.unshare(network_too=False)
     mounts.new("tmpfs", "/mnt")
-    needed = {folder for path in (sys.executable, __file__, Path.cwd()) for folder in Path(path).resolve().parents}
+    needed = {folder for path in (sys.executable, sys.prefix, __file__) for folder in Path(path).resolve().parents}
     for index, closed in enumerate(sorted(folder for folder in needed if not folder.stat().st_mode & 1)):
         upper, work = (Path("/mnt", f"{name}{index}") for name in ("upper", "work"))
         upper.mkdir(0o755)

@@ -25,17 +25,6 @@ while True:
 """
 
 
-@pytest.fixture
-def answered(dry_run, tmp_path):
-    def run(program, *flags, **options):
-        outcome = dry_run(program, "--report", tmp_path / "report.json", *flags, **options)
-        report = json.loads((tmp_path / "report.json").read_text())
-        assert (report["version"], report["fits"]) == (1, report["memory"][0]["fits"])
-        return outcome.stderr, report["memory"][0]
-
-    return run
-
-
 def test_a_run_that_fits(answered):
     summary, answer = answered(FOR_EVER, "--steps", 2)
     assert "it fits on NVIDIA A100-SXM4-80GB" in summary
@@ -66,23 +55,6 @@ def test_the_setting_that_it_advises_helps(answered):
     """
     name, _, value = answered(code, "--memory", "8GiB", status=1)[1]["failure"]["helpful_setting"].partition("=")
     assert answered(code, "--memory", "8GiB", **{name: value})[1]["fits"]
-
-
-def test_a_crash_is_not_called_a_fit(answered):
-    summary, answer = answered("x = torch.ones(9).cuda(); 1 / 0", status=1)
-    assert "it did not finish" in summary
-    assert not answer["complete"]
-
-
-def test_every_optimizer_gets_its_steps(dry_run):
-    code = """
-    both = [torch.optim.SGD([torch.ones(1, device="cuda", requires_grad=True)]) for _ in range(2)]
-    while True:
-        for index, optimizer in enumerate(both):
-            print(index, end="")
-            optimizer.step()
-    """
-    assert dry_run(code, "--steps", 2).stdout == "0101"
 
 
 def test_the_page_stands_alone_and_keeps_text_as_text(dry_run, tmp_path):
@@ -123,6 +95,10 @@ def test_ddp_under_gloo(answered):
     [
         ("--steps 2", "--steps needs --dry-run"),
         ("--ranks 2", "--ranks needs --dry-run"),
+        ("--network", "--network needs --dry-run"),
+        ("--writable .", "--writable needs --dry-run"),
+        ("--dry-run --writable /nonexistent", "there is no such folder"),
+        (f"--dry-run --writable {__file__}", "it is a file"),
         ("--dry-run --rank 1", "--rank needs --ranks"),
         ("--dry-run --ranks 2 --rank 2", "not among 2 ranks"),
         ("--dry-run --ranks 2 -m torch.distributed.run", "name the script itself"),

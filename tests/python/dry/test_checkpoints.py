@@ -1,70 +1,59 @@
-"""A dry run never costs a checkpoint."""
+"""A dry run saves and loads checkpoints that take no room."""
 
 import pytest
+import safetensors.torch
 import torch
+from support import ROOT
 
-TRAIN = """
-import pathlib, pickle, shutil, numpy
-model = torch.nn.Linear(1024, 1024).cuda()
-model(torch.ones(8, 1024).cuda()).sum().backward()
-state = model.state_dict()
+STATE = """
+import io, resource
+state = {"weight": torch.randn(1 << 15, 1 << 15, device="cuda"), "step": torch.arange(5), "bias": torch.ones(3).half()}
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 """
 
-# Making an optimizer takes seconds, since it imports the compiler.
-STEP = "torch.optim.SGD(model.parameters()).step()\n"
+CHECK = """
+assert loaded["weight"].shape == (1 << 15, 1 << 15) and loaded["step"].tolist() == [0, 1, 2, 3, 4]
+assert loaded["bias"].tolist() == [1, 1, 1]
+assert sum(os.stat(f"{folder}/{name}").st_blocks for folder, _, names in os.walk(".") for name in names) < 2048
+assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 400_000
+"""
 
-HARMFUL = [
-    "torch.save(state, 'run/step-1/model.pt')",
-    "torch.save(state, 'new.pt')",
-    "torch.save({'step': 2}, 'run/step-1/model.pt')",
-    "torch.save(state, open('best', 'wb'))",
-    "torch.save(state, open('new.pt', 'wb'))",
-    "pickle.dump(state, open('new', 'wb'))",
-    "pickle.dump(None, open('pickled', 'wb'))",
-    "os.makedirs('run/step-2'); torch.save(state, 'run/step-2/model.pt')",
-    "numpy.save('new', state['weight'].cpu().numpy())",
-    "numpy.savez('new', weight=state['weight'].cpu().numpy())",
-    STEP + "pathlib.Path('run/step-1/state.json').write_text('{}')",
-    "shutil.rmtree('run/step-1')",
-    "shutil.copy('notes.txt', 'best')",
-    "shutil.move('best', 'second')",
-    "os.replace('notes.txt', 'best')",
-    "os.rename('run', 'old')",
-    "pathlib.Path('best').unlink()",
-    "import safetensors.torch; safetensors.torch.save_file(state, 'new.safetensors')",
-    "import torch.distributed.checkpoint as dcp; dcp.save(state, checkpoint_id='run/step-1')",
-    "torch.jit.trace(model, torch.ones(1, 1024).cuda(), check_trace=False).save('best')",
-    "import threading; t = threading.Thread(target=torch.save, args=(state, 'best')); t.start(); t.join()",
-    "for _ in range(9):\n try: torch.save(state, 'best')\n except BaseException: pass",
-]
+SAVES = {
+    "path": "torch.save(state, 'a.pt'); loaded = torch.load('a.pt')",
+    "file": "with open('a.pt', 'wb') as file: torch.save(state, file)\nloaded = torch.load('a.pt')",
+    "buffer": "torch.save(state, data := io.BytesIO()); open('a', 'wb').write(data.getvalue()); loaded = torch.load('a')",
+    "safetensors": "import safetensors.torch as st; st.save_file(state, 'a'); loaded = st.load_file('a')",
+    "distributed": "import torch.distributed.checkpoint as dcp\n"
+    "dcp.save(state, checkpoint_id='a'); state['step'].zero_(); dcp.load(loaded := state, checkpoint_id='a')",
+}
 
 
-@pytest.fixture
-def files(tmp_path):
-    """Makes some checkpoints, and gives a function that reads the whole folder."""
-    (tmp_path / "run/step-1").mkdir(parents=True)
-    for name in ("run/step-1/model.pt", "best"):
-        torch.save({"weight": torch.ones(1024, 1024)}, tmp_path / name)
-    (tmp_path / "pickled").write_bytes(b"\x80\x04K\x01.")
-    (tmp_path / "run/step-1/state.json").write_text('{"step": 1}')
-    (tmp_path / "notes.txt").write_text("notes")
-    return lambda: {
-        path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*") if path.name != "program.py"
-    }
+@pytest.mark.parametrize("how", SAVES)
+def test_a_save_of_unknown_values_takes_no_disk_and_no_memory(dry_run, tmp_path, how):
+    assert f"Thrown away: it made {tmp_path}/a" in dry_run(STATE + SAVES[how] + CHECK).stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["program.py"]
 
 
-@pytest.mark.parametrize("line", HARMFUL)
-def test_the_run_ends_before_the_harm(dry_run, files, line):
-    before = files()
-    outcome = dry_run(f"{TRAIN}{line}\nprint('went on')")
-    assert "so that no checkpoint is harmed" in outcome.stderr
-    assert "went on" not in outcome.stdout
-    assert {path: content for path, content in files().items() if content != b""} == before
+def test_a_file_with_holes_is_a_valid_one(dry_run, tmp_path):
+    code = """
+    import safetensors.torch
+    state = {"weight": torch.randn(1024, 1024, device="cuda").bfloat16(), "data": torch.full((1 << 20,), 3.0)}
+    torch.save(state, "a.pt")
+    safetensors.torch.save_file(state, "a.safetensors", {"format": "pt"})
+    """
+    dry_run(code, "--writable", tmp_path)
+    for loaded in (torch.load(tmp_path / "a.pt", "cpu"), safetensors.torch.load_file(tmp_path / "a.safetensors")):
+        assert torch.equal(loaded["weight"], torch.zeros(1024, 1024, dtype=torch.bfloat16))
+        assert torch.equal(loaded["data"], torch.full((1 << 20,), 3.0))
 
 
-def test_a_program_still_loads_logs_and_keeps_its_data(dry_run, files, tmp_path):
-    prepare = "torch.save(torch.arange(5), 'tokens.pt')\nweights = torch.load('best')"
-    log = "open('notes.txt', 'w').write('new'); open('run/step-1/loss.csv', 'a').write('0'); print('went on')"
-    assert dry_run(f"{prepare}{TRAIN}{STEP}model.load_state_dict(weights, strict=False)\n{log}").stdout == "went on\n"
-    assert torch.load(tmp_path / "tokens.pt").tolist() == [0, 1, 2, 3, 4]
-    assert files()[tmp_path / "notes.txt"] == b"new"
+@pytest.mark.parametrize("machine", ["root", "user,no-namespaces"], indirect=True)
+def test_transformers_trainer_rotates_its_checkpoints_and_leaves_nothing(machine):
+    pytest.importorskip("datasets")
+    machine.hand_over()
+    before = machine.state()
+    summary = machine.dry_run("--gpu", "h100", "--steps", "3", ROOT / "examples/llama_trainer.py", status=0).stderr
+    assert "keel: it fits" in summary
+    assert "checkpoint-2/" in summary
+    assert "checkpoint-1/" not in summary
+    assert machine.state() == before

@@ -1,5 +1,7 @@
 """What a dry run computes, what it skips, and what still applies."""
 
+import re
+
 import pytest
 
 
@@ -121,4 +123,69 @@ def test_a_pretrained_model_loads_and_generates_to_its_full_length(on_a100, dry_
         model.save_pretrained("model")
         """
     )
-    assert "before it would save weights with PreTrainedModel.save_pretrained() of transformers" in outcome.stderr
+    assert re.search("it changed .*model/model.safetensors", outcome.stderr)
+
+
+def test_real_cpu_data_is_computed_within_a_budget(dry_run):
+    outcome = dry_run(
+        """
+        import numpy, pytest, resource
+        torch.ones(1).cuda()
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        images = torch.from_numpy(numpy.full((64, 3, 224, 224), 51, numpy.uint8))
+        assert (images.float() / 255).mean((1, 2, 3)).tolist() == pytest.approx([0.2] * 64, 1e-3)
+        assert torch.randn(2048, 2048).std().item() == pytest.approx(1, 0.01)
+        assert torch.stft(torch.ones(480_000), 400, window=torch.ones(400), return_complex=True)[0, 9].real == 400
+        for _ in range(8):
+            assert torch.ones(1 << 26).max() == 1  # What is freed no longer counts.
+        kept = [torch.ones(1 << 26) for _ in range(40)]
+        assert [each[0].item() for each in kept] == [1] * 4 + [0] * 36
+        assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 1_300_000
+        """
+    )
+    assert re.findall(r"read as zero  .*program.py:(\d+)", outcome.stderr) == ["12"]
+
+
+def test_weights_are_not_initialised_however_that_is_written(dry_run):
+    dry_run(
+        """
+        import resource
+        class Model(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.drawn = torch.nn.Parameter(torch.randn(4096, 8192) * 0.02)
+                self.layer = torch.nn.Linear(4096, 8192)
+                self.table = torch.nn.Embedding(4096, 8192)
+                self.lengths = torch.ones(64, 8192).sum(1)
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        model = Model()
+        for parameter in model.parameters():
+            parameter.data.normal_()
+        model.bfloat16().cuda()
+        assert model.lengths[0] == 8192
+        assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 100_000
+        """
+    )
+
+
+def test_every_way_to_read_an_unknown_value_is_listed(answered):
+    reads = [
+        "unknown.tolist()",
+        "unknown.numpy()",
+        "numpy.asarray(unknown)",
+        "numpy.from_dlpack(unknown)",
+        "torch.utils.dlpack.to_dlpack(unknown)",
+        "torch.from_numpy(numpy.ones(4, 'f')).add_(unknown)",
+        "shared.copy_(unknown)",
+        "unknown.pin_memory().tolist()",
+        "unknown.clone().share_memory_()",
+        "torch.save(unknown, 'saved.pt')",
+        "str(unknown)",
+        "list(torch.utils.data.DataLoader([0], num_workers=1, collate_fn=lambda _: unknown.tolist()))",
+    ]
+    start = """
+import numpy
+unknown = torch.nn.Linear(1024, 1024).weight.detach()[0, :4]
+shared = torch.ones(4); view = shared.numpy(); shared.tolist(); torch.ones(1).cuda().tolist()
+"""
+    assert {doubt["at"]["source"] for doubt in answered(start + "\n".join(reads))[1]["doubts"]} == set(reads)
