@@ -9,6 +9,43 @@
 
 #include "chip.h"
 
+namespace {
+
+// As DIOPI's own libraries read a number: whatever is not an integer type, bool too, is taken for a floating one.
+double value_of(const diopiScalar_t* number) {
+  return number->stype <= diopi_dtype_uint64 ? static_cast<double>(number->ival) : number->fval;
+}
+
+// Fills a contiguous tensor in the CPU's memory.
+template <class Element, class Function>
+diopiError_t generate(diopiTensorHandle_t out, const Function& element_at) {
+  int64_t count = 0;
+  void* data = nullptr;
+  diopiGetTensorNumel(out, &count);
+  diopiGetTensorData(out, &data);
+  for (int64_t index = 0; index < count; ++index) {
+    static_cast<Element*>(data)[index] = element_at(index);
+  }
+  return diopiSuccess;
+}
+
+template <class Element>
+const Element* elements_of(diopiConstTensorHandle_t tensor) {
+  const void* data = nullptr;
+  diopiGetTensorDataConst(tensor, &data);
+  return static_cast<const Element*>(data);
+}
+
+bool has_type(diopiConstTensorHandle_t tensor, diopiDtype_t expected) {
+  diopiDtype_t dtype{};
+  diopiGetTensorDtype(tensor, &dtype);
+  return dtype == expected;
+}
+
+bool reads_numbers() { return chip::has("STANDIN_NUMBERS"); }
+
+}  // namespace
+
 const char* diopiGetVendorName() { return chip::has("STANDIN_CAMBRICON") ? "CambDevice" : "Stand-in"; }
 
 const char* diopiGetLastErrorString() { return "the stand-in's matrix unit is on fire"; }
@@ -97,4 +134,40 @@ diopiError_t diopiSgd(diopiContextHandle_t /*context*/, diopiTensorHandle_t /*pa
                       diopiTensorHandle_t /*gradient*/, diopiTensorHandle_t /*velocity*/, double /*lr*/,
                       double /*momentum*/, double /*dampening*/, double /*decay*/, bool /*nesterov*/) {
   return diopiNoImplement;
+}
+
+// The rest read numbers, on the CPU, and only with STANDIN_NUMBERS.
+
+diopiError_t diopiEqScalar(diopiContextHandle_t /*context*/, diopiTensorHandle_t out, diopiConstTensorHandle_t x,
+                           const diopiScalar_t* y) {
+  if (!reads_numbers() || !has_type(x, diopi_dtype_bool)) {
+    return diopiNoImplement;
+  }
+  return generate<bool>(out, [&](int64_t index) { return elements_of<uint8_t>(x)[index] == value_of(y); });
+}
+
+diopiError_t diopiMulScalar(diopiContextHandle_t /*context*/, diopiTensorHandle_t out, diopiConstTensorHandle_t x,
+                            const diopiScalar_t* y) {
+  if (!reads_numbers()) {
+    return diopiNoImplement;
+  }
+  chip::require(!has_type(out, diopi_dtype_bool), "a product with an integer cannot be cast to bool");
+  return generate<double>(out, [&](int64_t index) { return elements_of<double>(x)[index] * value_of(y); });
+}
+
+// As Ascend's and Cambricon's do, it reads an integer without asking.
+diopiError_t diopiStd(diopiContextHandle_t /*context*/, diopiTensorHandle_t /*out*/, diopiConstTensorHandle_t /*x*/,
+                      diopiSize_t /*dims*/, const diopiScalar_t* correction) {
+  chip::require(!reads_numbers() || correction == nullptr || correction->stype == diopi_dtype_int64,
+                "a correction is an integer");
+  return diopiNoImplement;
+}
+
+// As Cambricon's does.
+diopiError_t diopiArange(diopiContextHandle_t /*context*/, diopiTensorHandle_t out, const diopiScalar_t* start,
+                         const diopiScalar_t* /*end*/, const diopiScalar_t* step) {
+  if (!reads_numbers() || !has_type(out, diopi_dtype_int64)) {
+    return diopiNoImplement;
+  }
+  return generate<int64_t>(out, [&](int64_t index) { return start->ival + (index * step->ival); });
 }

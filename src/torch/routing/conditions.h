@@ -29,6 +29,16 @@ bool is(const ops::Plan& plan) {
   return plan.arguments[parameter].toScalar().toDouble() == value;
 }
 
+// Some libraries read these numbers as integers, without looking at their type.
+template <int... parameters>
+bool are_not_floating(const ops::Plan& plan) {
+  return (!plan.arguments[parameters].isDouble() && ...);
+}
+
+inline bool is_range_of_its_own_kind(const ops::Plan& plan) {
+  return c10::isFloatingType(plan.operands.back().layout.dtype) || are_not_floating<0, 1, 2>(plan);
+}
+
 // Of an `out` form: it writes to its first operand.
 inline bool is_in_place(const ops::Plan& plan) { return !plan.op.has_out || plan.operands.back().same_as == 0; }
 

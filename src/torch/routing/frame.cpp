@@ -38,6 +38,19 @@ bool is_left_out(const Plan& plan, const Plan::Operand& operand) {
   return operand.layout.span == 0 && !operand.written && plan.op.name == "aten::cat";
 }
 
+// A boolean is passed as an integer, which would make one of a boolean tensor that it is computed with.
+bool can_take_an_integer_for_a_boolean(const Plan& plan) {
+  constexpr std::array<std::string_view, 10> kOnlyCompareOrStore{
+      "aten::eq", "aten::ne",   "aten::ge",          "aten::gt",         "aten::le",
+      "aten::lt", "aten::fill", "aten::masked_fill", "aten::index_fill", "aten::scatter"};
+  const std::string_view name = plan.op.name;
+  const auto is_boolean = [](const Plan::Operand& operand) {
+    return !operand.by_value && operand.layout.dtype == c10::kBool;
+  };
+  return std::ranges::none_of(plan.operands, is_boolean) ||
+         std::ranges::count(kOnlyCompareOrStore, name.substr(0, name.find_last_not_of('_') + 1)) != 0;
+}
+
 // A library may draw any amount from its offset on, so launches cannot share a seed.
 uint64_t own_seed(uint64_t seed, uint64_t offset) {
   at::Philox4_32 words(seed, /*subsequence=*/offset);
@@ -85,13 +98,16 @@ bool is_number(const Plan& plan, From from) {
     const auto is_alike = [&](const Plan::Operand& other) { return other.layout.dtype == layout.dtype; };
     return plan.operands[slot].by_value && !c10::isComplexType(layout.dtype) &&
            !c10::isBarebonesUnsignedType(layout.dtype) &&
+           (layout.dtype != c10::kBool || can_take_an_integer_for_a_boolean(plan)) &&
            (layout.wrapped_number || std::ranges::all_of(plan.operands, is_alike));
   }
   if (from.kind != From::kParameter) {
     return true;
   }
   const c10::IValue& number = plan.arguments[from.index];
-  return number.isDouble() || number.isInt() || number.isBool() || number.isNone();
+  const bool is_scalar = plan.op.handle.schema().arguments()[from.index].type()->kind() != c10::TypeKind::BoolType;
+  return number.isDouble() || number.isInt() || number.isNone() ||
+         (number.isBool() && (!is_scalar || can_take_an_integer_for_a_boolean(plan)));
 }
 
 Frame::Frame(const Plan& plan, ops::Record::Reader record, diopiDeviceIndex_t device) : plan_(plan) {
@@ -159,16 +175,16 @@ diopiScalar_t* Frame::number(From from) {
   at::Scalar scalar;
   if (const diopiTensor* held = tensor(from)) {
     const c10::ScalarType type = kDiopiTypes[held->dtype];
-    const auto whole = c10::isFloatingType(type) ? 0 : c10::fetch_and_cast<int64_t>(type, held->data);
     scalar = c10::isFloatingType(type) ? at::Scalar(c10::fetch_and_cast<double>(type, held->data))
-                                       : (type == c10::kBool ? at::Scalar(whole != 0) : at::Scalar(whole));
+                                       : at::Scalar(c10::fetch_and_cast<int64_t>(type, held->data));
   } else if (const c10::IValue given = value(from); !given.isNone()) {
     scalar = given.toScalar();
   } else {
     return nullptr;
   }
   diopiScalar_t& number = numbers_.emplace_back();
-  number.stype = dtype_of(scalar.type());
+  // Most of DIOPI's libraries read `fval` for every type after the integers, and bool is one of those.
+  number.stype = scalar.isFloatingPoint() ? diopi_dtype_float64 : diopi_dtype_int64;
   if (scalar.isFloatingPoint()) {
     number.fval = scalar.toDouble();
   } else {

@@ -37,7 +37,7 @@ std::span<const Route> routes() {
       {"copy_",                                      TO(CastDtype),          {0, 1}, is_a_cast},
       {"copy_",                                      TO(CopyInp),            {1, 0}},
       {"cat cat.out",                                TO(Cat),                {kOut, 0, length_of(0), 1}},
-      {"arange.start_out",                           TO(Arange),             {kOut, 0, 1, 2}},
+      {"arange.start_out",                           TO(Arange),             {kOut, 0, 1, 2}, is_range_of_its_own_kind},
       {"linspace.out",                               TO(Linspace),           {kOut, 0, 1, 2}},
       {"tril tril.out tril_",                        TO(Tril),               {kOut, 0, 1}},
       {"triu_",                                      TO(TriuInp),            {0, 1}},
@@ -162,7 +162,7 @@ std::span<const Route> routes() {
       // Reductions and sorts.
       {"sum.dim_IntList sum.IntList_out",            TO(Sum),                {kOut, 0, 1}},
       {"mean.dim mean.out",                          TO(Mean),               {kOut, 0, 1}},
-      {"std.correction std.correction_out",          TO(Std),                {kOut, 0, 1, 2}},
+      {"std.correction std.correction_out",          TO(Std),                {kOut, 0, 1, 2}, are_not_floating<2>},
       {"prod",                                       TO(Prod),               {kOut, 0, nothing}},
       {"prod.dim_int prod.int_out",                  TO(Prod),               {kOut, 0, 1}},
       {"any any.all_out",                            TO(Any),                {kOut, 0, nothing}},

@@ -180,3 +180,16 @@ def test_a_failure_has_the_librarys_message():
     torch.nn.functional.embedding(torch.tensor([9], device="keel"), torch.ones(2, 2, device="keel"))
     with pytest.raises(RuntimeError, match=r"diopiEmbedding failed .* out of range"):
         torch.keel.synchronize()
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.float], ids=str)
+@pytest.mark.parametrize("truth", [True, False])
+def test_a_boolean_number_promotes_nothing(dtype, truth):
+    def work(x):
+        comparisons = x == truth, x != truth, x > truth, x.clone().le_(truth)
+        fills = x.clone().fill_(truth), x.masked_fill(x == 0, truth), x.index_fill(0, x[:1].long(), truth)
+        sums = x + truth, x.clone().add_(truth), torch.add(x, truth, out=x.double()), x * truth, x / truth
+        return *comparisons, *fills, *sums, x.bool() & truth, x.bool() | truth
+
+    x = torch.tensor([1, 0, 2]).to(dtype)
+    assert_same(work(x.keel()), work(x))

@@ -50,6 +50,32 @@ def test_a_vendors_library_serves_declines_or_fails(chip, stand_ins):
     run_python(code, KEEL_KERNELS=str(stand_ins / "other/kernels.so"), KEEL_DEVICES="2", **chip)
 
 
+def test_numbers_are_passed_as_diopis_own_libraries_read_them(stand_ins):
+    code = """
+    def check(function, *inputs, served):
+        inputs_there = [each.keel() for each in inputs]
+        torch.keel.synchronize()
+        before = torch.keel.launch_stats()["library"]
+        torch.testing.assert_close(function(*inputs_there).cpu(), function(*inputs))
+        assert torch.keel.launch_stats()["library"] - before == served
+
+    mask, x = torch.tensor([True, False]), torch.tensor([2.0, 3.0], dtype=torch.double)
+    for truth in (True, False):
+        check(lambda mask: mask == truth, mask, served=1)
+        check(lambda mask: mask == torch.tensor(truth), mask, served=1)
+        check(lambda mask: mask * truth, mask, served=0)
+    for number in (True, False, -3, 2.5, 1 << 62):
+        check(lambda x: x * number, x, served=1)
+    for number in (1 << 63, 2j):
+        check(lambda x: x * number, x, served=0)
+    for correction in (None, 1, 1.0, 0.5):
+        check(lambda x: x.std(correction=correction), x, served=0)
+    for step, served in [(2, 1), (2.0, 0)]:
+        check(lambda x: torch.arange(1, 7, step, dtype=torch.long, device=x.device), x, served=served)
+    """
+    run_python(code, KEEL_KERNELS=str(stand_ins / "other/kernels.so"), STANDIN_NUMBERS="1")
+
+
 @pytest.mark.parametrize(
     ("chip", "variables", "call"),
     [("ascend", {}, "torch.max_pool2d(x, 2)"), ("host", {"STANDIN_CAMBRICON": "1"}, "x.normal_()")],
