@@ -1,10 +1,10 @@
-"""Operators that are not ATen's and have only a CPU kernel."""
+"""Operators and kernels that other libraries register."""
 
 import threading
 
 import pytest
 import torch
-from support import assert_same
+from support import assert_same, run_python
 
 kept = []
 
@@ -66,3 +66,75 @@ def test_torchvision():
     ops = pytest.importorskip("torchvision.ops")
     boxes, scores = torch.tensor([[0.0, 0, 4, 4], [0, 0, 4, 5], [5, 5, 7, 7]]), torch.tensor([0.5, 0.9, 0.1])
     assert_same(ops.nms(boxes.keel(), scores.keel(), 0.5), ops.nms(boxes, scores, 0.5))
+
+
+# PyTorch's impl_t_t registers a compiled kernel, which returns its argument.
+KERNELS = """
+import keel, pytest, torch
+from torch.library import Library
+
+def define(name, *cuda_kernels, key="CUDA"):
+    libraries = [Library("mine", "FRAGMENT")]
+    libraries[0].define(f"{name}(Tensor x) -> Tensor")
+    libraries[0].impl(name, lambda x: x + 1, "CPU")
+    for kernel in cuda_kernels:
+        libraries.append(library := Library("mine", "IMPL"))
+        if kernel == "compiled":
+            library.m.impl_t_t(name, key)
+        else:
+            library.impl(name, kernel, key, allow_override=True)
+    return libraries
+
+def result_of(op):
+    return op(torch.zeros(1, device="cuda")).item()
+
+def python(x):
+    return x.to_dense() + 100
+"""
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_cuda_kernels_in_python_run_and_compiled_ones_do_not(when):
+    code = f"""
+    if {when == "after"}:
+        keel.activate(gpu="h100")
+
+    @torch.library.custom_op("mine::both", mutates_args=(), device_types="cpu")
+    def both(x: torch.Tensor) -> torch.Tensor:
+        return x + 1
+    both.register_kernel("cuda", python)
+
+    @torch.library.custom_op("mine::only", mutates_args=(), device_types="cuda")
+    def only(x: torch.Tensor) -> torch.Tensor:
+        return x + 100
+
+    kept = [define("plain", python), define("registered"), define("decorated"), define("compiled", "compiled")]
+    kept += [define("under", python, "compiled"), define("sparse", python, key="SparseCUDA")]
+    torch.library.register_kernel("mine::registered", "cuda", python)
+    torch.library.impl("mine::decorated", "cuda")(python)
+    over = define("over", "compiled", python)
+    aten = Library("aten", "IMPL")
+    aten.impl("cos", python, "CUDA")
+
+    keel.activate(gpu="h100")
+    mine = torch.ops.mine
+    for op in (both, only, mine.plain, mine.registered, mine.decorated, mine.over, torch.cos):
+        assert result_of(op) == 100, op
+    assert result_of(lambda x: mine.sparse(x.to_sparse())) == 100
+    assert result_of(mine.compiled) == result_of(mine.under) == 1
+    over[-1]._destroy()
+    aten._destroy()
+    assert result_of(mine.over) == result_of(torch.cos) == 1
+    """
+    run_python(code, prelude=KERNELS)
+
+
+def test_a_compiled_kernel_that_was_fetched_before_the_activation_is_not_called():
+    code = """
+    kept = define("compiled", "compiled")
+    kernel = torch.library.get_kernel("mine::compiled", "CUDA")
+    keel.activate(gpu="h100")
+    with pytest.raises(RuntimeError, match="invalidated"):
+        kernel.call_boxed(torch._C.DispatchKeySet(torch._C.DispatchKey.CUDA), torch.zeros(1, device="cuda"))
+    """
+    run_python(code, prelude=KERNELS)

@@ -1,40 +1,92 @@
-// Operators outside ATen. A CUDA kernel that is Python runs as it is. One that is compiled would give Keel's addresses
-// to NVIDIA's driver, so the operator's CPU kernel runs in its place.
+// Kernels that are not Keel's. A CUDA kernel that is Python runs as it is. One that is compiled would give Keel's
+// addresses to NVIDIA's driver, so the operator's CPU kernel runs in its place.
 
-#include <c10/util/ScopeExit.h>
+#include <c10/util/Type.h>
+
 #include "aten/registration.h"
 #include "core/profile.h"
-#include "core/silence.h"
 #include "cuda/registration.h"
 #include "runtime/redirect.h"
 
 namespace keel::cuda {
 namespace {
 
-constexpr const char* kLibraryImpl = "_ZNR5torch7Library5_implEPKcONS_11CppFunctionENS_17_RegisterOrVerifyE";
+using c10::impl::AnnotatedKernel;
+using c10::impl::OperatorEntry;
+
+// One operator's kernels for one key. The first is in force, and the next takes over when it is unregistered.
+using Kernels = std::list<AnnotatedKernel>;
+
 constexpr const char* kRegisterImpl =
     "_ZN3c1010Dispatcher12registerImplENS_12OperatorNameESt8optionalINS_11DispatchKeyEENS_14KernelFunctionES2_INS_4impl"
     "12CppSignatureEESt10unique_ptrINS_14FunctionSchemaESt14default_deleteISA_EENSt7__cxx1112basic_stringIcSt11char_"
     "traitsIcESaIcEEE";
 
-constinit thread_local bool t_from_python = false;
+OperatorEntry& entry_of(const c10::OperatorHandle& handle);
+Kernels& kernels_of(OperatorEntry& entry, c10::DispatchKey key);
+const c10::OperatorKernel* functor_of(const c10::KernelFunction& kernel);
+
+// The dispatcher has no public way to see its kernels. An explicit instantiation may name private members.
+template <auto definition, auto kernels, auto boxed, auto functor>
+struct DispatcherAccess {
+  friend OperatorEntry& entry_of(const c10::OperatorHandle& handle) { return (handle.*definition)->op; }
+  friend Kernels& kernels_of(OperatorEntry& entry, c10::DispatchKey key) { return (entry.*kernels).at(key); }
+  friend const c10::OperatorKernel* functor_of(const c10::KernelFunction& kernel) {
+    return ((kernel.*boxed).*functor).get();
+  }
+};
+
+template struct DispatcherAccess<&c10::OperatorHandle::operatorDef_, &OperatorEntry::kernels_,
+                                 &c10::KernelFunction::boxed_kernel_func_, &c10::BoxedKernel::functor_>;
 
 std::array<c10::DispatchKey, 5> device_keys() {
   return {profile().dense, profile().nested, profile().sparse, profile().compressed, profile().quantized};
 }
 
-torch::Library& register_from_python(torch::Library* library, const char* name, torch::CppFunction&& kernel,
-                                     torch::_RegisterOrVerify mode) {
-  t_from_python = true;
-  const auto reset = c10::make_scope_exit([] { t_from_python = false; });
-  return library->impl(name, std::move(kernel), mode);
+bool is_python(const c10::KernelFunction& kernel) {
+  const c10::OperatorKernel* functor = functor_of(kernel);
+  return functor != nullptr && c10::demangle(typeid(*functor).name()).ends_with("::PythonKernelHolder");
+}
+
+bool is_compiled(const c10::KernelFunction& kernel) { return !kernel.isFallthrough() && !is_python(kernel); }
+
+// PyTorch overrides some of ATen's kernels with Python that launches compiled ones.
+bool is_programs_override(const AnnotatedKernel& each) {
+  return is_python(each.kernel) && each.debug.find("/torch/_native/") == std::string::npos;
+}
+
+// The old kernel is destroyed, so that a copy from torch.library.get_kernel() refuses to run it.
+void replace(AnnotatedKernel& each, const c10::KernelFunction& kernel) {
+  const c10::KernelFunction old = std::exchange(each.kernel, kernel);
+}
+
+void replace_compiled(Kernels& kernels, c10::DispatchKey key) {
+  for (AnnotatedKernel& each : kernels) {
+    if (is_compiled(each.kernel)) {
+      replace(each, ops::kernel_in_place_of(key));
+    }
+  }
+}
+
+// Keel's kernels for ATen have gone on top of all others, but the program's overrides belong above them.
+void uncover_overrides(Kernels& kernels) {
+  const auto first = std::ranges::find_if(kernels, is_programs_override);
+  if (first == kernels.begin() || first == kernels.end()) {
+    return;
+  }
+  for (AnnotatedKernel& each : std::ranges::subrange(first, kernels.end())) {
+    if (!is_programs_override(each)) {
+      replace(each, kernels.front().kernel);
+    }
+  }
+  kernels.splice(kernels.end(), kernels, kernels.begin(), first);
 }
 
 c10::RegistrationHandleRAII register_kernel(c10::Dispatcher* dispatcher, c10::OperatorName name,
                                             std::optional<c10::DispatchKey> key, c10::KernelFunction kernel,
                                             std::optional<c10::impl::CppSignature> signature,
                                             std::unique_ptr<c10::FunctionSchema> schema, std::string origin) {
-  if (key && !t_from_python && !kernel.isFallthrough() && std::ranges::count(device_keys(), *key) != 0) {
+  if (key && std::ranges::count(device_keys(), *key) != 0 && is_compiled(kernel)) {
     kernel = ops::kernel_in_place_of(*key);
   }
   return dispatcher->registerImpl(std::move(name), key, std::move(kernel), signature, std::move(schema),
@@ -44,21 +96,21 @@ c10::RegistrationHandleRAII register_kernel(c10::Dispatcher* dispatcher, c10::Op
 }  // namespace
 
 void divert_compiled_kernels() {
-  redirect_calls("libtorch_python.so",
-                 {{{.symbol = kLibraryImpl, .replacement = reinterpret_cast<void*>(register_from_python)}}});
   redirect_calls("libtorch_cpu.so",
                  {{{.symbol = kRegisterImpl, .replacement = reinterpret_cast<void*>(register_kernel)}}});
 }
 
-void hide_loaded_kernels() {
-  const Silence silence;
+void divert_loaded_kernels() {
   auto& dispatcher = c10::Dispatcher::singleton();
   for (const c10::DispatchKey key : device_keys()) {
     for (const c10::OperatorName& name : dispatcher.getRegistrationsForDispatchKey(key)) {
-      // c10d's kernels only call the process group.
-      if (!name.name.starts_with("aten::") && !name.name.starts_with("c10d::")) {
-        new auto(dispatcher.registerImpl(name, key, ops::kernel_in_place_of(key), std::nullopt, nullptr, "Keel"));
+      OperatorEntry& entry = entry_of(dispatcher.findOp(name).value());
+      if (name.name.starts_with("aten::")) {
+        uncover_overrides(kernels_of(entry, key));
+      } else if (!name.name.starts_with("c10d::")) {  // Its kernels only call the process group.
+        replace_compiled(kernels_of(entry, key), key);
       }
+      entry.updateFallback(dispatcher, key);  // This fills the operator's table for the key again.
     }
   }
 }

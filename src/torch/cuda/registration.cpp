@@ -20,7 +20,6 @@ void add_substitutes() {
 
 void register_operators() {
   const Silence silence;
-  hide_loaded_kernels();
   torch::Library& aten = new_library("aten", profile().dense);
   register_attention_kernels();
   register_attention_operators(aten);
@@ -29,6 +28,7 @@ void register_operators() {
   if (profile().gpu) {
     register_encoder_operators(aten);
   }
+  divert_loaded_kernels();
   rules::add_device_rules();
   rules::add_type_rules();
   rules::add_limits();

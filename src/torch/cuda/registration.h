@@ -14,7 +14,7 @@ void register_operators();
 // From now on, no library's compiled CUDA kernel is ever called.
 void divert_compiled_kernels();
 
-void hide_loaded_kernels();
+void divert_loaded_kernels();
 void add_norm_substitutes();
 void add_product_substitutes();
 void add_saving_substitutes();
