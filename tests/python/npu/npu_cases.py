@@ -108,6 +108,15 @@ def test_streams_and_events():
         torch.npu.Stream(stream_id=999, device_index=0, device_type=side.device_type)
 
 
+def test_entering_a_stream_does_not_look_at_the_one_that_it_leaves(monkeypatch):
+    side = torch.npu.Stream()
+    with blocked(), monkeypatch.context() as patch:
+        patch.setattr(torch.npu.Stream, "query", lambda stream: pytest.fail("it waited"))
+        patch.setattr(torch.keel.sanitizer, "is_enabled", lambda: False)
+        with torch.npu.stream(side), torch.npu.StreamContext(torch.npu.default_stream()):
+            pass
+
+
 def test_an_event_from_a_handle_holds_a_stream():
     ours, first, second = torch.npu.Event(interprocess=True), torch.npu.Stream(), torch.npu.Stream()
     theirs = pickle.loads(pickle.dumps(ours))

@@ -1,21 +1,21 @@
 """torch_npu's streams and events."""
 
 import ctypes
-import time
 import types
 from typing import Any, NoReturn, cast
 
 import torch
 
 from torch_keel import _C
-from torch_keel._api import sanitizer, streams
+from torch_keel._api import streams
 from torch_keel._api._devices import DeviceLike, device_count, index_of
+from torch_keel._api.streams import StreamContext as StreamContext
+from torch_keel._api.streams import stream as stream
 from torch_keel._profile import DEVICE_TYPE_NUMBER
 
 from .._refusals import refuse
 
 _STREAMS_PER_DEVICE = 256
-_HEAD_START_SECONDS = 0.005
 
 
 class Event(torch.Event):
@@ -135,28 +135,6 @@ class ExternalStream(Stream):
 
     def query(self) -> NoReturn:
         raise RuntimeError("Cannot query an external stream")
-
-
-def _give_a_head_start() -> None:
-    """An NPU finishes a small kernel before the host has launched the next, and programs that omit a wait rely on it.
-
-    The CPU needs a moment for that. The sanitizer reports such a program instead.
-    """
-    leaving, deadline = current_stream(), time.monotonic() + _HEAD_START_SECONDS
-    if _C.is_initialized() and not sanitizer.is_enabled() and not streams.is_current_stream_capturing():
-        while not leaving.query() and time.monotonic() < deadline:
-            time.sleep(_HEAD_START_SECONDS / 100)
-
-
-class StreamContext(streams.StreamContext):
-    def __enter__(self) -> None:
-        if self.stream is not None and self.stream != current_stream():
-            _give_a_head_start()
-        super().__enter__()
-
-
-def stream(stream: torch.Stream | None) -> StreamContext:
-    return StreamContext(stream)
 
 
 def current_stream(device: DeviceLike = None) -> Stream:
