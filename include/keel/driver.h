@@ -27,7 +27,7 @@ extern "C" {
 #endif
 
 #define KEEL_DRIVER_MAJOR 1
-#define KEEL_DRIVER_MINOR 0
+#define KEEL_DRIVER_MINOR 1
 
 typedef enum KeelStatus {
   KEEL_OK = 0,
@@ -40,6 +40,8 @@ typedef enum KeelStatus {
 /* Bits of KeelDriver.capabilities. */
 #define KEEL_HOST_ADDRESSABLE UINT64_C(1)          /* The CPU can read and write device memory through its addresses. */
 #define KEEL_SYMMETRIC_ACROSS_MACHINES UINT64_C(2) /* The ranks of a window need not share a machine. */
+
+#define KEEL_ROWS_LIMIT 1048576 /* See KeelDriver.upload_rows. */
 
 typedef enum KeelCopyKind { KEEL_HOST_TO_DEVICE = 0, KEEL_DEVICE_TO_HOST = 1, KEEL_DEVICE_TO_DEVICE = 2 } KeelCopyKind;
 
@@ -230,6 +232,10 @@ typedef struct KeelDriver {
    * a kernel library at the launch, and the library queues its work on that stream. Without it, a library is taken to
    * compute on the CPU, and is called from a callback. */
   KeelStatus (*stream_native)(KeelStream* stream, void** native);
+  /* Like a copy_async to the device for each of `rows` pieces of `width` bytes, which start `pitch` bytes apart on both
+   * sides. It writes nothing between them. `width` is less than `pitch`, and neither `pitch` nor `rows` is more than
+   * KEEL_ROWS_LIMIT. Without it, a strided result of a staged operator takes one copy_async for each piece. */
+  KeelStatus (*upload_rows)(KeelStream* stream, void* to, const void* from, size_t width, size_t pitch, size_t rows);
 } KeelDriver;
 
 /* The one symbol that a driver exports. The table stays valid and unchanged for the life of the process. */

@@ -1,4 +1,4 @@
-// The promises about virtual memory.
+// The promises about virtual memory and strided copies.
 
 #include <algorithm>
 #include <array>
@@ -76,6 +76,30 @@ void counts_pages(const Kit& kit) {
   }
 }
 
+void uploads_rows(const Kit& kit) {
+  if (kit.driver.upload_rows == nullptr) {
+    throw Skip("the driver does not have this extension");
+  }
+  constexpr size_t kWidth = 5;
+  constexpr size_t kPitch = 12;
+  constexpr size_t kRows = 300;
+  constexpr size_t kSize = 4096;
+  KeelStream* stream = kit.stream();
+  uint8_t* block = kit.allocate(kSize);
+  const uint8_t* source = kit.pinned(pattern(kSize, 1));
+  for (const size_t start : {0, 3}) {
+    Bytes expected = pattern(kSize, 0);
+    kit.copy(stream, block, kit.pinned(expected), kSize, KEEL_HOST_TO_DEVICE);
+    kit.queue("upload_rows",
+              [&] { return kit.driver.upload_rows(stream, block + start, source + start, kWidth, kPitch, kRows); });
+    kit.finish(stream);
+    for (size_t offset = start; offset < start + (kRows * kPitch); offset += kPitch) {
+      std::copy_n(source + offset, kWidth, expected.data() + offset);
+    }
+    expect(kit.read(block, kSize) == expected, "rows from byte ", start, " on gave other bytes");
+  }
+}
+
 }  // namespace
 
 std::vector<Promise> extension_promises() {
@@ -83,6 +107,7 @@ std::vector<Promise> extension_promises() {
       {"device pages can be mapped, used, and mapped again elsewhere", maps_device_pages},
       {"pages count against the device's memory, and ranges do not", counts_pages},
       {"pinned pages can be mapped, used, and mapped again elsewhere", maps_pinned_pages},
+      {"upload_rows writes its rows, and nothing between them", uploads_rows},
   };
 }
 

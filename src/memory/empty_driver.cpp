@@ -107,6 +107,7 @@ constexpr KeelDriver kTable{
     .pinned_virtual_memory = nullptr,
     .symmetric = nullptr,
     .stream_native = nullptr,
+    .upload_rows = nullptr,
 };
 
 const Driver& driver() {

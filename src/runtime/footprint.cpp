@@ -86,6 +86,29 @@ Footprint::Flat Footprint::flatten(uintptr_t origin) const {
   return flat;
 }
 
+std::pair<Footprint, Footprint::Step> Footprint::without_longest_step(int64_t largest_stride) const {
+  Footprint rest = *this;
+  rest.steps_.clear();
+  for (const Step& step : steps_) {
+    // A step that starts where the one before it would go on is part of that one.
+    if (Step* inner = rest.dense() ? nullptr : &rest.steps_.back();
+        inner != nullptr && inner->stride * (inner->last + 1) == step.stride) {
+      inner->last += (inner->last + 1) * step.last;
+    } else {
+      rest.steps_.push_back(step);
+    }
+  }
+  const auto beyond = std::ranges::upper_bound(rest.steps_, largest_stride, {}, &Step::stride);
+  const auto longest = std::ranges::max_element(rest.steps_.begin(), beyond, {}, &Step::last);
+  if (longest == beyond) {
+    return {*this, {.stride = 0, .last = 0}};
+  }
+  const Step step = *longest;
+  rest.steps_.erase(longest);
+  rest.end_ -= step.stride * step.last;
+  return {rest, step};
+}
+
 void Footprint::include(const Footprint& other) {
   const uintptr_t first_run_end = std::max(begin_ + run_, other.begin_ + other.run_);
   begin_ = std::min(begin_, other.begin_);

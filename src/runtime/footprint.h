@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "runtime/fixed.h"
@@ -57,6 +58,10 @@ class Footprint {
     }
     return count;
   }
+
+  // Takes out the step with the most runs, among those up to this stride, and gives the rest and that step. If there is
+  // none, the step has only one run.
+  std::pair<Footprint, Step> without_longest_step(int64_t largest_stride) const;
 
   // Calls visit(address, bytes).
   template <class Visit>

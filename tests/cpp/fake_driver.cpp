@@ -158,6 +158,7 @@ constexpr KeelDriver kDriver{
     .pinned_virtual_memory = nullptr,
     .symmetric = nullptr,
     .stream_native = nullptr,
+    .upload_rows = nullptr,
 };
 
 }  // namespace

@@ -47,6 +47,26 @@ TEST(Footprints, OfOneShapeMeetExactlyAndGrowToHoldEachOther) {
   }
 }
 
+TEST(Footprints, AreTheirLongestStepAndTheRest) {
+  std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed)
+  for (int round = 0; round < 5000; ++round) {
+    const View view = View::random(random, 4096);
+    const auto largest_stride = static_cast<int64_t>(random() % 64);
+    const auto split = view.footprint().without_longest_step(largest_stride);
+    const Footprint::Step step = split.second;
+    View::Bytes visited;
+    split.first.for_each_run([&](uintptr_t begin, size_t size) {
+      for (int64_t row = 0; row <= step.last; ++row) {
+        for (size_t byte = 0; byte < size; ++byte) {
+          visited.set((begin + (row * step.stride) + byte) % View::kSpace);
+        }
+      }
+    });
+    ASSERT_EQ(visited, view.bytes()) << round;
+    ASSERT_LE(step.stride, largest_stride) << round;
+  }
+}
+
 TEST(Footprints, ATransposedTensorIsDense) { EXPECT_TRUE(strided(0, 4, {3, 5}, {1, 3}).dense()); }
 
 TEST(Footprints, HugeViewsAreComparedWithoutWalkingThem) {

@@ -29,13 +29,14 @@ Offsets pointers_from(size_t first, size_t count) {
 TEST(TableLayout, TheDriversFieldsStayWhereTheyAre) {
   using D = KeelDriver;
   EXPECT_EQ(offsets_of(&D::struct_size, &D::major, &D::minor, &D::name, &D::capabilities), (Offsets{0, 8, 10, 16, 24}));
-  EXPECT_EQ(offsets_of(&D::last_error, &D::device_count, &D::device_open, &D::device_close, &D::device_describe,
-                       &D::device_free_memory, &D::memory_allocate, &D::memory_free, &D::pinned_allocate,
-                       &D::pinned_free, &D::stream_create, &D::stream_destroy, &D::stream_query, &D::stream_synchronize,
-                       &D::stream_wait_event, &D::stream_call, &D::event_create, &D::event_destroy, &D::event_record,
-                       &D::event_query, &D::event_synchronize, &D::event_elapsed, &D::copy, &D::copy_async,
-                       &D::virtual_memory, &D::pinned_virtual_memory, &D::symmetric, &D::stream_native),
-            pointers_from(32, 28));
+  EXPECT_EQ(
+      offsets_of(&D::last_error, &D::device_count, &D::device_open, &D::device_close, &D::device_describe,
+                 &D::device_free_memory, &D::memory_allocate, &D::memory_free, &D::pinned_allocate, &D::pinned_free,
+                 &D::stream_create, &D::stream_destroy, &D::stream_query, &D::stream_synchronize, &D::stream_wait_event,
+                 &D::stream_call, &D::event_create, &D::event_destroy, &D::event_record, &D::event_query,
+                 &D::event_synchronize, &D::event_elapsed, &D::copy, &D::copy_async, &D::virtual_memory,
+                 &D::pinned_virtual_memory, &D::symmetric, &D::stream_native, &D::upload_rows),
+      pointers_from(32, 29));
 }
 
 TEST(TableLayout, TheExtensionsFieldsStayWhereTheyAre) {

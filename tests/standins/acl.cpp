@@ -70,6 +70,12 @@ void check_copy(const void* to, size_t room, const void* from, size_t size, int 
           "a copy between devices needs peer access both ways");
 }
 
+void check_rows(const void* to, size_t pitch, const void* from, size_t from_pitch, size_t width, size_t rows,
+                int kind) {
+  check_copy(to, pitch, from, width, kind);
+  require(pitch == from_pitch && width <= 5'000'000 && rows <= 5'000'000, "rows are within the limits");
+}
+
 }  // namespace
 
 #define EXPORTED extern "C" __attribute__((visibility("default")))
@@ -172,6 +178,19 @@ ACL(MemcpyAsync, void* to, size_t room, const void* from, size_t size, int kind,
           "a queued copy's addresses are aligned to 64 bytes");
   require(kind == 3 || chip::is_pinned(kind == 1 ? from : to), "with pageable memory a copy would block");
   return own(stream).push_copy(to, from, size), 0;
+}
+
+ACL(Memcpy2d, void* to, size_t pitch, const void* from, size_t from_pitch, size_t width, size_t rows, int kind) {
+  check_rows(to, pitch, from, from_pitch, width, rows, kind);
+  return current(), chip::copy_rows(to, from, width, pitch, rows), 0;
+}
+
+ACL(Memcpy2dAsync, void* to, size_t pitch, const void* from, size_t from_pitch, size_t width, size_t rows, int kind,
+    Stream* stream) {
+  check_rows(to, pitch, from, from_pitch, width, rows, kind);
+  require((reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from)) % 64 == 0 && chip::is_pinned(from),
+          "queued rows are aligned to 64 bytes, and pinned");
+  return own(stream).push([=] { chip::copy_rows(to, from, width, pitch, rows); }), 0;
 }
 
 ACL(MemsetAsync, void* to, size_t /*room*/, int32_t value, size_t size, Stream* stream) {

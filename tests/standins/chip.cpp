@@ -232,7 +232,11 @@ bool is_pinned(const void* address) {
   return span_at(address) != nullptr && owner(address) == kHost;
 }
 
-void copy(void* to, const void* from, size_t size) {
+namespace {
+
+std::atomic<int> g_copies{0};
+
+void move_bytes(void* to, const void* from, size_t size) {
   for (size_t done = 0; done < size;) {
     const auto [target, room] = translate(bytes(to) + done);
     const auto [source, left] = translate(bytes(from) + done);
@@ -241,6 +245,19 @@ void copy(void* to, const void* from, size_t size) {
     done += piece;
   }
 }
+
+}  // namespace
+
+void copy(void* to, const void* from, size_t size) { copy_rows(to, from, size, size, 1); }
+
+void copy_rows(void* to, const void* from, size_t width, size_t pitch, size_t rows) {
+  ++g_copies;
+  for (size_t row = 0; row < rows; ++row) {
+    move_bytes(bytes(to) + (row * pitch), bytes(from) + (row * pitch), width);
+  }
+}
+
+int standin_copies() { return g_copies; }
 
 struct Stream::State {
   std::mutex mutex;

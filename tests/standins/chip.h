@@ -55,6 +55,11 @@ bool is_pinned(const void* address);
 // Reads or writes now, as a stream's work does.
 void copy(void* to, const void* from, size_t size);
 
+void copy_rows(void* to, const void* from, size_t width, size_t pitch, size_t rows);
+
+// How many copies have been made. All the rows of one count once.
+extern "C" int standin_copies();
+
 class Stream {
  public:
   explicit Stream(int device);

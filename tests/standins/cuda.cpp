@@ -18,6 +18,18 @@ struct Event {
   chip::Record record;
 };
 
+struct Side {
+  size_t x, y;
+  int type;
+  void *host, *device, *array;
+  size_t pitch;
+};
+
+struct Rows {
+  Side from, to;
+  size_t width, height;
+};
+
 struct Location {
   int type;
   int id;
@@ -156,6 +168,17 @@ CUDA(cuMemcpyAsync, void* to, const void* from, size_t size, Stream* stream) {
   require(chip::owner(to) == chip::kHost || chip::owner(from) == chip::kHost || chip::owner(to) == chip::owner(from),
           "a copy between devices needs both contexts");
   return own(stream).push_copy(to, from, size), 0;
+}
+
+CUDA(cuMemcpy2DAsync_v2, const Rows* request, Stream* stream) {
+  const Rows rows = *request;
+  require(rows.from.type == 1 && chip::is_pinned(rows.from.host) && rows.to.type == 2 &&
+              chip::owner(rows.to.device) != chip::kHost,
+          "the rows' types match their addresses");
+  require(rows.width <= rows.to.pitch && rows.to.pitch == rows.from.pitch && rows.to.pitch < size_t{1} << 31,
+          "a pitch holds a row, and is within the limit");
+  own(stream).push([=] { chip::copy_rows(rows.to.device, rows.from.host, rows.width, rows.to.pitch, rows.height); });
+  return 0;
 }
 
 CUDA(cuMemcpyPeerAsync, void* to, const int* target, const void* from, const int* source, size_t size, Stream* stream) {

@@ -56,6 +56,16 @@ static_assert(offsetof(PageProperties, flags) == offsetof(CUmemAllocationProp, a
 static_assert(Access().flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE &&
               offsetof(Access, flags) == offsetof(CUmemAccessDesc, flags));
 
+static_assert(kHostMemory == CU_MEMORYTYPE_HOST && kDeviceMemory == CU_MEMORYTYPE_DEVICE);
+static_assert(offsetof(RowCopy, from.type) == offsetof(CUDA_MEMCPY2D, srcMemoryType) &&
+              offsetof(RowCopy, from.host) == offsetof(CUDA_MEMCPY2D, srcHost) &&
+              offsetof(RowCopy, from.pitch) == offsetof(CUDA_MEMCPY2D, srcPitch));
+static_assert(offsetof(RowCopy, to.type) == offsetof(CUDA_MEMCPY2D, dstMemoryType) &&
+              offsetof(RowCopy, to.device) == offsetof(CUDA_MEMCPY2D, dstDevice) &&
+              offsetof(RowCopy, to.pitch) == offsetof(CUDA_MEMCPY2D, dstPitch));
+static_assert(offsetof(RowCopy, width) == offsetof(CUDA_MEMCPY2D, WidthInBytes) &&
+              offsetof(RowCopy, height) == offsetof(CUDA_MEMCPY2D, Height));
+
 }  // namespace
 }  // namespace keel::cuda
 #endif

@@ -52,6 +52,11 @@ static KeelStatus copy_whole_words(KeelDevice* device, void* to, const void* fro
   return base.copy(device, to, from, size / 4 * 4, kind);
 }
 
+static KeelStatus upload_with_gaps(KeelStream* stream, void* to, const void* from, size_t width, size_t pitch,
+                                   size_t rows) {
+  return base.copy_async(stream, to, from, ((rows - 1) * pitch) + width, KEEL_HOST_TO_DEVICE);
+}
+
 static const char* no_reason(void) { return ""; }
 
 static KeelStatus put_to_the_first(KeelStream* stream, KeelWindow* window, int32_t rank, size_t offset,
@@ -81,6 +86,7 @@ const KeelDriver* keel_driver(void) {
   WITH("borrows payloads", stream_call, call_without_copying);
   WITH("copies early", copy_async, copy_at_once);
   WITH("drops odd bytes", copy, copy_whole_words);
+  WITH("fills gaps", upload_rows, upload_with_gaps);
   static KeelSymmetric symmetric;
   if (base.symmetric != NULL) {
     symmetric = *base.symmetric;

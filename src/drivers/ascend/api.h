@@ -85,6 +85,8 @@ struct Api {
 
   KEEL_REQUIRED(Memcpy, void*, size_t, const void*, size_t, int);
   KEEL_REQUIRED(MemcpyAsync, void*, size_t, const void*, size_t, int, void*);
+  KEEL_REQUIRED(Memcpy2d, void*, size_t, const void*, size_t, size_t, size_t, int);
+  KEEL_REQUIRED(Memcpy2dAsync, void*, size_t, const void*, size_t, size_t, size_t, int, void*);
   KEEL_REQUIRED(MemsetAsync, void*, size_t, int32_t, size_t, void*);
 
   // Either the first, or the other four.

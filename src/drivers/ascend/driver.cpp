@@ -209,8 +209,12 @@ void copy(KeelDevice* device, void* to, const void* from, size_t size, KeelCopyK
   KEEL_ACL(Memcpy, to, size, from, size, acl_kind(kind));
 }
 
+bool can_queue_copy(const void* to, const void* from) {
+  return (reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from)) % kCopyAlignment == 0;
+}
+
 KeelStatus copy_async(KeelStream* stream, void* to, const void* from, size_t size, KeelCopyKind kind) {
-  if ((reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from)) % kCopyAlignment != 0) {
+  if (!can_queue_copy(to, from)) {
     const KeelStatus status = stream_synchronize(stream, kPatienceMs);
     if (status == KEEL_OK) {
       copy(stream->device, to, from, size, kind);
@@ -222,6 +226,20 @@ KeelStatus copy_async(KeelStream* stream, void* to, const void* from, size_t siz
   }
   bind(stream->device);
   KEEL_ACL(MemcpyAsync, to, size, from, size, acl_kind(kind), stream->handle);
+  return KEEL_OK;
+}
+
+KeelStatus upload_rows(KeelStream* stream, void* to, const void* from, size_t width, size_t pitch, size_t rows) {
+  const int kind = acl_kind(KEEL_HOST_TO_DEVICE);
+  bind(stream->device);
+  if (!can_queue_copy(to, from)) {
+    const KeelStatus status = stream_synchronize(stream, kPatienceMs);
+    if (status == KEEL_OK) {
+      KEEL_ACL(Memcpy2d, to, pitch, from, pitch, width, rows, kind);
+    }
+    return status;
+  }
+  KEEL_ACL(Memcpy2dAsync, to, pitch, from, pitch, width, rows, kind, stream->handle);
   return KEEL_OK;
 }
 
@@ -260,6 +278,7 @@ KeelDriver make_table() {
       .pinned_virtual_memory = virtual_memory(kHost),
       .symmetric = symmetric(),
       .stream_native = guarded<stream_native>,
+      .upload_rows = guarded<upload_rows>,
   };
 }
 

@@ -21,6 +21,8 @@ inline constexpr int kHasVirtualMemory = 102;  // An attribute.
 inline constexpr unsigned kForAllContexts = 1;
 inline constexpr unsigned kIndependentStream = 1;
 inline constexpr unsigned kNoTiming = 2;
+inline constexpr int kHostMemory = 1;
+inline constexpr int kDeviceMemory = 2;
 
 struct Location {
   int type = 1;  // A device.
@@ -38,6 +40,23 @@ struct PageProperties {
 struct Access {
   Location location;
   int flags = 3;  // Read and write.
+};
+
+struct RowCopy {
+  struct Side {
+    size_t x = 0;
+    size_t y = 0;
+    int type = 0;
+    const void* host = nullptr;
+    Address device = 0;
+    void* array = nullptr;
+    size_t pitch = 0;
+  };
+
+  Side from;
+  Side to;
+  size_t width = 0;
+  size_t height = 0;
 };
 
 // The names are the exact symbols: without its suffix a name is an older interface, and with another it is a newer one.
@@ -70,6 +89,7 @@ struct Access {
   X(cuEventRecord, void*, void*) \
   X(cuEventQuery, void*) \
   X(cuMemcpyAsync, Address, Address, size_t, void*) \
+  X(cuMemcpy2DAsync_v2, const RowCopy*, void*) \
   X(cuMemcpyPeerAsync, Address, void*, Address, void*, size_t, void*) \
   X(cuMemsetD8Async, Address, unsigned char, size_t, void*)
 

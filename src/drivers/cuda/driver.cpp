@@ -217,6 +217,15 @@ void copy(KeelDevice* device, void* to, const void* from, size_t size, KeelCopyK
   KEEL_CUDA(cuStreamSynchronize, own.handle);
 }
 
+void upload_rows(KeelStream* stream, void* to, const void* from, size_t width, size_t pitch, size_t rows) {
+  const RowCopy request{.from = {.type = kHostMemory, .host = from, .pitch = pitch},
+                        .to = {.type = kDeviceMemory, .device = number(to), .pitch = pitch},
+                        .width = width,
+                        .height = rows};
+  const Binding binding(stream->device);
+  KEEL_CUDA(cuMemcpy2DAsync_v2, &request, stream->handle);
+}
+
 KeelDriver make_table() {
   return {
       .struct_size = sizeof(KeelDriver),
@@ -252,6 +261,7 @@ KeelDriver make_table() {
       .pinned_virtual_memory = nullptr,  // What access host pages need is not documented well enough to write blind.
       .symmetric = symmetric(),
       .stream_native = guarded<stream_native>,
+      .upload_rows = guarded<upload_rows>,
   };
 }
 

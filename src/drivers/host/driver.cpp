@@ -191,6 +191,7 @@ constexpr KeelDriver kDriver{
     .pinned_virtual_memory = &PinnedMemory::kPages,
     .symmetric = &kSymmetric,
     .stream_native = nullptr,
+    .upload_rows = nullptr,
 };
 
 }  // namespace

@@ -8,12 +8,29 @@ namespace {
 // The host may run thousands of launches ahead, and each holds its twins until it has run.
 constexpr size_t kMostStagedAhead = 256 * kMiB;
 
-// Beyond this many copies for one tensor, its gaps are written back too, as they were read.
-constexpr size_t kMostRuns = 4096;
-
 constinit thread_local size_t t_staged = 0;
 
 bool is_on_device(const Access& access) { return access.side == Access::kDevice; }
+
+void upload(Stream& stream, const Footprint& bytes, const std::byte* twin) {
+  const Driver& driver = backend::driver();
+  const auto split = bytes.without_longest_step(driver.upload_rows != nullptr ? KEEL_ROWS_LIMIT : 0);
+  const Footprint::Step step = split.second;
+  split.first.for_each_run([&](uintptr_t start, size_t width) {
+    for (int64_t row = 0; row <= step.last; row += KEEL_ROWS_LIMIT) {
+      const uintptr_t address = start + (row * step.stride);
+      void* to = std::bit_cast<void*>(address);
+      const std::byte* from = twin + (address - bytes.begin());
+      const size_t rows = std::min<int64_t>(step.last + 1 - row, KEEL_ROWS_LIMIT);
+      if (rows == 1) {
+        stream.copy(to, from, width, KEEL_HOST_TO_DEVICE);
+      } else {
+        stream.enqueue([&] { return driver.upload_rows(stream.handle(), to, from, width, step.stride, rows); },
+                       "upload_rows");
+      }
+    }
+  });
+}
 
 }  // namespace
 
@@ -40,13 +57,10 @@ std::byte* Staging::twin_of(const Extent& extent) {
   return twin;
 }
 
-// Another stream may be writing to the gaps.
+// The gaps are left alone, since another stream may be writing to them.
 void Staging::write_back() {
   for (const auto& [bytes, twin] : written_) {
-    const auto upload = [&](uintptr_t address, size_t size) {
-      stream_.copy(std::bit_cast<void*>(address), twin + (address - bytes.begin()), size, KEEL_HOST_TO_DEVICE);
-    };
-    bytes.run_count() <= kMostRuns ? bytes.for_each_run(upload) : upload(bytes.begin(), bytes.end() - bytes.begin());
+    upload(stream_, bytes, twin);
   }
 }
 

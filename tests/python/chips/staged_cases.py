@@ -44,6 +44,41 @@ def test_two_streams_may_write_interleaved_columns():
     assert x.eq(50).all()
 
 
+@pytest.mark.parametrize("rows", [16, 5000])
+def test_a_view_is_written_back_without_its_gaps(rows):
+    x, side = torch.zeros(rows, 32, device="keel"), torch.keel.Stream()
+
+    # The other half is written between this operator's download and its upload.
+    @torch.library.custom_op(f"staged::meanwhile_{rows}", mutates_args=["half"], device_types="cpu")
+    def meanwhile(half: torch.Tensor) -> None:
+        half.fill_(1)
+        with side:
+            x[:, 16:].fill_(2)
+        side.synchronize()
+
+    torch.keel.synchronize()
+    meanwhile(x[:, :16])
+    assert x.cpu().equal(torch.tensor([1.0] * 16 + [2.0] * 16).expand(rows, 32))
+
+
+@pytest.mark.parametrize(
+    ("shape", "view"),
+    [
+        ((5000, 2), lambda x: x[:, 1]),
+        ((30, 20, 10), lambda x: x[..., ::2]),
+        ((30, 20, 10), lambda x: x[1::2, :17, 3:5].permute(2, 0, 1)),
+        ((3, 1 << 19), lambda x: x[:, 5:9]),
+        ((9000,), lambda x: x.as_strided((70, 70), (7, 5))),
+    ],
+    ids=["column", "even", "block", "far apart", "overlapping"],
+)
+def test_every_element_of_a_view_is_written_back(shape, view):
+    x = torch.randn(shape)
+    view(there := x.keel()).fill_(7)
+    view(x).fill_(7)
+    assert_same(there, x)
+
+
 def test_copies_of_every_kind():
     x = torch.randn(5, 3)
     there = x.pin_memory().t().to("keel:0", torch.double, non_blocking=True)[1:].to("keel:1", torch.float)

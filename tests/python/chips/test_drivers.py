@@ -30,7 +30,8 @@ def test_it_keeps_its_promises(chip):
     output = check_driver(chip, status=0)
     assert output.count("\nok ") >= 23
     if chip["KEEL_DRIVER"] in ("host", "ascend") and not chip["LD_LIBRARY_PATH"].endswith("old"):
-        assert output.count("skipped") == 1  # It cannot both be addressable and have native streams.
+        # An addressable driver has no use for native streams or upload_rows.
+        assert output.count("skipped") == (2 if chip["KEEL_DRIVER"] == "host" else 1)
 
 
 @pytest.mark.parametrize(
@@ -46,6 +47,7 @@ def test_it_keeps_its_promises(chip):
         ("borrows payloads", "stream_call copies its payload"),
         ("copies early", "copy_async touches memory only when"),
         ("drops odd bytes", "copies move exactly their bytes"),
+        ("fills gaps", "upload_rows writes its rows"),
         ("ignores ranks", "put and get reach another rank"),
         ("no reason", "a failure leaves its reason"),
         ("claims addressable", "with KEEL_HOST_ADDRESSABLE.*\n.*crashed"),
@@ -95,6 +97,19 @@ def test_a_missing_library_symbol_or_device_is_named(stand_ins, tmp_path, driver
 @pytest.mark.parametrize("chip", CHIPS, indirect=True)
 def test_pytorch_works_on_it(chip):
     run_cases("chips/staged_cases.py", "--keel", KEEL_DEVICES="2", **chip)
+
+
+@pytest.mark.parametrize("chip", CHIPS[1:], indirect=True)
+def test_a_staged_view_goes_back_in_few_copies(chip, stand_ins):
+    code = f"""
+    import ctypes
+    copies = ctypes.CDLL({str(stand_ins / "libchip.so")!r}).standin_copies
+    x = torch.zeros(129, 128, 128, 2, dtype=torch.uint8, device="keel")
+    x[..., 1] += 1
+    assert x.cpu().view(-1, 2).sum(0).tolist() == [0, x.numel() // 2]
+    assert copies() < 20
+    """
+    run_python(code, **chip)
 
 
 def skip_with_the_real_nvshmem(chip):
