@@ -69,6 +69,25 @@ def test_channels_last_is_kept():
     on_both(program, x)
 
 
+@pytest.mark.parametrize("dtype", [torch.float, torch.cfloat], ids=str)
+def test_zero_tensors_which_have_no_memory(dtype):
+    def program(x):
+        z = torch._efficientzerotensor(3, dtype=dtype, device=x.device)
+        arithmetic = z + x, x - z, z * x, z / x, z + 1, -z, z.exp(), torch.linalg.cross(z, x), x.clone().add_(z)
+        products = z @ x, x.conj() @ z, x.vdot(z), z.conj().vdot(x.conj()), z.outer(x) @ x
+        questions = z == 0, z != x, z.isfinite(), z.norm(), z.sum(), z.count_nonzero(), torch.where(x == 0, x, z)
+        moves = z[1:], z.view(1, 3).t(), z.unfold(0, 2, 1), torch.cat([z, x]), z.cpu().to(x.device), z.to(torch.cdouble)
+        assert z[0].item() == 0
+        assert z.equal(torch.zeros_like(x))
+        return [each.clone() for each in (*arithmetic, *products, *questions, *moves)]
+
+    on_both(program, torch.randn(3, dtype=dtype))
+
+
+def test_forward_mode_with_a_tangent_for_one_operand():
+    on_both(lambda x, y: torch.func.jvp(lambda x: x.dot(y) + (x * y).sum(), (x,), (y,)), torch.ones(3), torch.ones(3))
+
+
 def test_empty_and_zero_dimensional_tensors():
     on_both(
         lambda x, s: (x.sum(0), x.t() @ x, x + s, s.exp(), torch.cat([x, x]), x.relu()),

@@ -3,7 +3,7 @@
 #include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/native/Resize.h>
-#include <ATen/ops/_efficientzerotensor_native.h>
+#include <ATen/native/TensorFactories.h>
 #include <ATen/ops/_nested_view_from_buffer_native.h>
 #include <ATen/ops/_reshape_alias_native.h>
 #include <ATen/ops/as_strided_native.h>
@@ -89,10 +89,16 @@ at::Tensor empty_strided(at::IntArrayRef size, at::IntArrayRef stride, optional<
       size, stride, &allocation, c10::DispatchKeySet(profile().dense), c10::dtype_or_default(dtype)));
 }
 
-at::Tensor zero_tensor(at::IntArrayRef size, optional<at::ScalarType> dtype, optional<at::Layout> layout,
-                       optional<at::Device> device, optional<bool> pin_memory) {
+// ATen's own kernel gives the tensor the CPU's dispatch key, whatever its device.
+at::Tensor zero_tensor(at::IntArrayRef size, optional<at::ScalarType> dtype, optional<at::Layout> /*layout*/,
+                       optional<at::Device> device, optional<bool> /*pin_memory*/) {
   const int index = backend::checked_index(device.value_or(backend::torch_device(-1)));
-  return at::native::_efficientzerotensor(size, dtype, layout, backend::torch_device(index), pin_memory);
+  at::native::ZeroTensorAllocator allocator(backend::torch_device(index));
+  at::TensorBase tensor =
+      at::detail::empty_generic(size, &allocator, c10::DispatchKeySet({profile().dense, c10::DispatchKey::ZeroTensor}),
+                                c10::dtype_or_default(dtype), std::nullopt);
+  tensor.storage().unsafeGetStorageImpl()->set_allocator(&device_allocator());  // The storage outlives the other.
+  return tensor;
 }
 
 // Like CUDA's, it leaves the strides alone if the sizes are the same and no strides are given.
