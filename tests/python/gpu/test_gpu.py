@@ -1,6 +1,7 @@
 """``--gpu``: its models, its variables, and the files of tests that need a process of their own."""
 
 import pytest
+import torch
 from releases import needs_nccl2
 from support import KEEL, keel_run, run, run_cases, run_python, write
 
@@ -74,8 +75,23 @@ def test_an_old_model_with_less_memory(tmp_path):
     print(torch.nn.functional.scaled_dot_product_attention(q, q, q).grad_fn.name())
     """
     result = keel_run("--gpu", "V100", "--memory", "64MiB", write(tmp_path / "old.py", code))
-    assert result.stdout == "Tesla V100-SXM2-16GB 64 False 12.6\nScaledDotProductEfficientAttentionBackward0\n"
+    cuda = torch.version.cuda or "12.6"
+    assert result.stdout == f"Tesla V100-SXM2-16GB 64 False {cuda}\nScaledDotProductEfficientAttentionBackward0\n"
     assert result.stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("gpu", "installed", "expected"), [("v100", "13.0", "13.0"), ("h100", "12.8", "12.8"), ("v100", None, "12.6")]
+)
+def test_a_cuda_build_keeps_the_version_that_its_companions_compare_with_theirs(gpu, installed, expected):
+    code = f"""
+    torch.version.cuda = {installed!r}
+    keel.activate(gpu={gpu!r})
+    major, minor = divmod(torch._C._cuda_getCompiledVersion() // 10, 100)
+    assert torch.version.cuda == f"{{major}}.{{minor}}" == {expected!r}
+    assert torch.ones(2, device="cuda").sum() == 2
+    """
+    assert run_python(code, prelude="import keel, torch\n").stderr == ""
 
 
 def test_a_script_sets_cudas_variables_after_importing_torch():

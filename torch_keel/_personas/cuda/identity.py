@@ -27,6 +27,10 @@ class _Build(NamedTuple):
 _CURRENT = _Build(_releases.CUDA, _releases.CUDNN, _releases.NCCL, "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120")
 _OLDER = _Build((12, 6), (9, 10, 2), _releases.NCCL, "sm_50 sm_60 sm_70 sm_75 sm_80 sm_86 sm_90")
 BUILD = _OLDER if GPU and GPU.capability < 75 else _CURRENT
+# torchvision, torchaudio and their like refuse to load unless this is the version that they were built with.
+if torch.version.cuda is not None:
+    _major, _minor = torch.version.cuda.split(".")[:2]
+    BUILD = BUILD._replace(cuda=(int(_major), int(_minor)))
 
 
 class _Setting:
