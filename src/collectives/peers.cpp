@@ -22,9 +22,6 @@ constexpr std::chrono::microseconds kYieldTime{300};
 // Between looks at whether the others are alive.
 constexpr Duration kSleep{20};
 
-// A rank that leaves may be dying of an error. Launchers blame the first to exit, so it gets this head start.
-constexpr Duration kTimeToExit{1000};
-
 // Sends and receives, in each of two sets of pipes.
 constexpr size_t kRoutesToAPeer = 4;
 
@@ -108,7 +105,10 @@ void Peers::await(std::span<const int> ranks, size_t offset, uint64_t value) {
     for (const int rank : std::span(next, ranks.end())) {
       // Looking at the counter last means that one who does its part and then exits is not taken for lost.
       if (const std::string trouble = has_come(rank) ? "" : trouble_with(rank); !has_come(rank)) {
-        trouble.empty() ? missing.push_back(rank) : fail_for(rank, trouble);
+        if (!trouble.empty()) {
+          fail_once_explained(rank, trouble);
+        }
+        missing.push_back(rank);
       }
     }
     if (!missing.empty()) {
@@ -145,16 +145,23 @@ ranks::Waiting Peers::describe_wait(std::span<const int> missing, Duration waite
   return waiting;
 }
 
-void Peers::fail_for(int rank, const std::string& trouble) {
+void Peers::fail_once_explained(int rank, const std::string& trouble) {
   const bool has_left = !head(rank).broken || head(rank).has_left;
-  fail(has_left && t_errand != nullptr && !broken() ? ranks::departure(describe_wait({&rank, 1}, {}), trouble)
-                                                    : trouble);
+  if (!has_left || t_errand == nullptr || broken()) {
+    fail(trouble);
+  }
+  if (const auto reason = ranks::departure(describe_wait({&rank, 1}, {}), trouble)) {
+    fail(*reason);
+  }
 }
 
 std::string Peers::trouble_with(int rank) const {
   const bool is_alive = !window_ || window_->alive(seats_[rank]);
   if (const Head& theirs = head(rank); theirs.broken) {
-    return theirs.has_left && is_alive && Time::now() - theirs.broken_at < kTimeToExit ? "" : theirs.reason.data();
+    // Where there is a watch, it gives the head start.
+    const bool may_be_exiting = roster_.watch == nullptr && theirs.has_left && is_alive &&
+                                Time::now() - theirs.broken_at < ranks::Watch::kTimeToExit;
+    return may_be_exiting ? "" : theirs.reason.data();
   }
   return is_alive ? "" : concat(roster_.name(rank), " has exited or been killed");
 }

@@ -84,7 +84,7 @@ class Peers {
   std::atomic_ref<uint64_t> queued(int rank, const Route& route) const;
   void keep_waiting(std::span<const int> missing, Duration waited);
   ranks::Waiting describe_wait(std::span<const int> missing, Duration waited) const;
-  [[noreturn]] void fail_for(int rank, const std::string& trouble);
+  void fail_once_explained(int rank, const std::string& trouble);
 
   ranks::Roster roster_;
   std::atomic<Duration> timeout_;

@@ -29,6 +29,20 @@ c10::intrusive_ptr<Group> create(const c10::intrusive_ptr<c10d::Store>& store, i
   return c10::make_intrusive<Group>(store, roster, *g_make_gloo);
 }
 
+void note_exit_status(int status) {
+  if (ranks::Watch* watch = distributed::started_watch()) {
+    watch->note_exit_status(status);
+  }
+}
+
+// Only a handler of C's sees the status. It is added last, so that it runs before one that would replace the status.
+void note_ending() {
+  if (ranks::Watch* watch = distributed::started_watch()) {
+    watch->note_ending();
+    Py_AtExit([] { on_exit([](int status, void* /*argument*/) { note_exit_status(status); }, nullptr); });
+  }
+}
+
 // Exit skips queued work, but other ranks may be counting on this one's.
 void leave_ranks(bool finish_first) {
   if (!backend::initialized() || process::forked()) {
@@ -49,6 +63,7 @@ void leave_ranks(bool finish_first) {
 void bind_distributed(pybind11::module_& module) {
   const pybind11::call_guard<pybind11::gil_scoped_release> without_gil;
   distributed::Group::ask_about_ctrl_c(is_handling_ctrl_c);
+  distributed::g_is_handling_an_error = is_handling_an_error;
   module.def("register_symmetric_memory", [] {
     distributed::register_symmetric_memory();
     distributed::register_symmetric_operators();
@@ -77,6 +92,8 @@ void bind_distributed(pybind11::module_& module) {
     ranks::Watch* watch = distributed::started_watch();
     return pybind11::bytes(watch != nullptr ? watch->unheard_report().value_or("") : "");
   });
+  module.def("note_ending", note_ending);
+  module.def("note_exit_status", note_exit_status);
   module.def("leave_ranks", leave_ranks, without_gil);
 }
 

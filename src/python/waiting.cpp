@@ -128,17 +128,25 @@ void install_waiter(unsigned long main_thread) {
 
 bool python_is_alive() { return Py_IsInitialized() != 0 && !process::exiting(); }
 
-bool is_handling_ctrl_c() {
+namespace {
+
+bool is_handling(PyObject* type) {
   if (Py_IsInitialized() == 0 || PyGILState_GetThisThreadState() == nullptr) {
     return false;
   }
   const py::gil_scoped_acquire gil;
   const py::error_scope pending_error;
   py::object error = py::module_::import("sys").attr("exc_info")()[py::int_(1)];
-  while (!error.is_none() && !py::isinstance(error, PyExc_KeyboardInterrupt)) {
+  while (!error.is_none() && !py::isinstance(error, type)) {
     error = error.attr("__context__");
   }
   return !error.is_none();
 }
+
+}  // namespace
+
+bool is_handling_ctrl_c() { return is_handling(PyExc_KeyboardInterrupt); }
+
+bool is_handling_an_error() { return is_handling(PyExc_BaseException); }
 
 }  // namespace keel::python

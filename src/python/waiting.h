@@ -11,4 +11,7 @@ bool python_is_alive();
 // Whether this thread is in an `except` or `finally` block that a KeyboardInterrupt led to.
 bool is_handling_ctrl_c();
 
+// Likewise, for any exception.
+bool is_handling_an_error();
+
 }  // namespace keel::python

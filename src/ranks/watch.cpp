@@ -15,6 +15,9 @@ constexpr Duration kBetweenLooks{50};
 // What has not been said again for this long no longer holds.
 constexpr Duration kFresh{200};
 
+// Python takes seconds to shut down on a busy machine, and only then is its status known.
+constexpr Duration kTimeToEnd{10'000};
+
 std::string name_missing(const Waiting& waiting) {
   std::vector<int> ranks(waiting.missing.size());
   std::ranges::transform(waiting.missing, ranks.begin(), &Waiting::Missing::rank);
@@ -53,11 +56,40 @@ Watch::Watch(std::function<std::vector<Stream*>()> streams)
 void Watch::get_to_know(const FileAddress& process) {
   const std::scoped_lock lock(mutex_);
   status_of(process);
+  status_->with([](Status& status) { status.is_ending = false; });
 }
 
 bool Watch::has_exited(const FileAddress& process) {
   const std::scoped_lock lock(mutex_);
   return known_.contains(process) && known_[process] != nullptr && process.is_gone();
+}
+
+void Watch::note_ending() {
+  status_->with([](Status& status) { status.is_ending = true; });
+}
+
+void Watch::note_exit_status(int status) {
+  status_->with([&](Status& own) { own.has_ended_well = status % 256 == 0; });
+}
+
+std::optional<bool> Watch::has_left_well(const Roster& roster, int rank) {
+  const FileAddress process = roster.cards.empty() ? FileAddress() : roster.cards[rank].status;
+  const std::scoped_lock lock(mutex_);
+  const auto file = status_of(process);
+  if (!file) {
+    return false;
+  }
+  const bool is_gone = process.is_gone();  // Asked first, so that its last words are not missed.
+  const auto [is_ending, has_ended_well] =
+      file->with([](const Status& status) { return std::pair(status.is_ending, status.has_ended_well); });
+  if (is_gone) {
+    return has_ended_well;
+  }
+  const Time now = std::chrono::steady_clock::now();
+  if (now - missed_at_.try_emplace({roster.id, rank}, now).first->second < (is_ending ? kTimeToEnd : kTimeToExit)) {
+    return std::nullopt;
+  }
+  return has_ended_well || !is_ending;
 }
 
 void Watch::note_calls(uint64_t sequence, uint64_t calls) {
@@ -231,11 +263,20 @@ void Watch::keep(std::string report, const Place* place) {
   }
 }
 
-std::string departure(const Waiting& waiting, const std::string& how) {
+std::optional<std::string> departure(const Waiting& waiting, const std::string& how) {
+  Watch* watch = waiting.roster.watch;
+  const std::optional<bool> has_left_well =
+      watch != nullptr ? watch->has_left_well(waiting.roster, waiting.missing.front().rank) : false;
+  if (!has_left_well) {
+    return std::nullopt;
+  }
+  if (!*has_left_well) {
+    return concat(how, "\n", waiting.describe());
+  }
   const std::string report = concat("deadlock: ", waiting.roster.name(waiting.roster.rank), " waits for ",
                                     name_missing(waiting), ", which has left\n", waiting.describe());
-  if (waiting.roster.watch != nullptr && !waiting.is_optional) {
-    waiting.roster.watch->note_report(report, waiting.call.place);
+  if (!waiting.is_optional) {
+    watch->note_report(report, waiting.call.place);
   }
   return concat(how, "\nkeel: ", report);
 }

@@ -44,6 +44,14 @@ class Watch {
   // False for a process that this one never knew.
   bool has_exited(const FileAddress& process);
 
+  // This process may be about to fail, so those who miss it should wait to see. That holds until it joins a group.
+  void note_ending();
+  void note_exit_status(int status);
+
+  // Whether a process that has left this group did so without failing. It is empty while that is too early to tell, and
+  // false in doubt.
+  std::optional<bool> has_left_well(const Roster& roster, int rank);
+
   // For sequences of calls that keep no count in shared memory themselves. In doubt, a process has made the call.
   void note_calls(uint64_t sequence, uint64_t calls);
   bool has_made_calls(const FileAddress& process, uint64_t sequence, uint64_t calls);
@@ -67,6 +75,9 @@ class Watch {
   static constexpr Duration kPatience{200};
   static constexpr Duration kSettling{500};
 
+  // A rank that leaves may be dying of an error. Launchers blame the first to exit, so it gets this head start.
+  static constexpr Duration kTimeToExit{1000};
+
  private:
   using Time = std::chrono::steady_clock::time_point;  // Alike in all processes.
 
@@ -83,6 +94,8 @@ class Watch {
     FixedList<FileAddress, 256> condemned;
     size_t unaware;  // How many of those waits have yet to learn of it.
     FixedList<Count, 1024> counts;
+    bool is_ending;
+    bool has_ended_well;
   };
 
   struct Lingerer {
@@ -105,6 +118,7 @@ class Watch {
   std::mutex mutex_;
   std::map<FileAddress, std::shared_ptr<Shared<Status>>> known_;
   std::map<const void*, Lingerer> lingerers_;
+  std::map<std::pair<uint64_t, int>, Time> missed_at_;  // By the roster's id and the rank.
   Time looked_at_;
   Time moved_at_;
   Time host_blocked_at_;
@@ -113,7 +127,8 @@ class Watch {
   uint64_t failures_before_report_ = 0;
 };
 
-// For an error's message: how the missing rank has left, and then the report.
-std::string departure(const Waiting& waiting, const std::string& how);
+// The error's message for a wait whose one missing rank has left, as `how` says. That is a deadlock unless the rank
+// has failed. Until this is known there is no message, and the wait should go on.
+std::optional<std::string> departure(const Waiting& waiting, const std::string& how);
 
 }  // namespace keel::ranks

@@ -51,8 +51,11 @@ struct Window::Wait {
       // Looking at the word second means that one who signals and then exits is not taken for lost.
       if (const bool alive = window->alive(rank); (rank != roster.rank || first == last) && !has_come(rank)) {
         if (!alive) {
-          waiting.missing = {{.rank = rank}};
-          return ranks::departure(waiting, concat(roster.name(rank), " has exited or been killed"));
+          ranks::Waiting for_it = waiting;
+          for_it.missing = {{.rank = rank}};
+          if (const auto reason = ranks::departure(for_it, concat(roster.name(rank), " has exited or been killed"))) {
+            return *reason;
+          }
         }
         missing.push_back(rank);
         waiting.missing.push_back({.rank = rank});

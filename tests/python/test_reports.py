@@ -214,3 +214,53 @@ def test_one_rule_silences_lightnings_ddp_and_not_the_users_race(tmp_path, is_pl
     assert content["suppressed"][0]["count"] > 0
     assert {report["rank"] for report in content["reports"]} == ({0, 1} if is_planted else set())
     assert all("train.py:12 " in report["text"] for report in content["reports"])
+
+
+DEPARTURE = """
+import atexit, os, signal, sys, time, torch, torch.distributed as dist, torch.distributed._symmetric_memory as symm_mem
+rank = int(sys.argv[1])
+torch.cuda.set_device(rank)
+dist.init_process_group("nccl", "file://" + os.path.abspath("store"), rank=rank, world_size=2)
+handle = symm_mem.rendezvous(symm_mem.empty(1, device="cuda"), "0")
+x = torch.ones(1, device="cuda")
+dist.all_reduce(x)
+torch.cuda.synchronize()
+if rank == 1:
+    exec(sys.argv[2])
+else:
+    exec(sys.argv[3])
+    torch.cuda.synchronize()
+"""
+
+SLOWLY = "class Slow:\n def __del__(self, sleep=time.sleep): sleep(2)\nslow = Slow()\n"
+CLEANS_UP = "try: {}['typo']\nexcept KeyError: dist.destroy_process_group(); time.sleep(2); "
+
+
+@pytest.mark.parametrize(
+    ("ending", "wait", "is_deadlock"),
+    [
+        ("{}['typo']", "dist.all_reduce(x)", False),
+        ("{}['typo']", "dist.new_group()", False),
+        ("{}['typo']", "handle.barrier()", False),
+        (SLOWLY + "sys.exit(3)", "dist.all_reduce(x)", False),
+        ("os._exit(3)", "dist.recv(x, 1)", False),
+        ("os.kill(os.getpid(), signal.SIGKILL)", "dist.all_reduce(x)", False),
+        (CLEANS_UP + "raise", "dist.all_reduce(x)", False),
+        (CLEANS_UP + "pass", "dist.all_reduce(x)", True),
+        (SLOWLY, "dist.all_reduce(x)", True),
+        ("sys.exit(0)", "handle.barrier()", True),
+        ("os._exit(0)", "dist.new_group()", True),
+        ("dist.destroy_process_group(); time.sleep(3)", "dist.all_reduce(x)", True),
+    ],
+)
+def test_a_wait_for_a_rank_that_has_gone_is_a_deadlock_unless_it_failed(
+    tmp_path, with_library, ending, wait, is_deadlock
+):
+    write(tmp_path / "train.py", DEPARTURE)
+    both = '"$0" train.py 1 "$@" & "$0" train.py 0 "$@"; status=$?; wait; exit $status'
+    command = "sh", "-c", both, sys.executable, ending, wait
+    result, content = with_library("--devices=2", *command, status=1, GITHUB_ACTIONS="true")
+    assert "rank 1 has " in result.stderr
+    assert [report["kind"] for report in content["reports"]] == ["deadlock"] * is_deadlock
+    assert len(annotations(result)) == is_deadlock
+    assert ("deadlock" in result.stderr) == is_deadlock

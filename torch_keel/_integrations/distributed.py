@@ -2,10 +2,13 @@
 
 import atexit
 import functools
+import os
+import posix
 import sys
+from collections.abc import Callable
 from datetime import timedelta
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import torch.distributed as dist
 from torch._C._distributed_c10d import PrefixStore, Store
@@ -28,8 +31,22 @@ def _create(options: Any, backend_options: object) -> Any:
 
 
 def _leave() -> None:
+    _C.note_ending()
     # After an uncaught exception the other ranks should hear at once, whatever is still queued.
     _C.leave_ranks(not hasattr(sys, "last_value"))
+
+
+def _telling_the_ranks(leave: Callable[[int], NoReturn]) -> Callable[[int], NoReturn]:
+    """Forked ranks end through ``os._exit``, which runs no handler. Their peers must not take that for a crash."""
+
+    @functools.wraps(leave)
+    def _exit(status: int) -> NoReturn:
+        try:
+            _C.note_exit_status(status)
+        finally:
+            leave(status)
+
+    return _exit
 
 
 def _report_unheard_deadlock() -> bool:
@@ -77,3 +94,4 @@ def leave_at_exit() -> None:
     """Call it last, so that the work which it finishes comes before any other summary."""
     fail_at_exit_if(_report_unheard_deadlock)
     atexit.register(_leave)
+    vars(os)["_exit"] = vars(posix)["_exit"] = _telling_the_ranks(os._exit)

@@ -3,6 +3,7 @@
 #include "core/backend.h"
 #include "distributed/gloo_link.h"
 #include "distributed/store_team.h"
+#include "distributed/watching.h"
 
 namespace keel::distributed {
 
@@ -57,6 +58,9 @@ c10d::ErrorType ProcessGroup::getError() {
 }
 
 void ProcessGroup::shutdown() {
+  if (ranks::Watch* started = started_watch(); started != nullptr && g_is_handling_an_error()) {
+    started->note_ending();
+  }
   group_->flush_unless_interrupted();
   group_->leave(" has left the group");
 }

@@ -84,7 +84,7 @@ class Meeting {
       }
       if (has_exited) {
         waiting.missing = {{.rank = rank}};
-        fail(ranks::departure(waiting, concat(roster_.name(rank), " has exited or been killed")));
+        fail(ranks::departure(waiting, concat(roster_.name(rank), " has exited or been killed")).value());
       }
       waiting.missing.push_back({.rank = rank});
     }

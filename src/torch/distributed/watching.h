@@ -11,6 +11,9 @@ ranks::Watch* watch();
 // Null if it has not started.
 ranks::Watch* started_watch();
 
+// Whether this thread is in an `except` or `finally` block that an exception led to.
+inline bool (*g_is_handling_an_error)() = [] { return false; };
+
 // `name` is a literal, and no lock may be held. It marks the thread as one that may communicate again.
 ranks::Call call_here(const char* name);
 bool has_communicated(pthread_t thread);

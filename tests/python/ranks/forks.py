@@ -12,6 +12,8 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
+from torch_keel import _C
+
 _LONGEST_SECONDS = 300
 
 
@@ -41,6 +43,7 @@ class Job:
                     device_id=torch.device("cuda", rank) if bound else None,
                 )
                 file.write_bytes(pickle.dumps(function(rank)))
+                _C.note_exit_status(0)  # The signal below only skips the shutdown.
             except BaseException:
                 traceback.print_exc()
             finally:
