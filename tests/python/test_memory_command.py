@@ -15,7 +15,7 @@ from pathlib import Path
 import prediction
 import pytest
 import torch
-from support import SHARED, blocked, run_python
+from support import KEEL, SHARED, blocked, run, run_python
 
 from keel._cli import _native, main
 from keel._cli.memory import read_traces, snapshot_file
@@ -251,6 +251,27 @@ def test_a_checkpoint_is_recognised(keel_memory, tmp_path, zipped):
 def test_the_size_limit_applies_after_decompression(keel_memory, monkeypatch):
     monkeypatch.setattr(snapshot_file, "LARGEST_FILE", MIB)
     assert "larger than the limit of 1.00 MiB" in keel_memory(gzip.compress(bytes(2 * MIB)), status=1)
+
+
+def run_under_ulimit(path, status=0):
+    return run(["sh", "-c", 'ulimit -v 400000 && exec "$@"', "sh", KEEL, "memory", path], status=status)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lzma.compress])
+def test_a_small_snapshot_needs_few_addresses(tmp_path, pack):
+    (tmp_path / "snapshot").write_bytes(pack(pickle.dumps(FRAGMENTING)))
+    assert "Device 0" in run_under_ulimit(tmp_path / "snapshot").stdout
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda: gzip.compress(bytes(MIB)) * 500, lambda: b"\x80\x04(" + b"\x8f" * (4 * MIB) + b"l."],
+    ids=["reading", "unpickling"],
+)
+def test_one_that_needs_more_than_the_limit_says_so(tmp_path, make):
+    (tmp_path / "snapshot").write_bytes(make())
+    (line,) = run_under_ulimit(tmp_path / "snapshot", status=1).stderr.splitlines()
+    assert "`ulimit -v` allows 390.62 MiB" in line
 
 
 def test_bad_options_are_refused_before_any_work(keel_memory, tmp_path):

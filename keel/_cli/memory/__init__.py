@@ -1,9 +1,11 @@
 """``keel memory``: explains a memory snapshot, and replays it under other allocator settings."""
 
 import argparse
+import contextlib
 import dataclasses
 import gc
 import json
+import resource
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +18,7 @@ from keel._cli.memory import analysis, page, settings, snapshot_file
 from keel._cli.memory.advice import advice_on
 from keel._cli.memory.tables import summary_of, tables_of
 from keel._cli.memory.trace import Trace, traces_of
+from keel._cli.sizes import format_bytes
 
 
 def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
@@ -43,6 +46,15 @@ def read_traces(path: Path) -> list[Trace]:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    # The message is made outside the handler, where the error's frames no longer hold the memory.
+    with contextlib.suppress(MemoryError):
+        return _explain(arguments)
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    allowed = "" if limit == resource.RLIM_INFINITY else f", since `ulimit -v` allows {format_bytes(limit)}"
+    raise ValueError(f"{arguments.snapshot}: there is not enough memory to analyse it{allowed}")
+
+
+def _explain(arguments: argparse.Namespace) -> int:
     for warning in dict.fromkeys(warning for conf in arguments.conf or () for warning in analysis.check(conf)):
         print(f"keel memory: warning: {warning}", file=sys.stderr)
     if arguments.html and arguments.html.exists() and arguments.html.samefile(arguments.snapshot):

@@ -16,6 +16,7 @@ from typing import IO, Any, NoReturn
 from keel._cli.sizes import format_bytes
 
 LARGEST_FILE = 1 << 30  # After decompression.
+_PIECE = 1 << 20
 
 _HOW_TO_SAVE = "Save one with torch.cuda.memory._dump_snapshot()."
 
@@ -54,7 +55,7 @@ def load(path: Path) -> Any:
     try:
         with _memory_limit(64 * len(data) + (1 << 30)):
             return _DataUnpickler(io.BytesIO(data)).load()
-    except SnapshotError:
+    except (SnapshotError, MemoryError):
         raise
     except Exception as error:  # A damaged pickle can raise nearly anything.
         if isinstance(error, EOFError) or "truncated" in str(error):
@@ -84,7 +85,7 @@ def _read(path: Path) -> bytes:
     with path.open("rb") as file:
         opener = next((each for magic, each in _OPENERS.items() if file.peek(8).startswith(magic)), None)
         try:
-            data: bytes = (opener(file) if opener else file).read(LARGEST_FILE + 1)
+            data = _read_at_most(opener(file) if opener else file, LARGEST_FILE + 1)
         except EOFError:
             raise SnapshotError("the file is cut off: it ends in the middle of its compressed data") from None
         except (OSError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
@@ -96,13 +97,26 @@ def _read(path: Path) -> bytes:
     return data
 
 
+def _read_at_most(file: IO[bytes], limit: int) -> bytes:
+    """One read() would allocate the whole limit first, which `ulimit -v` may forbid."""
+    data = io.BytesIO()
+    while piece := file.read(min(_PIECE, limit - data.tell())):
+        data.write(piece)
+    return data.getvalue()
+
+
 @contextlib.contextmanager
 def _memory_limit(extra: int) -> Iterator[None]:
-    """A few bytes of pickle can ask for gigabytes. This makes that a MemoryError."""
+    """A few bytes of pickle can ask for gigabytes. This refuses them, and leaves a lower limit's error as it is."""
     soft, hard = resource.getrlimit(resource.RLIMIT_AS)
     wanted = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + extra
-    resource.setrlimit(resource.RLIMIT_AS, (wanted if soft == resource.RLIM_INFINITY else min(soft, wanted), hard))
+    if soft != resource.RLIM_INFINITY and soft <= wanted:
+        yield
+        return
+    resource.setrlimit(resource.RLIMIT_AS, (wanted, hard))
     try:
         yield
+    except MemoryError:
+        raise SnapshotError(f"it is damaged, or not a pickle (MemoryError). {_HOW_TO_SAVE}") from None
     finally:
         resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
