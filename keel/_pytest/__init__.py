@@ -1,5 +1,7 @@
 """The pytest plugin. Without one of its options it only adds them."""
 
+from __future__ import annotations  # Every pytest loads this module, and old ones lack these types.
+
 import shlex
 import sys
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import Any
 import pytest
 
 _SETTINGS = ("devices", "memory", "suppress")
+_PYTEST = getattr(pytest, "version_tuple", (6,))
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -21,19 +24,24 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--keel-suppress", metavar="FILE", type=Path, action="append", help="do not fail for the reports in FILE")
     add("--keel-skip-unsupported", action="store_true", help="skip each test that meets keel.Unsupported")
     # In a TOML file it is written as a number, and older releases of pytest have no such type.
-    number: Any = "int" if pytest.version_tuple >= (8, 4) else "string"
+    number: Any = "int" if _PYTEST >= (8, 4) else "string"
+    paths: Any = "paths" if _PYTEST >= (7,) else "args"
     parser.addini("keel_devices", "the default for --keel-devices", number, default=None)
     parser.addini("keel_memory", "the default for --keel-memory", default=None)
-    parser.addini("keel_suppress", "files for --keel-suppress", "paths")
+    parser.addini("keel_suppress", "files for --keel-suppress", paths)
     parser.addini("keel_skip_unsupported", "the default for --keel-skip-unsupported", "bool")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     given = early_config.known_args_namespace
-    if given.keel_skip_unsupported or _from_ini(early_config, "skip_unsupported"):
+    activates = given.keel or given.keel_cuda or given.keel_gpu is not None or given.keel_npu
+    skips = given.keel_skip_unsupported or _from_ini(early_config, "skip_unsupported")
+    if (activates or skips) and _PYTEST < (7,):
+        raise pytest.UsageError(f"keel: its options need pytest 7 or later, and this is {pytest.__version__}")
+    if skips:
         early_config.pluginmanager.import_plugin("keel._pytest._unsupported")
-    if given.keel or given.keel_cuda or given.keel_gpu is not None or given.keel_npu:
+    if activates:
         try:
             _activate(early_config)
         except (ImportError, RuntimeError, ValueError) as error:
@@ -56,7 +64,7 @@ def _activate(config: pytest.Config) -> None:
         sanitize=True,
         devices=given["keel_devices"] or _from_ini(config, "devices"),
         memory=given["keel_memory"] or _from_ini(config, "memory"),
-        suppress=[*_from_ini(config, "suppress"), *(given["keel_suppress"] or ())],
+        suppress=[*(_from_ini(config, "suppress") or ()), *(given["keel_suppress"] or ())],
         spell=lambda name: f"keel_{name}" if name in _SETTINGS and not given[f"keel_{name}"] else f"--keel-{name}",
     )
     options.apply()
@@ -73,6 +81,7 @@ def _activate(config: pytest.Config) -> None:
 
 def _from_ini(config: pytest.Config, name: str) -> Any:
     try:
-        return config.getini(f"keel_{name}")
+        value = config.getini(f"keel_{name}")
     except (TypeError, ValueError, pytest.UsageError) as error:
         raise pytest.UsageError(f"keel_{name}: {error}") from None
+    return None if value == [] else value  # Before pytest 8, that stands for any key that is absent.

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import pytest
 
+from keel._pytest._wrappers import wrapper
 from keel._report import github
 from torch_keel import _C, _api
 
@@ -53,17 +54,17 @@ def _with_races(report: Report) -> Report:
     return report
 
 
-@pytest.hookimpl(wrapper=True)
+@wrapper()
 def pytest_make_collect_report() -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
     return _with_races((yield))
 
 
-@pytest.hookimpl(wrapper=True, tryfirst=True)
+@wrapper(tryfirst=True)
 def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.TestReport]:
     return _with_races((yield))
 
 
-@pytest.hookimpl(wrapper=True)
+@wrapper()
 def pytest_runtest_teardown() -> Generator[None, None, None]:
     try:
         return (yield)

@@ -6,11 +6,12 @@ from typing import Any
 import pytest
 
 from keel import Unsupported
+from keel._pytest._wrappers import wrapper
 
 _REASON = "Skipped: Keel cannot run this: "
 
 
-@pytest.hookimpl(wrapper=True)
+@wrapper()
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
@@ -19,7 +20,7 @@ def pytest_runtest_makereport(
     return report
 
 
-@pytest.hookimpl(wrapper=True)
+@wrapper()
 def pytest_make_collect_report(collector: pytest.Collector) -> Generator[None, Any, pytest.CollectReport]:
     report: pytest.CollectReport = yield
     _skip_if_unsupported(report, getattr(report, "call", None), (str(collector.path), 1))

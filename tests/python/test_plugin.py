@@ -130,3 +130,60 @@ def test_the_ini_keys_alone_activate_nothing(tmp_path):
 def test_a_bad_setting_is_named_as_it_was_given(tmp_path, ini, options, message):
     write(tmp_path / "pytest.ini", f"[pytest]\n{ini}")
     assert message in run([sys.executable, "-m", "pytest", *options], cwd=tmp_path, status=4).stderr
+
+
+# Stands in for pytest 7 with pluggy 1.0 where nothing is installed.
+AS_IF_OLDER = """
+import pluggy, pytest
+pluggy.__version__ = "1.0.0"
+getini = pytest.Config.getini
+pytest.Config.getini = lambda config, name: (getini(config, name) or []) if "keel" in name else getini(config, name)
+"""
+
+
+@pytest.fixture(
+    params=[
+        "imitated",
+        pytest.param("pytest==7.4.4 pluggy==1.0.0", marks=pytest.mark.slow),
+        pytest.param("pytest==7.4.4", marks=pytest.mark.slow),
+        pytest.param("pytest==8.0.0", marks=pytest.mark.slow),
+    ]
+)
+def older_pytest(request, tmp_path):
+    if request.param != "imitated":
+        return install(request.param.split(), tmp_path / "packages")
+    write(tmp_path / "as_if_older.py", AS_IF_OLDER)
+    return {"PYTEST_PLUGINS": "as_if_older"}
+
+
+def install(requirements, folder):
+    """Gives the variables that select them. Other plugins are left out, since they need a newer pytest."""
+    run([sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--target", folder, *requirements])
+    return {"PYTHONPATH": str(folder), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "keel._pytest"}
+
+
+def test_the_plugin_works_with_an_older_pytest(tmp_path, older_pytest):
+    tests = """
+import keel
+def test_races(): race()
+def test_unsupported(): raise keel.Unsupported
+def test_leaves_an_error(): torch.ones(1, device="cuda")[torch.tensor([5], device="cuda")]
+def test_clean(): assert torch.ones(8, device="cuda").sum() == 8
+"""
+    write(tmp_path / "test_it.py", RACE + tests)
+    write(tmp_path / "test_plain.py", "def test_it(): pass")
+    run_pytest(tmp_path, "test_plain.py", status=0, **older_pytest)
+    run_pytest(tmp_path, "test_plain.py", "--keel-gpu=h100", status=0, **older_pytest)
+    output = run_pytest(tmp_path, "test_it.py", "--keel-cuda", "--keel-skip-unsupported", status=1, **older_pytest)
+    assert "1 failed, 2 passed, 1 skipped" in output
+    assert "FAILED test_it.py::test_races" in output
+    assert "ERROR test_it.py::test_leaves_an_error" in output
+
+
+@pytest.mark.slow
+def test_a_pytest_that_is_too_old_runs_without_the_options(tmp_path):
+    environment = install(["pytest==6.2.5"], tmp_path / "packages")
+    write(tmp_path / "test_it.py", "def test_it(): pass")
+    run_pytest(tmp_path, "test_it.py", status=0, **environment)
+    command = [sys.executable, "-m", "pytest", "--keel"]
+    assert "need pytest 7 or later" in run(command, cwd=tmp_path, status=4, **environment).stderr
