@@ -1,22 +1,57 @@
-"""The time and the resident memory of dry runs of large models, each as a whole command."""
+"""The time and the resident memory of dry runs of large models, and what the sandbox adds to a start."""
 
 import os
+import statistics
 import subprocess
+import sys
+import tempfile
 import time
 from pathlib import Path
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
-RUNS = {"llama.py": (), "llama_sharded.py": ("--ranks", "512")}
+from keel._boot import run_files
+from keel._sandbox import outcome
+
+ROOT = Path(__file__).parents[1]
+RUNS = {"llama.py": (), "llama_trainer.py": (), "llama_sharded.py": ("--ranks", "512")}
+MACHINES = ("root", "user", "user,no-namespaces")
+STARTS = {"an empty script": "", "a script that makes one tensor": "import torch; torch.ones(1).cuda()"}
+ROUNDS = 15
+
+KEEL_RUN = ["keel", "run", "--gpu", "h100"]
+
+
+def measure(command: list[str], *, bare: bool = False) -> tuple[float, int, int]:
+    """The seconds, the largest process's resident MiB and the status. A ``bare`` run takes a sandbox for granted."""
+    variables = {name: value for name, value in os.environ.items() if bare or name != outcome.VARIABLE}
+    start = time.perf_counter()
+    quiet = subprocess.DEVNULL
+    process = subprocess.Popen(command, cwd=ROOT, env=variables, close_fds=False, stdout=quiet, stderr=quiet)
+    _, status, usage = os.wait4(process.pid, 0)
+    return time.perf_counter() - start, usage.ru_maxrss >> 10, status
+
+
+def added_seconds(machine: str, script: Path) -> float:
+    """The median over interleaved pairs, after one to warm up. The working folder is this checkout."""
+    command = [sys.executable, str(ROOT / "tests/python/dry/machine.py"), machine, *KEEL_RUN, "--dry-run", str(script)]
+    return statistics.median([measure(command)[0] - measure(command, bare=True)[0] for _ in range(ROUNDS + 1)][1:])
 
 
 def main() -> None:
+    # Any user's process finds this file among its own descriptors.
+    run_files.create(outcome.VARIABLE)
+    os.environ[outcome.VARIABLE] = os.environ[outcome.VARIABLE].replace(str(os.getpid()), "self", 1)
     for name, flags in RUNS.items():
-        command = ["keel", "run", "--gpu", "h100", "--dry-run", "--steps", "3", *flags, str(EXAMPLES / name)]
-        start = time.perf_counter()
-        _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
+        command = [*KEEL_RUN, "--dry-run", "--steps", "3", *flags, str(ROOT / "examples" / name)]
+        seconds, resident, status = measure(command)
         if status:
-            raise SystemExit(f"{name} failed")
-        print(f"{name}: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss >> 10} MiB resident", flush=True)
+            raise SystemExit(f"{' '.join(command)} failed")
+        print(f"{name}: {seconds:.1f} s, {resident} MiB resident", flush=True)
+    with tempfile.NamedTemporaryFile(suffix=".py") as file:
+        (script := Path(file.name)).chmod(0o644)
+        for name, code in STARTS.items():
+            script.write_text(code)
+            for machine in MACHINES:
+                print(f"{name}, as {machine}: the sandbox adds {added_seconds(machine, script):.2f} s", flush=True)
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ def start() -> None:
     if _has_started:
         return
     _has_started = True
-    from keel._boot import failures, notes, npu, offline
+    from keel._boot import failures, notes, npu, offline, real_paths
 
     npu.provide()
     # Exit handlers run backwards, and this is the last word.
@@ -39,5 +39,6 @@ def start() -> None:
         failures.install()
     if "_KEEL_DRY_RUN" in os.environ:
         offline.install()
+        real_paths.install()
         # PyTorch may be first imported from inside that module, which could then no longer be awaited.
         after_import("safetensors.torch", lambda it: importlib.import_module("torch_keel._fit.holes").extend(it))

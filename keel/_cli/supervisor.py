@@ -34,15 +34,17 @@ def fork(program: Program, arguments: argparse.Namespace) -> Program:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         return program
 
-    from keel import _report  # It loads while the program starts.
+    # These load while the program starts, and not after it has ended.
+    from keel import _report
+
+    if asks_whether_it_fits := arguments.dry_run or arguments.report:
+        from keel._fit.verdict import Question
 
     status = _wait_for(child, passing_signals_to=own_process)
     outcome = sandbox.close() if sandbox else None
     status = outcome.status if outcome else status
     question = None
-    if arguments.dry_run or arguments.report:
-        from keel._fit.verdict import Question
-
+    if asks_whether_it_fits:
         report = arguments.report and arguments.report.expanduser().absolute()
         question = Question(status, arguments.dry_run, arguments.steps or 0, report, outcome)
     root = sandbox.root if sandbox else ""

@@ -1,4 +1,4 @@
-"""Reads from model hubs for a sandbox that has no network. It runs in the first process, and sends nothing of the run's.
+"""Reads from model hubs for a sandbox that has no network. It runs in the first process, and uploads nothing.
 
 ``BASE/hub/PATH`` is the Hugging Face Hub's PATH, and ``BASE/url/QUOTED`` is what ``torch.hub`` asks for.
 """

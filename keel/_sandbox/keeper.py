@@ -44,7 +44,8 @@ def run(make_view: Callable[[], View], scratch: Scratch, first: socket.socket, *
     try:
         view = make_view()
         gateway = None if network else socket.create_server(("127.0.0.1", 0))
-        base = gateway and f"http://127.0.0.1:{gateway.getsockname()[1]}/{os.urandom(8).hex()}"
+        # Where the loopback is shared, the secret keeps other users from the gateway.
+        base = f"http://127.0.0.1:{gateway.getsockname()[1]}/{os.urandom(8).hex()}" if gateway else None
         broker = Broker(view, gateway)
         linux.adopt_orphans()
         processes.signal_at_parents_death(_ABANDONED)
@@ -61,11 +62,11 @@ def run(make_view: Callable[[], View], scratch: Scratch, first: socket.socket, *
             if view.needs_the_broker:
                 open(f"/proc/{program}/mem", "rb").close()
             threading.Thread(target=broker.serve, args=(listener,), daemon=True).start()
-        send(first, {"program": program, "gateway": base, "root": view.root}, gateway and gateway.fileno())
+        send(first, {"program": program, "gateway": base, "root": view.root}, gateway.fileno() if gateway else None)
         send(ours, {})
     except OSError as error:
         _give_up(first, error)
-    _keep(program, view, broker if listener is not None else None)
+    os._exit(_keep(program, view, broker if listener is not None else None))
 
 
 def _give_up(channel: socket.socket, error: OSError) -> NoReturn:
@@ -103,7 +104,7 @@ def _confine(view: View, broker: Broker, scratch: Scratch, keeper: socket.socket
         os.close(listener)
 
 
-def _keep(program: int, view: View, broker: Broker | None) -> NoReturn:
+def _keep(program: int, view: View, broker: Broker | None) -> int:
     try:
         status = _wait_for(program)
         stragglers = _stragglers() if status is not None else []
@@ -120,8 +121,8 @@ def _keep(program: int, view: View, broker: Broker | None) -> NoReturn:
         outcome.leave()
     except BaseException:  # This process must not return into the first one's code.
         traceback.print_exc()
-        os._exit(1)
-    os._exit(0)
+        return 1
+    return 0
 
 
 def _wait_for(program: int) -> int | None:

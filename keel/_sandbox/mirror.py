@@ -11,16 +11,16 @@ import sys
 import tempfile
 from collections.abc import Sequence
 
+from keel._boot import real_paths
 from keel._sandbox import files, landlock, linux
 from keel._sandbox.seccomp import Condition, Rule, fail_with, has_any
 from keel._sandbox.view import DEVICES, View, names_a_folder, temporary_folder
 
 _SHARED_MEMORY = "/dev/shm"
-_NOT_STORAGE = ("/dev", "/proc", "/sys")
 
 # What the working folder may cost at the start.
-_MOST_ENTRIES = 1000
-_MOST_COPIED_BYTES = 16 << 20
+_MOST_ENTRIES = 400
+_MOST_COPIED_BYTES = 8 << 20
 
 # These change a file through a descriptor that was opened for reading.
 _FS_IOC_SETFLAGS, _FS_IOC_FSSETXATTR, _ANY_OF_BTRFS = 0x40086602, 0x401C5820, 0x9400
@@ -41,10 +41,14 @@ class Mirror(View):
         self._copies_left = 0
         self._temporary = temporary_folder()
         self._fill(self.root, "/")
-        for folder in self._landmarks:
-            if folder != self._cwd and not files.is_under(folder, self._cwd):
-                self._open_up(os.path.dirname(folder) if folder in ("/var/tmp", sys.prefix) else folder)
         self._mirror_the_working_folder()
+        for folder in self._outputs:
+            self._open_up(folder)
+        # Python looks for modules beside its script's real path.
+        for script in [os.path.realpath(word) for word in words if word.endswith(".py") and os.path.isfile(word)][:2]:
+            self._open_up(os.path.dirname(script))
+            if self._stands_in(self.root + script):
+                files.replace_with_copy(self.root + script, script)
 
     def enter(self) -> None:
         os.chdir(self.root + self._cwd)
@@ -56,6 +60,7 @@ class Mirror(View):
         # A socket's path has room for 108 bytes, so this one is short.
         os.symlink(self.root + self._temporary, temporary := os.path.join(self.scratch, "tmp"))
         os.environ.update(TMPDIR=temporary, PWD=os.getcwd(), HOME=self.root + os.path.realpath(roots[1]))
+        os.environ[real_paths.VARIABLE] = self.root
         tempfile.tempdir = None
         devices = [f"/dev/{name}" for name in (*DEVICES, "ptmx", "pts")]
         linux.drop_privileges()
@@ -71,7 +76,7 @@ class Mirror(View):
 
     def translate(self, word: str) -> str:
         def into_the_view(found: re.Match[str]) -> str:
-            is_stored = os.path.lexists(found[1]) and found[1] not in _NOT_STORAGE
+            is_stored = os.path.lexists(found[1]) and found[1] not in real_paths.NOT_STORAGE
             return self.root * (is_stored and not files.is_under(found[0], sys.prefix)) + found[0]
 
         return re.sub(r"(?<![^\s='\",>])(/[^/\s'\",;]+)[^\s'\",;]*", into_the_view, word)
@@ -118,7 +123,7 @@ class Mirror(View):
         if not files.is_under(link, self.root) or not os.path.islink(link):
             return None
         target = os.readlink(link)
-        is_direct = files.is_under_any(target, (self.scratch, *self.writable, *_NOT_STORAGE))
+        is_direct = files.is_under_any(target, (self.scratch, *self.writable, *real_paths.NOT_STORAGE))
         return target if target.startswith("/") and not is_direct else None
 
     def _open_up(self, folder: str) -> None:
@@ -137,9 +142,6 @@ class Mirror(View):
             entries_left -= count
             for folder in folders:
                 self._make_enterable(self.root + folder)
-        for folder in self._landmarks:
-            if files.is_under(folder, self._cwd) and folder != sys.prefix:
-                self._open_up(folder)
         self._copies_left = 0
 
     def _fill(self, copy: str, folder: str) -> None:

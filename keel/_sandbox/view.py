@@ -13,7 +13,7 @@ DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 _MOST_LINKS = 40
 # Libraries make these names real paths before they write under them.
 _CACHES = (".cache/huggingface/hub", ".cache/huggingface/datasets", ".cache/torch/hub")
-_NAMES_A_FOLDER = re.compile(r"CACHE|(^|_)(HOME|DIR)$|^(TMPDIR|SCRATCH)$")
+_NAMES_A_FOLDER = re.compile(r"CACHE|(^|_)HOME$|(?<!CERT_)DIR$|^SCRATCH$")
 
 
 class View(abc.ABC):
@@ -33,12 +33,14 @@ class View(abc.ABC):
         """Whether the sandbox holds only as long as the broker judges the program's calls."""
         self._cwd = os.getcwd()
         home = os.path.expanduser("~")
-        named = [self._cwd, home, *(os.path.join(home, each) for each in _CACHES), sys.prefix, "/var/tmp", *writable]
+        named = [self._cwd, home, *(os.path.join(home, each) for each in _CACHES)]
         for name, value in os.environ.items():
             named += [value, os.path.join(value, "hub")] if names_a_folder(name, value) else ()
-        named += [word.rpartition("=")[2] for word in words]
-        self._landmarks = sorted(set(map(_nearest_folder, named)))
+        given = [word.rpartition("=")[2] for word in words]
+        self._outputs = sorted({_nearest_folder(path) for path in (*named, *given) if not os.path.isfile(path)})
         """The folders under which the program is likely to write."""
+        self._landmarks = {*self._outputs, *map(_nearest_folder, (*given, sys.prefix, "/var/tmp", *writable))}
+        """Those, and others that it must be able to reach."""
         os.mkdir(self.root)
 
     @abc.abstractmethod

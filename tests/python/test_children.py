@@ -1,6 +1,5 @@
 """No process of a run is without Keel, unless the run then fails."""
 
-import json
 import subprocess
 import sys
 import sysconfig
@@ -45,6 +44,6 @@ def test_a_python_that_cannot_have_keel_fails_the_run(tmp_path, flags):
 
 
 def test_other_programs_load_nothing_of_keels():
-    code = "import json, sys, torch; print(json.dumps([name for name in sys.modules if name.startswith(('keel', 'torch_keel'))]))"
+    code = "import sys, torch; print([name for name in sys.modules if name.startswith(('keel', 'torch_keel'))])"
     result = subprocess.run([sys.executable, "-Werror", "-c", code], env={}, capture_output=True, check=True)
-    assert (json.loads(result.stdout), result.stderr) == ([], b"")
+    assert (result.stdout, result.stderr) == (b"[]\n", b"")

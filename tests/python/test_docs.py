@@ -3,7 +3,7 @@ import re
 import pytest
 from support import ROOT, keel_run, run_python
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 SAMPLES = [
     pytest.param(code, id=page.stem)
     for page in PAGES

@@ -16,7 +16,7 @@ _has_answered = False
 
 
 def leave(ended: str = "", doubt: str = "") -> None:
-    """Only the first call counts. ``ended`` says when Keel ended the run, and ``doubt`` why it cannot be said to fit."""
+    """Only the first call counts. ``ended`` says when Keel ended the run, and ``doubt`` why a fit is unknown."""
     global _has_answered
     if _has_answered or not _C.is_initialized() or _C.is_forked():
         return

@@ -32,7 +32,8 @@ class _Archive:
         return getattr(self._writer, name)
 
     def write_record(self, name: str, data: Any, size: int) -> None:
-        if not (isinstance(data, torch.UntypedStorage) and _is_a_hole(torch.ByteTensor(data))):  # type: ignore[call-overload]
+        is_a_storage = isinstance(data, torch.UntypedStorage)
+        if not (is_a_storage and _is_a_hole(torch.empty(0, dtype=torch.uint8, device="cpu").set_(data))):
             self._writer.write_record(name, data, size)
         elif self._is_a_file:
             self._writer.write_record_metadata(name, size)

@@ -49,4 +49,5 @@ def install() -> None:
     _C.tell_weights_with(_makes_weights)
     for name, shares in (("tolist", False), ("numpy", True), ("__dlpack__", True)):
         setattr(torch.Tensor, name, _noting(getattr(torch.Tensor, name), shares=shares))
-    vars(torch.utils.dlpack)["to_dlpack"] = vars(torch)["to_dlpack"] = _noting(torch.to_dlpack, shares=True)
+    for module in map(vars, (torch, torch.utils.dlpack)):
+        module["to_dlpack"] = _noting(module["to_dlpack"], shares=True)

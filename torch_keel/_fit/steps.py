@@ -70,7 +70,7 @@ def _parameters_of(optimizer: Optimizer) -> Iterator[Tensor]:
 
 
 def _in_progress() -> list[object]:
-    """The optimizers whose steps this thread is in. Only the stack can tell, since an error skips the hook after one."""
+    """The optimizers whose steps this thread is in. Only the stack can tell, since an error skips the last hook."""
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code.co_name == "wrapper")
     return [frame.f_locals.get("self") for frame in frames if frame.f_globals.get("__name__") == Optimizer.__module__]
 

@@ -69,7 +69,7 @@ class Machine:
         self.environment = {"HOME": str(self.home), "TMPDIR": str(top / "tmp"), "USER": "someone", "PATH": path}
 
     def hand_over(self):
-        """Makes the files the user's. With `shared` they stay root's and anyone may write them, as in a team's folder."""
+        """Makes the files the user's. With `shared` they stay root's and anyone may write them, as a team's."""
         for path in (self.top, *self.top.rglob("*")):
             if "shared" in self.traits and not path.is_symlink():
                 path.chmod(0o777 if path.is_dir() else path.stat().st_mode | 0o666)

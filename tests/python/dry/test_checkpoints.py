@@ -21,7 +21,7 @@ assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 400_000
 SAVES = {
     "path": "torch.save(state, 'a.pt'); loaded = torch.load('a.pt')",
     "file": "with open('a.pt', 'wb') as file: torch.save(state, file)\nloaded = torch.load('a.pt')",
-    "buffer": "torch.save(state, data := io.BytesIO()); open('a', 'wb').write(data.getvalue()); loaded = torch.load('a')",
+    "buffer": "torch.save(state, it := io.BytesIO()); open('a', 'wb').write(it.getvalue()); loaded = torch.load('a')",
     "safetensors": "import safetensors.torch as st; st.save_file(state, 'a'); loaded = st.load_file('a')",
     "distributed": "import torch.distributed.checkpoint as dcp\n"
     "dcp.save(state, checkpoint_id='a'); state['step'].zero_(); dcp.load(loaded := state, checkpoint_id='a')",

@@ -50,9 +50,10 @@ def test_new_outputs_go_wherever_programs_put_them(machine):
         (machine.work / folder).mkdir(parents=True)
     for index in range(1100):
         (machine.work / f"data/many/{index}").touch()
+    write(machine.work / "data/paths.py", "import pathlib; ROOT = pathlib.Path(__file__).resolve().parents[1]")
     code = """
     import multiprocessing, os, pathlib, sys, tempfile
-    here = pathlib.Path(__file__).resolve().parent
+    from data.paths import ROOT as here
     folders = ["new/deep", "results/old", "data", ".hidden", here / "beside", pathlib.Path("results").resolve()]
     folders += [sys.argv[1], os.environ["OUT"], pathlib.Path.home() / ".cache/tool", tempfile.mkdtemp(), "../sibling"]
     for folder in folders:
@@ -61,15 +62,16 @@ def test_new_outputs_go_wherever_programs_put_them(machine):
         assert pathlib.Path(folder, "a.txt").read_text() == "new"
     os.chdir("data/many"); open("b.txt", "w").close(); os.chdir(here)
     os.replace(tempfile.mkstemp()[1], "moved")
-    open("run.sh", "w").write("#!/bin/sh\\necho ran; echo > /dev/null"); os.chmod("run.sh", 0o755); os.system("./run.sh")
+    open("run.sh", "w").write("#!/bin/sh\\necho ran; echo > /dev/null")
+    os.chmod("run.sh", 0o755); os.system("./run.sh")
     with multiprocessing.Manager() as manager, multiprocessing.Lock():
-        print(manager.list([len(list(pathlib.Path("data").rglob("*")))]))
+        print(manager.list([len(list(pathlib.Path("data").rglob("*[0-9t]")))]))
     """
     write(machine.work / "program.py", code)
     machine.hand_over()
     before = machine.state()
     result = machine.dry_run("program.py", machine.top / "given", OUT=str(machine.work / "named"))
-    assert result.stdout == "ran\n[1103]\n", result.stderr
+    assert result.stdout == "ran\n[1102]\n", result.stderr
     assert machine.state() == before
 
 
