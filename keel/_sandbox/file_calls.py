@@ -119,7 +119,7 @@ class FileCalls:
         if flags & ~linux.RENAME_NOREPLACE or (flags and os.path.lexists(target)):
             return None
         try:
-            files.rename(source, target)
+            files.rename(source, target, self._view.is_real)
         except OSError as failure:
             return failure.errno
         return 0

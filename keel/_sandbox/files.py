@@ -5,7 +5,7 @@ import errno
 import os
 import shutil
 import stat
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 # A view copies a file up to this size at once, where it cannot show the real one in a way that can be written.
 SMALL_FILE = 256 << 10
@@ -78,29 +78,40 @@ def replace_with_copy(path: str, source: str, *, with_content: bool = True) -> N
             os.unlink(copy)
 
 
-def rename(source: str, target: str) -> None:
-    """Also where only the sandbox forbids it: between its mounts, of an overlay's folder, or of another user's file."""
-    try:
-        os.rename(source, target)
+def rename(source: str, target: str, is_real: Callable[[str], bool]) -> None:
+    """Also where only the sandbox forbids it: between its mounts, of an overlay's folder, or of another user's file.
+
+    A real file is copied to a place that will be thrown away, since moving it there would destroy it.
+    """
+    stays = is_real(source) and not is_real(target)
+    if not stays and _try_to_rename(source, target):
         return
-    except OSError as error:
-        if error.errno not in (errno.EXDEV, errno.EOVERFLOW):
-            raise
+    remove = os.unlink
     if is_real_folder(source):
+        remove = os.rmdir
         if os.path.lexists(target):
             os.rmdir(target)
         os.mkdir(target)
         for name in os.listdir(source):
-            rename(os.path.join(source, name), os.path.join(target, name))
+            rename(os.path.join(source, name), os.path.join(target, name), is_real)
         shutil.copymode(source, target)
-        os.rmdir(source)
-        return
-    if os.path.islink(source):
+    elif os.path.islink(source):
         with contextlib.suppress(FileNotFoundError):
             os.unlink(target)
         os.symlink(os.readlink(source), target)
-    elif stat.S_ISREG(os.stat(source).st_mode):
+    elif os.path.isfile(source):
         replace_with_copy(target, source)
     else:
-        raise OSError(errno.EXDEV, os.strerror(errno.EXDEV), source)
-    os.unlink(source)
+        raise OSError(errno.EINVAL, os.strerror(errno.EINVAL), source)
+    if not stays:
+        remove(source)
+
+
+def _try_to_rename(source: str, target: str) -> bool:
+    try:
+        os.rename(source, target)
+    except OSError as error:
+        if error.errno not in (errno.EXDEV, errno.EOVERFLOW):
+            raise
+        return False
+    return True

@@ -123,7 +123,7 @@ class Mirror(View):
         if not files.is_under(link, self.root) or not os.path.islink(link):
             return None
         target = os.readlink(link)
-        is_direct = files.is_under_any(target, (self.scratch, *self.writable, *real_paths.NOT_STORAGE))
+        is_direct = files.is_under_any(target, (self.scratch, *self.writable, "/proc", "/sys"))
         return target if target.startswith("/") and not is_direct else None
 
     def _open_up(self, folder: str) -> None:

@@ -76,6 +76,10 @@ class View(abc.ABC):
         """None for one outside the view."""
         return location.removeprefix(self.root) or "/" if files.is_under(location, self.root) else None
 
+    def is_real(self, location: str) -> bool:
+        """Whether a change there outlives the run."""
+        return files.is_under_any(self.real_path(location) or location, self.writable)
+
     def locate(self, thread: int, folder: int, path: str, *, follows: bool, changes: bool) -> str:
         """Resolves a thread's path as the kernel will. A relative one starts from its descriptor ``folder``.
 
@@ -115,7 +119,8 @@ def names_a_folder(variable: str, value: str) -> bool:
 
 
 def temporary_folder() -> str:
-    return os.path.realpath(os.environ.get("TMPDIR") or "/tmp")
+    named = os.environ.get("TMPDIR", "")
+    return os.path.realpath(named if os.path.isdir(named) else "/tmp")
 
 
 def _nearest_folder(path: str) -> str:

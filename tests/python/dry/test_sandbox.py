@@ -6,6 +6,7 @@ import json
 import select
 import socket
 import subprocess
+import tempfile
 import threading
 from pathlib import Path
 
@@ -98,6 +99,7 @@ def test_writes_under_a_writable_folder_are_real(machine):
     import contextlib, os, sys
     open("kept here/a", "w").write("a"); open(sys.argv[1] + "/b", "w").write("b")
     open("c", "w").write("c"); os.rename("c", "kept here/c")
+    os.rename("kept here/a", "backup"); assert open("backup").read() == "a"
     with contextlib.suppress(PermissionError): open("kept here/outside/d", "w")
     """
     python(machine, code, "--writable", "kept here/", "--writable", "~", arguments=[machine.home])
@@ -123,6 +125,14 @@ def test_shared_memory_is_left_as_it_was(machine):
         assert (old.read_text(), new.exists()) == ("real", False)
     finally:
         old.unlink()
+
+
+@pytest.mark.parametrize("machine", ["root", "no-namespaces"], indirect=True)
+def test_the_working_and_the_temporary_folder_may_be_in_shared_memory(machine):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        script = f"cd {folder}; keel run --dry-run sh -c 'echo new > a; mv a $(mktemp) && cat $TMPDIR/tmp.*'"
+        assert machine.run("sh", "-c", script, status=1, TMPDIR=folder).stdout == "new\n"
+        assert not list(Path(folder).iterdir())
 
 
 @pytest.mark.parametrize("is_allowed", [False, True])
