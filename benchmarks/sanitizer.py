@@ -1,4 +1,4 @@
-"""What the sanitizer, --cuda and --gpu cost, as ratios to plain Keel, and the sanitizer's memory over a long run."""
+"""What the sanitizer and --gpu cost, as ratios to plain Keel, and the sanitizer's memory over a long run."""
 
 import os
 import subprocess
@@ -28,11 +28,8 @@ print(f"resident memory after 10^5 and 10^6 checked launches: {levels[0]:.1f} an
 def main() -> None:
     for name in ("add", "small-gpt", "medium-gpt"):
         print(f"{name}: {cost_of(name, 'keel', {'KEEL_SANITIZE': '1'})[0]:.2f} times as long with the sanitizer")
-        for option, variables in (("--cuda", {"_KEEL_AS_CUDA": "1"}), ("--gpu", {"KEEL_GPU": "h100"})):
-            ratio, extra = cost_of(name, "cuda", variables)
-            print(
-                f"{name}: {ratio:.2f} times as long under {option}" + f", {extra * 1e6:+.0f} ns each" * (name == "add")
-            )
+        ratio, extra = cost_of(name, "cuda", {"KEEL_GPU": "h100"})
+        print(f"{name}: {ratio:.2f} times as long under --gpu" + f", {extra * 1e6:+.0f} ns each" * (name == "add"))
     environment = os.environ | {"KEEL_SANITIZE": "1"}
     subprocess.run([sys.executable, "-c", LONG_RUN], cwd=os.path.dirname(__file__), env=environment, check=True)
 

@@ -1,4 +1,4 @@
-"""A CUDA program with a stream race. Run it with `keel run --cuda --sanitize examples/race.py`."""
+"""A CUDA program with a stream race. Run it with `keel run --gpu h100 --sanitize examples/race.py`."""
 
 import torch
 

@@ -11,6 +11,7 @@ from keel._boot import inheritance, npu, run_files
 from keel._cli import _native
 from keel._gpus import Gpu, chosen_gpu, find_gpu
 
+_DEFAULT_GPU = "a100"  # `cuda` means this model, unless `gpu` or KEEL_GPU names another.
 _NUMBERS = ("devices", "memory")  # In the order that read_variable() gives them.
 _TENANTS = "_KEEL_TENANTS"  # Where the processes count the memory of the devices that they share.
 
@@ -37,6 +38,8 @@ class Options:
         if self.npu and (self.cuda or self.gpu is not None):
             raise ValueError("the device is either an NPU or CUDA: give one of those options")
         model = self._model() or (None if self.npu else chosen_gpu())
+        if self.cuda and not model:
+            model = find_gpu(_DEFAULT_GPU)
         variables = {_variable_of(name): str(getattr(self, name)) for name in _NUMBERS if self._number(name)}
         if self.suppress:
             variables[_suppressions.VARIABLE] = _suppressions.read(self.suppress, self.spell("suppress"))
@@ -44,19 +47,18 @@ class Options:
             variables["KEEL_SANITIZE"] = "1"
         if model:
             variables["KEEL_GPU"] = model.short_name
-        if self.cuda or model:
-            variables["_KEEL_AS_CUDA"] = "1"
 
         # An option outranks what the environment says.
-        is_cuda = self.cuda or self.gpu is not None
-        for overruled in ("KEEL_GPU", "_KEEL_AS_CUDA") if self.npu else (npu.VARIABLE,) * is_cuda:
-            os.environ.pop(overruled, None)
+        if self.npu:
+            os.environ.pop("KEEL_GPU", None)
+        elif self.cuda or self.gpu is not None:
+            os.environ.pop(npu.VARIABLE, None)
         os.environ.update(variables)
         _boot.reach_children()
         if self.npu:
             npu.choose()
         npu.provide()
-        if (self.cuda or model or self.npu) and not (joins_the_run and run_files.exists(_TENANTS)):
+        if (model or self.npu) and not (joins_the_run and run_files.exists(_TENANTS)):
             run_files.create(_TENANTS)
         _native.check_environment()
         if not run_files.is_own(inheritance.VARIABLE):
@@ -67,9 +69,9 @@ class Options:
         """The names of those that the active Keel does not agree with."""
         settings = sys.modules["torch_keel._C"].describe_settings()
         is_met = {
-            "cuda": not self.cuda or settings["as_cuda"],
+            "cuda": not self.cuda or settings["device_type"] == "cuda",
             "gpu": self._model() in (None, sys.modules["torch_keel._profile"].GPU),
-            "npu": not self.npu or settings["as_npu"],
+            "npu": not self.npu or settings["device_type"] == "npu",
             "sanitize": not self.sanitize or settings["sanitize"],
             **{name: self._number(name) in (0, settings[name]) for name in _NUMBERS},
         }

@@ -20,14 +20,14 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("--gpu", metavar="MODEL", help="like --cuda, with that GPU's properties, capacity and rules")
-    add("--cuda", action="store_true", help='make Keel the program\'s "cuda"')
+    add("--gpu", metavar="MODEL", help="make Keel the program's CUDA device, as that GPU. `keel gpus` lists them.")
+    add("--cuda", action="store_true", help="the same as --gpu a100, unless --gpu or KEEL_GPU names a model")
     add("--sanitize", action="store_true", help="report stream races, and then exit with status 66")
     add("--devices", metavar="N", help="the number of devices")
     add("--memory", metavar="SIZE", help="each device's capacity, such as 16GB")
     add("-m", dest="module", action="store_true", help="run a module, as python -m does")
     dry_run.add_options(parser)
-    add("--report", metavar="FILE", type=Path, help="write reports, notes and memory to a .json or .html file")
+    add("--report", metavar="FILE", type=Path, help="write reports and memory to a .json or .html file")
     add("--npu", action="store_true", help='make Keel the program\'s torch_npu and "npu"')
     add("--suppress", metavar="FILE", type=Path, action="append", help="like --sanitize, without the reports in FILE")
     add("program", nargs=argparse.REMAINDER, help="what to run, and its arguments")

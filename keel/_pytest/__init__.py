@@ -16,8 +16,8 @@ _PYTEST = getattr(pytest, "version_tuple", (6,))
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("keel").addoption
     add("--keel", action="store_true", help="run on Keel, and fail each test that has a stream race")
-    add("--keel-cuda", action="store_true", help='like --keel, and make Keel the tests\' "cuda"')
-    add("--keel-gpu", metavar="MODEL", help="like --keel-cuda, as that GPU. `keel gpus` lists them.")
+    add("--keel-cuda", action="store_true", help="the same as --keel-gpu a100, unless a model is named")
+    add("--keel-gpu", metavar="MODEL", help="like --keel, as that CUDA GPU. `keel gpus` lists them.")
     add("--keel-npu", action="store_true", help="like --keel, and make Keel the tests' torch_npu")
     add("--keel-devices", metavar="N", help="the number of devices")
     add("--keel-memory", metavar="SIZE", help="each device's capacity, such as 16GB")

@@ -25,7 +25,7 @@ def conclude(*, mentions_disuse: bool, own_process: int, question: "Question | N
     findings = Findings(data)
     is_dry = question is not None and question.is_dry
     if mentions_disuse and not (findings.used_the_device or findings.lost or is_dry):
-        is_vendors = os.environ.get("_KEEL_AS_CUDA") or npu.is_chosen()
+        is_vendors = os.environ.get("KEEL_GPU") or npu.is_chosen()
         hint = "" if is_vendors else " A program that is written for CUDA needs --gpu MODEL or --cuda."
         print(f"keel: the program never used the device.{hint}", file=sys.stderr)
     for command in findings.lost:

@@ -24,7 +24,7 @@ def _json_of(findings: Findings, verdict: Verdict) -> str:
         "version": FORMAT_VERSION,
         "reports": findings.reports,
         "suppressed": [{"rule": rule, "count": count} for rule, count in findings.suppressed.items()],
-        "notes": findings.notes,
+        "notes": [],  # Readers of version 1 may expect the key.
         "fits": verdict.fits,
         "reason": verdict.reason,
         "memory": [dataclasses.asdict(answer) for answer in verdict.answers],
@@ -35,11 +35,10 @@ def _json_of(findings: Findings, verdict: Verdict) -> str:
 
 def _page_of(findings: Findings, verdict: Verdict) -> str:
     parts = [page.HEAD, "<title>Keel's report</title>"]
-    for title, found in (("Reports", findings.reports), ("Notes", findings.notes)):
-        parts += [f"<h1>{title}</h1>"] * bool(found)
-        for finding in found:
-            parts += [f"<h3>Rank {finding['rank']}</h3>"] * (finding["rank"] is not None)
-            parts.append(f"<pre>{escape(finding['text'])}</pre>")
+    parts += ["<h1>Reports</h1>"] * bool(findings.reports)
+    for finding in findings.reports:
+        parts += [f"<h3>Rank {finding['rank']}</h3>"] * (finding["rank"] is not None)
+        parts.append(f"<pre>{escape(finding['text'])}</pre>")
     if rows := [(rule, f"{count:,}") for rule, count in findings.suppressed.items()]:
         parts.append(page.table(Table("Suppressed", ("rule", "reports"), list(rows))))
     return "\n".join([*parts, memory_page.render(verdict), "</html>\n"])

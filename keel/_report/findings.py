@@ -39,11 +39,7 @@ class Findings:
 
     @property
     def reports(self) -> list[Finding]:
-        return [finding for finding in self._in("open", "handled") if finding["kind"] != "refusal"]
-
-    @property
-    def notes(self) -> list[Finding]:
-        return [finding for finding in self.unhandled if finding["kind"] == "refusal"]
+        return self._in("open", "handled")
 
     @property
     def unhandled(self) -> list[Finding]:
@@ -85,8 +81,8 @@ class Findings:
             self.has_an_unheard_deadlock = True
         elif note == "suppressed":
             self.suppressed[os.fsdecode(fields["rule"])] += 1
-        elif note in ("report", "deadlock", "breach"):
-            finding = origin | (report_of(fields) if note == "report" else _remark_of(note, fields))
+        elif note in ("report", "deadlock"):
+            finding = origin | (report_of(fields) if note == "report" else _deadlock_of(fields))
             self._entries.append(_Entry(finding, os.fsdecode(fields.get("shown_in", b""))))
         elif note in ("handled", "cleared"):
             for entry in self._open_races():
@@ -110,12 +106,8 @@ def report_of(fields: Fields) -> Finding:
     }
 
 
-def _remark_of(note: str, fields: Fields) -> Finding:
-    return {
-        "kind": "refusal" if note == "breach" else note,
-        "text": _text(fields["text"]),
-        "at": _place_of(fields, "at"),
-    }
+def _deadlock_of(fields: Fields) -> Finding:
+    return {"kind": "deadlock", "text": _text(fields["text"]), "at": _place_of(fields, "at")}
 
 
 def _access_of(fields: Fields, key: str) -> Finding:

@@ -12,7 +12,6 @@ _TITLES = {
     "reuse": "stream race",
     "freed": "use of freed memory",
     "unwritten": "read of unwritten memory",
-    "refusal": "a GPU would refuse this",
 }
 _IN_A_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _IN_A_PROPERTY = _IN_A_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
@@ -32,8 +31,7 @@ def commands_for(findings: Iterable[Finding]) -> dict[str, str]:
     for finding in findings:
         properties = {**_line_of(finding), "title": f"Keel: {_TITLES.get(finding['kind'], finding['kind'])}"}
         listed = ",".join(f"{name}={value.translate(_IN_A_PROPERTY)}" for name, value in properties.items())
-        level = "warning" if finding["kind"] == "refusal" else "error"
-        start = f"::{level} {listed}::".encode(errors="replace").decode()
+        start = f"::error {listed}::".encode(errors="replace").decode()
         commands.setdefault(start, start + finding["text"].removeprefix("keel: ").translate(_IN_A_MESSAGE))
     return commands
 

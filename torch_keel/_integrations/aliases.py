@@ -59,6 +59,10 @@ def add(alias: str) -> None:
         setattr(kind, f"is_{alias}", property(lambda self: getattr(self, f"is_{DEVICE_TYPE}")))
     for owner in (*holders, torch.nn.Module):
         setattr(owner, alias, lambda self, *args, **kwargs: getattr(self, DEVICE_TYPE)(*args, **kwargs))
+    restore_storages_of(alias)
+
+
+def restore_storages_of(alias: str) -> None:
     torch.serialization.register_package(19, lambda storage: None, functools.partial(_restore, alias))
 
 

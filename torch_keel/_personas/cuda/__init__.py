@@ -4,16 +4,17 @@ The extension has taken CUDA's dispatch keys, guard, allocators and hooks. These
 ``torch._C``, so that PyTorch's own ``torch.cuda`` runs on top.
 """
 
-from torch_keel import _C
+import torch
+
+from torch_keel import _C, _api
 from torch_keel._integrations import hugging_face, triton
 from torch_keel._personas.cuda import (
-    aliases,
     binding,
+    checkpoints,
     comm,
     devices,
     graphs,
     identity,
-    leniency,
     memory,
     nccl,
     nvml,
@@ -26,7 +27,6 @@ from torch_keel._personas.cuda import (
     streams,
     unwritten,
 )
-from torch_keel._profile import GPU
 
 
 def install() -> None:
@@ -34,12 +34,9 @@ def install() -> None:
     for part in (refusals, identity, devices, runtime, streams, graphs, memory, pool_states, comm):
         part.install()
     binding.bind_again()
-    for part in (nvml, storage, profiler, nccl, recurrent, aliases):
+    for part in (nvml, storage, profiler, nccl, recurrent, checkpoints, unwritten):
         part.install()
-    if GPU is None:
-        leniency.install()
-    else:
-        unwritten.install()
+    _api._share_classes(torch.cuda.Stream, torch.cuda.Event)
     hugging_face.download_no_kernels()
     triton.register()
     _C.divert_compiled_kernels()

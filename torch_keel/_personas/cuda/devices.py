@@ -8,10 +8,9 @@ import warnings
 
 import torch
 
-from keel._gpus import Gpu, find_gpu
 from torch_keel import _C, _api
 from torch_keel._personas.cuda.binding import supply
-from torch_keel._profile import GPU
+from torch_keel._personas.cuda.identity import MODEL
 
 
 class _CUuuid(uuid.UUID):
@@ -59,13 +58,9 @@ class _CudaDeviceProperties:
         )
 
 
-def _model(name: str) -> Gpu:
-    return GPU or dataclasses.replace(find_gpu("a100"), name=name, sms=len(os.sched_getaffinity(0)))
-
-
 def _properties(index: int) -> _CudaDeviceProperties:
     device = _C.describe_device(index)
-    gpu, slot = _model(device["name"]), _C.visible_devices()[index]
+    gpu, slot = MODEL, _C.visible_devices()[index]
     return _CudaDeviceProperties(
         name=gpu.name,
         gcnArchName=gpu.name,
@@ -80,7 +75,7 @@ def _properties(index: int) -> _CudaDeviceProperties:
         clock_rate=gpu.clock_mhz * 1000,
         memory_clock_rate=gpu.memory_clock_mhz * 1000,
         memory_bus_width=gpu.memory_bus_bits,
-        uuid=(_CUuuid if GPU else uuid.UUID)(_C.uuid_of_device(slot)),
+        uuid=_CUuuid(_C.uuid_of_device(slot)),
         pci_bus_id=slot + 1,
     )
 
@@ -102,10 +97,8 @@ _explained: set[str] = set()
 
 
 def _init() -> None:
-    # Without a model the devices open at their first use, so a program that has only asked about them may still fork.
-    if GPU:
-        _count()
-        _C.initialize()
+    _count()
+    _C.initialize()
     vars(torch.cuda).update(default_generators=_api.default_generators, _get_device_properties=_properties)
 
 

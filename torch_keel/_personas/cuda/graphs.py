@@ -7,7 +7,6 @@ import torch
 from torch_keel import _C, _api
 from torch_keel._personas.cuda.binding import supply
 from torch_keel._personas.cuda.refusals import refusal, refuse
-from torch_keel._profile import GPU
 
 _MODES = ("global", "thread_local", "relaxed")
 
@@ -24,7 +23,7 @@ class _CUDAGraph(_api.Graph):
 
     def instantiate(self) -> None:
         # Where PyTorch's class has `_keep_graph`, its capture_end() calls this.
-        if GPU and not self._is_kept and not hasattr(self, "_keep_graph"):
+        if not self._is_kept and not hasattr(self, "_keep_graph"):
             raise RuntimeError("instantiate() is intended to be called by the user only when keep_graph=true")
         super().instantiate()
 

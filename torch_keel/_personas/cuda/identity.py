@@ -7,13 +7,16 @@ import logging
 import sys
 import types
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 
+from keel._gpus import Gpu
 from torch_keel import _C, _releases
 from torch_keel._personas.cuda.binding import supply
 from torch_keel._profile import GPU
+
+MODEL = cast(Gpu, GPU)  # Keel is CUDA only under a model.
 
 
 class _Build(NamedTuple):
@@ -26,7 +29,7 @@ class _Build(NamedTuple):
 # As PyTorch's wheels are built. CUDA 13 and cuDNN 9.11 dropped the capabilities below 7.5.
 _CURRENT = _Build(_releases.CUDA, _releases.CUDNN, _releases.NCCL, "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120")
 _OLDER = _Build((12, 6), (9, 10, 2), _releases.NCCL, "sm_50 sm_60 sm_70 sm_75 sm_80 sm_86 sm_90")
-BUILD = _OLDER if GPU and GPU.capability < 75 else _CURRENT
+BUILD = _OLDER if MODEL.capability < 75 else _CURRENT
 # torchvision, torchaudio and their like refuse to load unless this is the version that they were built with.
 if torch.version.cuda is not None:
     _major, _minor = torch.version.cuda.split(".")[:2]

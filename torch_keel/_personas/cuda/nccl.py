@@ -80,8 +80,7 @@ def _translate(backend: str) -> str:
     pairs = [pair.partition(":") for pair in backend.lower().split(",")]
     if not all(colon for _, colon, _ in pairs):
         return backend
-    named = [("cuda" if device == "keel" else device, name) for device, _, name in pairs]
-    return ",".join(f"{device}:{'keel' if (device, name) == ('cuda', 'gloo') else name}" for device, name in named)
+    return ",".join(f"{device}:{'keel' if (device, name) == ('cuda', 'gloo') else name}" for device, _, name in pairs)
 
 
 def _serve_gloos_cuda_tensors(c10d: Any) -> None:

@@ -1,11 +1,9 @@
 """What cuDNN's recurrent layers refuse in backward. Keel computes them as PyTorch does without cuDNN."""
 
 import functools
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
-
-from torch_keel import _C
 
 _IN_EVALUATION = "cudnn RNN backward can only be called in training mode"
 _TWICE = (
@@ -18,10 +16,13 @@ _library = torch.library.Library("aten", "IMPL")
 
 
 def _refuse_backward(tensor: torch.Tensor, message: str) -> None:
+    def refuse(gradients: object) -> NoReturn:
+        raise RuntimeError(message)
+
     # A view's own node is replaced if the view is changed in place.
     node = (tensor if tensor._base is None else tensor._base).grad_fn
     if node is not None:
-        node.register_prehook(lambda gradients: _C.breach(message))
+        node.register_prehook(refuse)
 
 
 def _refuse_second_backward(gradients: tuple[Any, ...]) -> tuple[torch.Tensor] | None:

@@ -9,7 +9,7 @@ from torch_keel import _C, _api
 from torch_keel._api._unsupported import refuse_if_set
 from torch_keel._personas.cuda.binding import supply
 from torch_keel._personas.cuda.refusals import refusal, refuse
-from torch_keel._profile import DEVICE_TYPE, DEVICE_TYPE_NUMBER, GPU
+from torch_keel._profile import DEVICE_TYPE, DEVICE_TYPE_NUMBER
 
 _CYCLES_PER_SECOND = 1e9
 _Identity = tuple[int, int, int]
@@ -96,7 +96,7 @@ class _CudaEventBase(torch.Event):
             action(self, stream)
 
     def elapsed_time(self, other: torch.Event) -> float:
-        if GPU and self.event_id and other.event_id and self.device != other.device:
+        if self.event_id and other.event_id and self.device != other.device:
             raise torch.AcceleratorError("CUDA error: invalid resource handle: the events are of two devices")
         return _C.elapsed_time(self, other)
 
