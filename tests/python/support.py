@@ -1,4 +1,4 @@
-"""Helpers that many tests share."""
+"""Helpers that many tests share. Importing this must not activate Keel, since folders' conftest files import it."""
 
 import contextlib
 import os
@@ -10,8 +10,6 @@ from pathlib import Path
 
 import torch
 
-from torch_keel import _C
-
 KEEL = Path(sys.executable).with_name("keel")
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
@@ -20,6 +18,8 @@ SHARED = ROOT.parent / "shared"
 @contextlib.contextmanager
 def blocked(stream=None):
     """Holds a stream for the length of the block, and fails if anything in the block waited for it."""
+    from torch_keel import _C
+
     stream = stream or torch.keel.current_stream()
     gate = _C.Gate()
     gate.hold(stream.device_index, stream.stream_id, 20.0)
@@ -43,6 +43,8 @@ def waits():
 @contextlib.contextmanager
 def as_if_large(enabled=True):
     """Has new plans made as for tensors that are too large to rehearse."""
+    from torch_keel import _C
+
     _C.set_small_budget(not enabled)
     try:
         yield
@@ -52,7 +54,8 @@ def as_if_large(enabled=True):
 
 def environment_with(**variables):
     """This process's, but with only the given Keel variables."""
-    return {name: value for name, value in os.environ.items() if not name.startswith(("KEEL_", "GITHUB_"))} | variables
+    left_out = ("KEEL_", "_KEEL_", "GITHUB_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(left_out)} | variables
 
 
 def run(command, *, status=0, cwd=None, stdin=None, **environment):
@@ -77,12 +80,6 @@ def run_python(code, *, prelude="import torch, torch_keel\n", **options):
 
 def keel_run(*arguments, **options):
     return run([KEEL, "run", *arguments], **options)
-
-
-def run_cases(name, *flags, conftest=False, **environment):
-    """Runs a file of tests that needs a process with other settings."""
-    options = ["-q", "--tb=short", *["--noconftest"] * (not conftest), *flags]
-    run([sys.executable, "-m", "pytest", *options, Path(__file__).parent / name], **environment)
 
 
 def write(path, code):

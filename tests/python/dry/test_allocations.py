@@ -2,7 +2,7 @@
 
 import pytest
 import releases
-from gpu.allocation_table import agree, read, table_of
+from allocation_table import agree, read, table_of
 
 from fidelity import HOME
 

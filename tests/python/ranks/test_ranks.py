@@ -1,26 +1,9 @@
-import os
-import subprocess
 import sys
 
-import pytest
-import support
-from launcher import run_cases, run_code
+from launcher import run_code
 from support import ROOT, keel_run, run, write
 
 TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
-
-
-@pytest.mark.parametrize(("size", "devices"), [(2, "2"), (4, "1")])
-def test_collectives_symmetric_memory_and_training(size, devices):
-    run_cases(
-        ["collective_cases.py", "symmetric_cases.py", "seam_cases.py", "training_cases.py"], size, KEEL_DEVICES=devices
-    )
-
-
-@pytest.mark.parametrize("name", ["nccl", "deadlock", "race", "parallelism", "generated"])
-def test_on_forked_ranks(name):
-    flags = ["--keel"] if name == "deadlock" else ["--keel-gpu", "h100"]
-    support.run_cases(f"ranks/{name}_cases.py", *flags, KEEL_DEVICES="4", KEEL_MEMORY="256MiB")
 
 
 def test_a_deadlock_that_the_program_never_waits_for_fails_its_exit():
@@ -28,47 +11,6 @@ def test_a_deadlock_that_the_program_never_waits_for_fails_its_exit():
         "init(); dist.all_reduce(torch.ones(1).keel(), group=[dist.new_group(), None][rank])", 2, statuses=[66, 66]
     )
     assert all("the program never waited for this deadlock" in output for output in outputs)
-
-
-def test_without_a_model_nccls_rules_are_notes(tmp_path):
-    code = """
-    import torch, torch.distributed as dist
-    dist.init_process_group("nccl")
-    flags = torch.ones(2, 3, dtype=torch.int16, device="cuda:0").t()
-    dist.all_reduce(torch.ones(1, device="cuda:0"))
-    dist.all_reduce(flags)
-    assert flags.eq(2).all()
-    held = torch.empty(40 << 20, dtype=torch.uint8, device="cuda:0")
-    dist.barrier()
-    """
-    notes = keel_run("--cuda", "--memory", "64MiB", *TORCHRUN, write(tmp_path / "lenient.py", code)).stderr
-    assert all(note in notes for note in ("Duplicate GPU detected", "must be contiguous", "a GPU would be full"))
-
-
-@pytest.fixture
-def two_machines():
-    """Two network namespaces with a cable between them, and two ranks in each."""
-    names = [f"keel-{os.getpid()}-{index}" for index in (0, 1)]
-    script = "\n".join(
-        [
-            *(f"ip netns add {name}" for name in names),
-            f"ip link add cable netns {names[0]} type veth peer name cable netns {names[1]}",
-            *(f"ip -n {name} address add 10.0.0.{index + 1}/24 dev cable" for index, name in enumerate(names)),
-            *(f"ip -n {name} link set {link} up" for name in names for link in ("lo", "cable")),
-        ]
-    )
-    try:
-        if subprocess.run(["sh", "-ec", script], capture_output=True, check=False).returncode != 0:
-            pytest.skip("this needs `ip`, and the right to make network namespaces")
-        yield {"machine_of": lambda rank: ["ip", "netns", "exec", names[rank // 2]], "GLOO_SOCKET_IFNAME": "cable"}
-    finally:
-        subprocess.run(
-            ";".join(f"ip netns delete {name}" for name in names), shell=True, capture_output=True, check=False
-        )
-
-
-def test_collectives_and_ddp_across_machines(two_machines):
-    run_cases(["collective_cases.py", "training_cases.py"], 4, "-k", "collective_cases or ddp", **two_machines)
 
 
 def test_across_machines_symmetric_memory_is_refused_and_a_death_is_named(two_machines):
@@ -114,4 +56,4 @@ def test_nccl_means_keel_under_cuda(tmp_path):
     dist.barrier(device_ids=[local])
     dist.destroy_process_group()
     """
-    keel_run("--cuda", "--sanitize", *TORCHRUN, write(tmp_path / "train.py", code))
+    keel_run("--gpu", "a100", "--devices", "2", "--sanitize", *TORCHRUN, write(tmp_path / "train.py", code))

@@ -1,18 +1,20 @@
-"""Importing this joins the job that launcher.py started."""
+"""Importing this on a rank joins its job. The process that only names the tests has no job to join."""
 
 import datetime
 import os
 
 import torch
 import torch.distributed as dist
+from launcher import IS_RANK
 
-RANK, SIZE = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+RANK, SIZE = (int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])) if IS_RANK else (0, 1)
 NEXT, PREVIOUS = (RANK + 1) % SIZE, (RANK - 1) % SIZE
 
-torch.keel.set_device(RANK % torch.keel.device_count())
-dist.init_process_group(
-    init_method=os.environ["STORE"], rank=RANK, world_size=SIZE, timeout=datetime.timedelta(seconds=120)
-)
+if IS_RANK:
+    torch.keel.set_device(RANK % torch.keel.device_count())
+    dist.init_process_group(
+        init_method=os.environ["STORE"], rank=RANK, world_size=SIZE, timeout=datetime.timedelta(seconds=120)
+    )
 
 
 def share_of(rank, *shape, dtype=torch.float32):

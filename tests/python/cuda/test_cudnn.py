@@ -1,0 +1,98 @@
+"""cuDNN's rules, and the lifetime of compiled graphs' results."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from test_rules import deterministic
+from torch import nn
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.RNN])
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_recurrent_backward_needs_training_mode(kind, packed):
+    layers = kind(3, 4, batch_first=True).cuda().eval()
+
+    def output():
+        x = torch.ones(2, 5, 3, device="cuda")
+        return layers(nn.utils.rnn.pack_padded_sequence(x, [5, 3], True))[0].data if packed else layers(x)[0]
+
+    with pytest.raises(RuntimeError, match="cudnn RNN backward can only be called in training mode"):
+        output().sum().backward()
+    result = output()
+    assert torch.autograd.grad(result.sum(), result)[0].eq(1).all()
+    with torch.backends.cudnn.flags(enabled=False):
+        output().sum().backward()
+    layers.train()
+    output().sum().backward()
+
+
+def test_a_recurrent_layer_has_no_second_backward():
+    layers, x = nn.GRU(3, 4).cuda(), torch.ones(5, 2, 3, device="cuda", requires_grad=True)
+
+    def penalty():
+        return torch.autograd.grad(layers(x)[0].sum(), x, create_graph=True)[0].norm()
+
+    with pytest.raises(RuntimeError, match="Double backwards is not supported for CuDNN RNNs"):
+        penalty().backward()
+    with torch.backends.cudnn.flags(enabled=False):
+        penalty().backward()
+
+
+@pytest.mark.parametrize("lengths", [list, lambda numbers: torch.tensor(numbers, dtype=torch.int32).cuda()])
+def test_cudnns_ctc_loss_is_deterministic(lengths):
+    scores, targets = torch.randn(6, 2, 4, requires_grad=True), torch.tensor([1, 2, 3], dtype=torch.int32)
+
+    def gradient(device, lengths):
+        loss = F.ctc_loss(scores.to(device).log_softmax(2), targets, lengths([6, 6]), lengths([2, 1]))
+        return torch.autograd.grad(loss, scores)
+
+    with deterministic(), torch.backends.cudnn.flags(enabled=True):
+        torch.testing.assert_close(gradient("cuda", lengths), gradient("cpu", list))
+
+
+def test_batch_norm_takes_narrow_statistics():
+    x, weight = torch.randn(8, 3).bfloat16(), torch.ones(3, device="cuda", requires_grad=True)
+    mean, variance = torch.zeros(3).bfloat16().cuda(), torch.ones(3).bfloat16().cuda()
+    F.batch_norm(x.cuda(), mean, variance, weight, training=True, momentum=1).sum().backward()
+    torch.testing.assert_close(mean.cpu(), x.mean(0))
+
+
+@pytest.fixture
+def step():
+    torch.compiler.reset()
+    return torch.compile(nn.Linear(4, 4).cuda(), mode="reduce-overhead")
+
+
+def test_the_next_step_overwrites_a_result_and_its_views(step):
+    x = torch.ones(2, 4, device="cuda")
+    with torch.no_grad():
+        row = step(x)[0]
+        kept = row.clone()
+        assert step(x)[0].equal(kept)
+    with pytest.raises(RuntimeError, match="overwritten by a subsequent run"):
+        row.sum()
+
+
+def test_results_live_until_their_backward(step):
+    x = torch.ones(2, 4, device="cuda")
+    first, second = step(x), step(x)
+    (first + second).sum().backward()
+    assert first.equal(second)
+    step(x).sum().backward()
+    with pytest.raises(RuntimeError, match="overwritten by a subsequent run"):
+        first.tolist()
+
+
+def test_a_graph_that_changes_its_input_is_not_captured():
+    step = torch.compile(lambda x: x.add_(1) * 2, mode="reduce-overhead")
+    x = torch.zeros(1, device="cuda")
+    assert torch.cat([step(x), step(x)]).tolist() == [2, 4]
+
+
+def test_one_marked_step_may_have_several_calls(step):
+    x = torch.ones(2, 4, device="cuda")
+    with torch.no_grad():
+        torch.compiler.cudagraph_mark_step_begin()
+        assert step(x).equal(step(x))
