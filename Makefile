@@ -1,4 +1,4 @@
-# Every target sets up what it needs. `make test TORCH=2.14.1` uses another PyTorch, in an environment of its own.
+# `make help` lists the targets. Each sets up what it needs.
 
 TORCH ?= 2.13.0
 PYTHON ?= python3
@@ -23,14 +23,22 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export CMAKE_GENERATOR := Ninja
 
-.PHONY: build demo test test-python test-all test-cpp test-allocators test-ecosystem test-pytorch test-ranks
+.PHONY: build help demo test test-all test-releases test-ecosystem test-pytorch test-ascend test-hollow test-wheel
+.PHONY: stress bench generate on-gpu lint format wheel clean
+# These are steps of the others.
+.PHONY: test-cpp test-python lint-cpp lint-python googletest native
 .PRECIOUS: $(WHEEL)/pytorch/%
-.PHONY: test-releases test-wheel test-ascend test-hollow cuda-tables cuda-allocations on-gpu
-.PHONY: bench bench-memory bench-pinned bench-sanitizer bench-distributed bench-kernels bench-graphs bench-dry-run soak
-.PHONY: bench-half bench-growth bench-commands
-.PHONY: lint lint-python lint-cpp format wheel clean googletest native
 
-build: $(VENV)/.installed
+# This gives WHAT if it is among the choices, and stops make if it is not.
+chosen = $(or $(filter $(1),$(WHAT)),$(error WHAT must be one of: $(1)))
+LANGUAGES = $(if $(WHAT),$(call chosen,cpp python),cpp python)
+
+build: $(VENV)/.installed ## Build Keel and install it in .venv. This is the default.
+
+help: ## List the targets.
+	@awk -F ':.* ## ' '/^[a-z-]+:.* ## / { printf "  %-15s %s\n", $$1, $$2 }' Makefile
+	@echo "The benchmarks are: $(BENCHMARKS)."
+	@echo "TORCH=2.14.1 uses another PyTorch, in an environment of its own. ARGS go to pytest or to the program."
 
 # Some Pythons bring a pip that is too old for -C.
 $(VENV)/.cmake:
@@ -47,31 +55,29 @@ $(VENV)/.installed: $(VENV)/.tools $(SOURCES)
 	$(VENV)/bin/python -m pip install -q --no-build-isolation --no-deps -C build-dir=$(BUILD) -e .
 	touch $@
 
-demo: build
+demo: build ## Train a small GPT.
 	$(VENV)/bin/python examples/demo.py
 
 # Installing PyTorch leaves a core idle, so the C++ tests are built beside it.
-test:
-	$(MAKE) -j2 $(VENV)/.tools $(SANITIZERS:%=build-cpp-%)
-	$(MAKE) test-cpp test-python
+test: ## Run the tests. WHAT=cpp or WHAT=python runs only those.
+	$(if $(WHAT),,$(MAKE) -j2 $(VENV)/.tools $(SANITIZERS:%=build-cpp-%))
+	$(MAKE) -k $(LANGUAGES:%=test-%)
 
 test-python: build
-	$(VENV)/bin/pytest -q -n $(JOBS) --dist worksteal
+	$(VENV)/bin/python tests/python/run_all.py --jobs $(JOBS) $(ARGS)
 
-# The last patch of each supported release, in an environment of its own.
-test-releases:
+test-releases: ## Run the Python tests on the last patch of each supported PyTorch release.
 	for release in $(TESTED); do $(MAKE) test-python TORCH=$$release || failed="$$failed $$release"; done; \
 	  test -z "$$failed" || { echo "The tests failed on PyTorch$$failed."; exit 1; }
 
-# With every sample in PyTorch's databases of operators, modules and optimizers. `make test` runs a seeded part.
-test-all: build
-	$(VENV)/bin/pytest -q -n $(JOBS) --dist worksteal --every-sample
+test-all: build ## Run the Python tests with the slow ones, and with every sample in PyTorch's databases.
+	$(VENV)/bin/python tests/python/run_all.py --jobs $(JOBS) --every-sample $(ARGS)
 
-# Released libraries. They need PyTorch's CUDA build, which brings Triton.
-test-ecosystem:
+# They need PyTorch's CUDA build, which brings Triton.
+test-ecosystem: ## Run released libraries on Keel.
 	$(MAKE) build TORCH=2.14.1
 	.venv-2.14.1/bin/python -m pip install -q -r tests/ecosystem/requirements.txt
-	.venv-2.14.1/bin/pytest -q -n $(JOBS) tests/ecosystem
+	.venv-2.14.1/bin/pytest -q -n $(JOBS) tests/ecosystem $(ARGS)
 
 # PyTorch's own tests. Wheels leave them out, and conda-forge's package has them.
 PYTORCH_TESTS := build/pytorch-tests/info/test/test
@@ -86,50 +92,55 @@ $(PYTORCH_TESTS): | $(VENV)/.cmake
 	  cmake -E tar xf package.zip info-$(PYTORCH_PACKAGE).tar.zst && \
 	  cmake -E tar xf info-$(PYTORCH_PACKAGE).tar.zst $(PYTORCH_FILES:%=info/test/test/%)
 
-# FLAGS are for `keel run`, and ARGS for pytest. Some of the tests depend on their order.
-test-pytorch: build $(PYTORCH_TESTS)
+# Some of the tests depend on their order.
+test-pytorch: build $(PYTORCH_TESTS) ## Run PyTorch's own CUDA tests. FLAGS go to `keel run`.
 	cd $(PYTORCH_TESTS) && for file in $(PYTORCH_FILES); do \
 	  PYTHONPATH=$(CURDIR):$(CURDIR)/tests/pytorch keel run --gpu a100 --devices 2 --memory 6GB $(FLAGS) \
 	    -m pytest -q -c /dev/null --rootdir . -p known_failures --tb=short $(ARGS) $$file || status=1; \
 	done; exit $${status:-0}
 
-# torch_npu's own tests. UPSTREAM is a checkout of Ascend/pytorch. Each file needs a process of its own.
-test-ascend: build
+# Each file needs a process of its own.
+test-ascend: build ## Run torch_npu's own tests. UPSTREAM is a checkout of Ascend/pytorch.
 	$(if $(UPSTREAM),,$(error name a checkout of Ascend/pytorch with UPSTREAM=folder))
 	cd $(UPSTREAM)/test && for file in $$(cat $(CURDIR)/tests/ascend/files.txt); do \
 	  PYTHONPATH=$(CURDIR)/tests/ascend keel run --npu --devices 2 \
 	    -m pytest -q -c /dev/null --rootdir . -p upstream -p no:cacheprovider --tb=short $(ARGS) $$file || status=1; \
 	done; exit $${status:-0}
 
-# Over a thousand generated programs of several ranks, and their mutants, against a model.
-test-ranks: build
-	PROGRAMS=334 KEEL_DEVICES=4 $(VENV)/bin/pytest -qs --noconftest --keel-gpu h100 tests/python/ranks/generated_cases.py
-
-# These two ask PyTorch's own CUDA code, over libraries that do nothing.
-test-hollow:
+test-hollow: ## Run the tests of CUDA's rules on PyTorch's own CUDA code, over libraries that do nothing.
 	$(MAKE) build TORCH=2.14.1
-	.venv-2.14.1/bin/python -m fidelity.hollow h100 -m pytest -q --noconftest tests/python/gpu/*rule_cases.py
+	.venv-2.14.1/bin/python -m fidelity.hollow h100 -m pytest -q --noconftest \
+	  tests/python/cuda/test_rules.py tests/python/cuda/test_nccl_rules.py $(ARGS)
 
-cuda-tables:
-	$(MAKE) build TORCH=2.14.1
-	.venv-2.14.1/bin/python -m fidelity.hollow.tables
+# A model judges ten million random operations on each allocator policy, and a thousand programs of several ranks.
+STRESS_allocators = KEEL_TEST_OPERATIONS=10000000 ctest --test-dir build/native --output-on-failure -j $(JOBS) -R KeepsItsPromises
+STRESS_ranks = PROGRAMS=334 $(VENV)/bin/pytest -qs tests/python/nccl/test_generated.py
+# It trains for twenty minutes, unless ARGS="--minutes N".
+STRESS_soak = PYTHONPATH=examples KEEL_SANITIZE=1 $(VENV)/bin/python benchmarks/soak.py
+
+stress: $(if $(filter allocators,$(WHAT)),native,build) ## Run a long test: WHAT=allocators, ranks or soak.
+	$(STRESS_$(call chosen,allocators ranks soak)) $(ARGS)
 
 # CUDA_PYTHON has the CUDA build of PyTorch 2.13.
-cuda-allocations:
-	PYTORCH_NO_CUDA_MEMORY_CACHING=0 $(CUDA_PYTHON) -m fidelity.hollow a100 fidelity/probes/allocations.py \
-	  > build/allocations.txt && mv build/allocations.txt tests/python/gpu/
+GENERATE_cuda-allocations = PYTORCH_NO_CUDA_MEMORY_CACHING=0 $(CUDA_PYTHON) -m fidelity.hollow a100 \
+  fidelity/probes/allocations.py > build/allocations.txt && mv build/allocations.txt tests/python/dry/
+GENERATE_cuda-tables = $(MAKE) build TORCH=2.14.1 && .venv-2.14.1/bin/python -m fidelity.hollow.tables
+GENERATE_docs = $(MAKE) docs/waiting-operators.md docs/missing-operators.md
 
-# Records what this machine's GPU does, with the user's own PyTorch. It builds and installs nothing of Keel's.
+generate: ## Rewrite generated files: WHAT=cuda-allocations, cuda-tables or docs.
+	$(GENERATE_$(call chosen,cuda-allocations cuda-tables docs))
+
+# It uses the user's own PyTorch, and builds and installs nothing of Keel's.
 on-gpu: FIDELITY = PATH="$(USER_PATH)" $(PYTHON) -m fidelity
-on-gpu:
+on-gpu: ## Record what this machine's GPU does.
 	$(if $(shell $(FIDELITY) why-no-gpu),$(error $(shell $(FIDELITY) why-no-gpu)))
 	@$(FIDELITY) record $(ARGS)
 
 docs/waiting-operators.md: build
-	PYTHONPATH=tests/python:fidelity/probes $(VENV)/bin/python tests/python/databases/waiting_table.py $@
+	PYTHONPATH=tests/python:fidelity/probes $(VENV)/bin/python tests/python/keel/databases/waiting_table.py $@
 
 docs/missing-operators.md: build
-	KEEL_GPU=h100 $(VENV)/bin/python tests/python/gpu/missing_table.py $@
+	KEEL_GPU=h100 $(VENV)/bin/python tests/python/cuda/missing_table.py $@
 
 # The layers that do not know PyTorch, under ASan with UBSan and under TSan.
 test-cpp: $(SANITIZERS:%=test-cpp-%)
@@ -141,10 +152,6 @@ build-cpp-%: $(VENV)/.cmake googletest
 test-cpp-%: build-cpp-%
 	ctest --test-dir build/$@ --output-on-failure -j $(JOBS)
 
-# Ten million random operations on every allocator policy, against a model.
-test-allocators: native
-	KEEL_TEST_OPERATIONS=10000000 ctest --test-dir build/native --output-on-failure -j $(JOBS) -R KeepsItsPromises
-
 # CMake downloads GoogleTest where it is not installed. A machine with apt may have no other way to get it.
 googletest:
 	@if [ ! -e /usr/include/gtest/gtest.h -o ! -e /usr/include/benchmark/benchmark.h ] && [ "$$(id -u)" = 0 ] && \
@@ -154,56 +161,30 @@ native: $(VENV)/.cmake googletest
 	cmake -S . -B build/native -DKEEL_TORCH=OFF -DKEEL_TESTS=ON -DCMAKE_BUILD_TYPE=Release
 	cmake --build build/native
 
-bench: build
-	PYTHONPATH=examples $(VENV)/bin/python benchmarks/speed.py $(ARGS)
-	PYTHONPATH=examples $(VENV)/bin/python benchmarks/huge_pages.py
-	$(VENV)/bin/python benchmarks/footprint.py
-
+# A benchmark runs benchmarks/NAME.py, unless it has commands here.
+SCRIPT = $(VENV)/bin/python benchmarks/$(subst -,_,$(1)).py
+BENCH_speed = $(call SCRIPT,speed) $(ARGS) && $(call SCRIPT,huge_pages) && $(call SCRIPT,footprint)
+BENCH_half = keel run --gpu h100 benchmarks/half.py
+BENCH_growth = KEEL_SANITIZE=1 $(call SCRIPT,growth)
+BENCH_kernels = cmake --build $(BUILD) --target keel_bridge_benchmark && \
+  $(BUILD)/benchmarks/keel_bridge_benchmark && $(call SCRIPT,kernel_library)
+BENCH_distributed = for ranks in 2 4 8; do OMP_NUM_THREADS=1 \
+  torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node $$ranks benchmarks/collectives.py || exit; done
 # TRACES is a folder of memory snapshots.
-bench-memory: build native
-	build/native/benchmarks/keel_allocator_benchmark --benchmark_repetitions=7 \
-	  --benchmark_enable_random_interleaving --benchmark_report_aggregates_only | grep median
-	PYTHONPATH=examples $(VENV)/bin/python benchmarks/memory.py $(TRACES)
-
-bench-sanitizer: build
-	PYTHONPATH=examples $(VENV)/bin/python benchmarks/sanitizer.py
-
-bench-distributed: build
-	for ranks in 2 4 8; do \
-	  OMP_NUM_THREADS=1 torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node $$ranks benchmarks/collectives.py || exit; \
-	done
-
-bench-kernels: build
-	cmake --build $(BUILD) --target keel_bridge_benchmark
-	$(BUILD)/benchmarks/keel_bridge_benchmark
-	PYTHONPATH=examples $(VENV)/bin/python benchmarks/kernel_library.py
-
-bench-graphs: build
-	PYTHONPATH=examples $(VENV)/bin/python benchmarks/graphs.py
-
-bench-half: build
-	PYTHONPATH=examples keel run --gpu h100 benchmarks/half.py
-
-bench-growth: build
-	KEEL_SANITIZE=1 $(VENV)/bin/python benchmarks/growth.py
-
+BENCH_memory = build/native/benchmarks/keel_allocator_benchmark --benchmark_repetitions=7 \
+  --benchmark_enable_random_interleaving --benchmark_report_aggregates_only | grep median && $(call SCRIPT,memory) $(TRACES)
 # KORNIA is a checkout of kornia/kornia.
-bench-commands: build
-	$(if $(KORNIA),$(VENV)/bin/python -m pip install -q kornia_rs)
-	$(VENV)/bin/python benchmarks/commands.py $(if $(KORNIA),--kornia $(KORNIA))
+BENCH_commands = $(if $(KORNIA),$(VENV)/bin/python -m pip install -q kornia_rs &&) \
+  $(call SCRIPT,commands) $(if $(KORNIA),--kornia $(KORNIA))
+BENCHMARKS := speed commands distributed dry-run graphs growth half kernels memory pinned sanitizer
 
-bench-dry-run: build
-	$(VENV)/bin/python benchmarks/dry_run.py
+bench: WHAT ?= speed
+bench: build $(if $(filter memory,$(WHAT)),native) ## Measure speed. WHAT names another of the benchmarks below.
+	export PYTHONPATH=examples; $(or $(BENCH_$(call chosen,$(BENCHMARKS))),$(call SCRIPT,$(WHAT)) $(ARGS))
 
-# Twenty minutes, unless ARGS="--minutes N".
-soak: build
-	PYTHONPATH=examples KEEL_SANITIZE=1 $(VENV)/bin/python benchmarks/soak.py $(ARGS)
-
-bench-pinned: build
-	PYTHONPATH=examples $(VENV)/bin/python benchmarks/pinned.py
-
-lint: build googletest
-	$(MAKE) -j2 --output-sync lint-python lint-cpp
+lint: ## Check the style and the types. WHAT=cpp or WHAT=python checks only that.
+	$(MAKE) build $(if $(filter cpp,$(LANGUAGES)),googletest)
+	$(MAKE) -j2 --output-sync $(LANGUAGES:%=lint-%)
 
 lint-python: build
 	ruff check .
@@ -217,7 +198,7 @@ lint-cpp: build googletest
 	cmake -S tests/standins -B build/lint-standins -DKeel_DIR="$$(keel info --cmake-dir)"
 	run-clang-tidy.py -quiet -j $(JOBS) -p build/lint-standins
 
-format: $(VENV)/.tools
+format: $(VENV)/.tools ## Format the C++ and the Python.
 	@clang-format -i $(CPP_FILES)
 	ruff check --select I --fix .
 	ruff format .
@@ -238,20 +219,19 @@ extension-%: | $(WHEEL)/pytorch/%
 	cmake --build $(WHEEL)/$* --target _C keel_kernels_aten
 	cmake --install $(WHEEL)/$* --component extension --prefix $(WHEEL)/stage
 
-# For one Python, with an extension for each of RELEASES. It gets the oldest manylinux tag that this system allows.
+# The wheel gets the oldest manylinux tag that this system allows.
 wheel: FIRST = $(firstword $(RELEASES))
 wheel: OTHERS = $(filter-out $(FIRST),$(RELEASES))
-wheel: $(VENV)/.wheel-tools
+wheel: $(VENV)/.wheel-tools ## Build a wheel for PYTHON, with an extension for each of RELEASES.
 	rm -rf $(WHEEL)/stage $(WHEEL)/plain
 	$(MAKE) VENV=$(VENV) $(WHEEL)/pytorch/$(FIRST) $(OTHERS:%=extension-%)
 	$(VENV)/bin/python -m pip wheel -q --no-build-isolation --no-deps -w $(WHEEL)/plain -C build-dir=$(WHEEL)/first-$(FIRST) \
 	  -C cmake.define.KEEL_PYTORCH=$(CURDIR)/$(WHEEL)/pytorch/$(FIRST)/torch -C cmake.define.KEEL_OTHER_EXTENSIONS=$(CURDIR)/$(WHEEL)/stage .
 	auditwheel repair --exclude 'libtorch*' --exclude 'libc10*' -w dist $(WHEEL)/plain/*.whl
 
-# Installs the wheel beside the oldest and the newest PyTorch, with no compiler, and runs the README's examples.
-test-wheel: $(VENV)/.cmake
+test-wheel: $(VENV)/.cmake ## Install the wheel with no compiler, and run the README's examples.
 	$(VENV)/bin/python -m pip install -q pytest
 	RELEASES="$(sort $(firstword $(TESTED)) $(lastword $(TESTED)))" $(VENV)/bin/pytest -qs tests/wheel
 
-clean:
+clean: ## Remove the builds and the environments.
 	rm -rf build dist .venv .venv-*
