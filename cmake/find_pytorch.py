@@ -1,14 +1,21 @@
-"""Prints "folder;release" for the PyTorch to build against, or exits with the command that would give one."""
+"""Decides which PyTorch a build is for.
+
+CMake runs this file. It prints "folder;release", or exits with the command that would install a supported PyTorch.
+scikit-build-core imports it, to put the same release in the package's metadata.
+"""
 
 import os
-import re
 import runpy
 import shlex
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-ROOT = Path(__file__).parents[1]
+_OLDEST, _FIRST_UNSUPPORTED = "2.11", "2.16"
+_SUPPORTED = f"torch>={_OLDEST},<{_FIRST_UNSUPPORTED}"
+_PATCH_NUMBERS = range(6)  # PyTorch's have never gone beyond 2.
 
 # This finds the package without importing it, which would take seconds.
 _FIND = "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0], end='')"
@@ -24,21 +31,65 @@ def installed_folder() -> Path | None:
     return None
 
 
+def requirement_for(releases: list[str]) -> str:
+    """A requirement cannot say "one of these", so this gives their range without the other releases in it."""
+    if len(releases) == 1:
+        return f"torch=={releases[0]}"
+    built = sorted(tuple(map(int, release.split("."))) for release in releases)
+    first, last = built[0], built[-1]
+    clauses = [">={}.{}.{}".format(*first), "<={}.{}.{}".format(*last)]
+    for minor in range(first[1], last[1] + 1):
+        series = [(first[0], minor, patch) for patch in _PATCH_NUMBERS]
+        if set(series).isdisjoint(built):
+            clauses.append(f"!={first[0]}.{minor}.*")
+        else:
+            clauses += ["!={}.{}.{}".format(*other) for other in series if first < other < last and other not in built]
+    return "torch" + ",".join(clauses)
+
+
+class Provider:
+    """Implements scikit-build-core's protocol for dynamic metadata."""
+
+    def build_state(self, state: str) -> None:
+        self._is_sdist = state == "sdist"
+
+    def dynamic_wheel(self, settings: Mapping[str, Any]) -> dict[str, bool]:
+        return {"dependencies": True}  # A wheel's differ from the sdist's.
+
+    def dynamic_metadata(self, settings: Mapping[str, Any], project: Mapping[str, Any]) -> dict[str, list[str]]:
+        releases = [] if self._is_sdist else _releases_of_this_build()
+        return {"dependencies": [requirement_for(releases) if releases else _SUPPORTED, *settings["dependencies"]]}
+
+
+def _releases_of_this_build() -> list[str]:
+    """`make wheel` names its releases. Without a usable PyTorch there are none, and main() then stops the build."""
+    if named := os.environ.get("KEEL_WHEEL_RELEASES", "").split():
+        return named
+    folder = installed_folder()
+    return [release] if folder and _is_supported(release := _release_in(folder)) else []
+
+
 def main() -> None:
-    # tomllib is not in Python 3.10.
-    ((wanted, oldest, beyond),) = re.findall(r'"(torch>=([\d.]+),<([\d.]+))"', (ROOT / "pyproject.toml").read_text())
     folder = Path(sys.argv[1]) if sys.argv[1:] else installed_folder()
-    install = f"pip install {shlex.quote(wanted)}"
+    install = f"pip install {shlex.quote(_SUPPORTED)}"
     if folder is None:
         sys.exit(
             "Keel is compiled against the installed PyTorch, and this build sees none. Run:\n"
             f"  {install} scikit-build-core cmake ninja\n"
             "and then the same install again, with --no-build-isolation."
         )
-    release = runpy.run_path(str(folder / "version.py"))["__version__"].partition("+")[0]
-    if not _numbers(oldest) <= _numbers(release) < _numbers(beyond):
+    release = _release_in(folder)
+    if not _is_supported(release):
         sys.exit(f"Keel does not support PyTorch {release}. Run:\n  {install}\nand then the same install again.")
     print(folder, release, sep=";", end="")
+
+
+def _release_in(folder: Path) -> str:
+    return str(runpy.run_path(str(folder / "version.py"))["__version__"]).partition("+")[0]
+
+
+def _is_supported(release: str) -> bool:
+    return _numbers(_OLDEST) <= _numbers(release) < _numbers(_FIRST_UNSUPPORTED)
 
 
 def _numbers(release: str) -> list[int]:
