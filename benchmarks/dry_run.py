@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from keel._boot import run_files
+from keel._run import run_files
 from keel._sandbox import outcome
 
 ROOT = Path(__file__).parents[1]

@@ -21,7 +21,8 @@ from rich.table import Table
 
 import torch_keel  # noqa: F401
 from keel._cli import _native
-from keel._cli.memory import read_traces, snapshot_file
+from keel._cli.memory import read_traces
+from keel._memory import snapshot_file
 
 keel = torch.get_device_module("keel")
 console = Console(width=120, highlight=False)

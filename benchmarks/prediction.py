@@ -4,7 +4,7 @@ from array import array
 from typing import Any
 
 from keel._cli import _native
-from keel._cli.memory.trace import Allocation, traces_of
+from keel._memory.trace import Allocation, traces_of
 
 MIB = 1 << 20
 EMPTY_CACHE = -1

@@ -4,10 +4,11 @@ import importlib
 import os
 import sys
 
-from keel._boot import notes, npu
-from keel._boot.imports import after_import
+from keel import _boot
 from keel._catch_up import catching_up
 from keel._options import Options, is_active
+from keel._patching.imports import after_import
+from keel._run import notes, npu
 
 _REMEDY = "Start Python again (in a notebook, restart the kernel), and activate Keel first."
 
@@ -20,7 +21,7 @@ def activate(options: Options) -> None:
         return
     if not notes.is_in_a_run():
         notes.create()
-        notes.conclude_at_exit(mentions_disuse=False)
+        _boot.conclude_at_exit(mentions_disuse=False)
     before = dict(os.environ)
     try:
         options.apply(joins_the_run=True)

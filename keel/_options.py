@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from keel import _boot, _suppressions
-from keel._boot import inheritance, npu, run_files
 from keel._cli import _native
 from keel._gpus import Gpu, chosen_gpu, find_gpu
+from keel._run import inheritance, npu, run_files
 
 _DEFAULT_GPU = "a100"  # `cuda` means this model, unless `gpu` or KEEL_GPU names another.
 _NUMBERS = ("devices", "memory")  # In the order that read_variable() gives them.

@@ -2,13 +2,20 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 VARIABLE = "_KEEL_SUPPRESS"
 
 _TYPES = ("race", "race_top", "freed", "unwritten")
 _MOST_BYTES = 100_000  # Linux starts no program with a variable of 128 KiB.
+
+PIPELINE_WARM_UP_RULE = "race_top:^pytorch_pipeline_warm_up$"
+
+
+def pytorch_pipeline_warm_up(launch: Callable[[], object]) -> object:
+    """Gives the built-in rule a frame to name, since reports leave out the frames of PyTorch and of torch_keel."""
+    return launch()
 
 
 def read(paths: Sequence[Path], option: str) -> str:

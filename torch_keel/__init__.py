@@ -2,4 +2,4 @@
 
 from torch_keel._activation import activate as _activate
 
-_activate()
+_activate(__path__)

@@ -5,31 +5,33 @@ import os
 import sys
 import threading
 import warnings
+from collections.abc import MutableSequence
 from pathlib import Path
 
 import torch
 
-import torch_keel as _package
 from keel._gpus import chosen_gpu
 from keel._package import native_folder
+from keel._patching import patch
 
 
-def activate() -> None:
+def activate(package_path: MutableSequence[str]) -> None:
+    """The imports are deferred because each module needs the extension, which must be found and activated first."""
     folder = _release_folder()
-    _package.__path__.append(str(folder))
+    package_path.append(str(folder))
     from torch_keel import _C
 
     setting_warnings = _C.activate(str(folder.parent), str(folder), threading.main_thread().ident or 0, chosen_gpu())
 
-    from keel._boot import notes
-    from torch_keel import _api
-    from torch_keel._integrations import compiler, distributed, meta, notebooks, optimizers, places
+    from keel._run import notes
+    from torch_keel import _api, _meta_kernels, _source_locations
+    from torch_keel._patches import compiler, distributed, notebooks, optimizers
     from torch_keel._profile import DEVICE_TYPE
 
     _publish_api()
-    for integration in (places, meta, compiler, distributed, optimizers):
-        integration.register()
-    importlib.import_module(f"torch_keel._personas.{DEVICE_TYPE}").install()
+    for part in (_source_locations, _meta_kernels, compiler, distributed, optimizers):
+        part.register()
+    importlib.import_module(f"torch_keel._targets.{DEVICE_TYPE}").install()
     if _C.describe_settings()["sanitize"]:
         _api.sanitizer._start()
     notebooks.register()
@@ -41,10 +43,11 @@ def activate() -> None:
 
 
 def _publish_api() -> None:
-    api = vars(torch)["keel"] = sys.modules["torch.keel"] = sys.modules["torch_keel._api"]
+    api = sys.modules["torch.keel"] = sys.modules["torch_keel._api"]
+    patch.add(torch, keel=api)
     for name in api._SUBMODULES:
         sys.modules[f"torch.keel.{name}"] = getattr(api, name)
-    # Pickles name its classes by this path too.
+    # Stored pickles may name the module's classes by the path torch_keel._keel.
     for name in [name for name in sys.modules if name.startswith(api.__name__)]:
         sys.modules[name.replace("._api", "._keel")] = sys.modules[name]
 

@@ -9,12 +9,16 @@ _RELEASE = int(_MAJOR), int(_MINOR)
 STARTS_DEVICES_WITHOUT_HOOK = _RELEASE >= (2, 12)
 # A pipeline's stages exchange descriptions of their tensors and gradients. Before, they sent Meta tensors forward.
 HAS_STAGE_METADATA = _RELEASE >= (2, 12)
+# They agree on how to infer shapes by passing a vote from stage to stage. Later releases use an all-reduce.
+VOTES_FROM_STAGE_TO_STAGE = (2, 12) <= _RELEASE < (2, 15)
 # They no longer begin by receiving from both neighbours into one tensor that nobody reads.
 WARMS_UP_PIPELINES_WITHOUT_A_RACE = _RELEASE >= (2, 12)
 # torch.cuda.memory_stats() counts the requests that were rejected early.
 HAS_REJECTION_STATS = _RELEASE >= (2, 12)
 # It also has the bytes that each private pool reserves.
 HAS_PRIVATE_POOL_STATS = _RELEASE >= (2, 13)
+# Symmetric memory has the function get().
+HAS_SYMMETRIC_GET = _RELEASE >= (2, 14)
 # A second implementation of the backend "nccl" arrived, as "nccl2" and "nccl-lazy".
 HAS_NCCL2 = _RELEASE >= (2, 14)
 # The name "nccl" came to mean that one.

@@ -1,9 +1,13 @@
-"""What has to run before PyTorch is imported, in a program and in its child processes. It imports nothing heavy."""
+"""Starts Keel in each Python process of a run, before the program imports PyTorch.
+
+Python calls it from ``site/sitecustomize.py`` or ``torch_keel.pth``. Its imports are deferred to keep that start quick.
+"""
 
 import importlib
 import os
+import sys
 
-from keel._boot.imports import after_import
+from keel._patching.imports import after_import
 
 _has_started = False
 
@@ -17,7 +21,7 @@ def reach_children() -> None:
 
 def join() -> None:
     """Starts if the process is part of a run, whatever has become of its environment."""
-    from keel._boot import inheritance
+    from keel._run import inheritance
 
     if inheritance.recover():
         start()
@@ -29,16 +33,29 @@ def start() -> None:
     if _has_started:
         return
     _has_started = True
-    from keel._boot import failures, notes, npu, offline, real_paths
+    from keel._run import failures, notes, npu, offline, real_paths
 
     npu.provide()
-    # Exit handlers run backwards, and this is the last word.
-    notes.conclude_at_exit(mentions_disuse=True)
+    # Exit handlers run in reverse order, so this one runs last.
+    conclude_at_exit(mentions_disuse=True)
     after_import("torch", lambda _: importlib.import_module("torch_keel"))
     if notes.WANTS_ANSWERS in os.environ:
         failures.install()
     if "_KEEL_DRY_RUN" in os.environ:
         offline.install()
         real_paths.install()
-        # PyTorch may be first imported from inside that module, which could then no longer be awaited.
-        after_import("safetensors.torch", lambda it: importlib.import_module("torch_keel._fit.holes").extend(it))
+
+
+def conclude_at_exit(*, mentions_disuse: bool) -> None:
+    """Has the run's first process report what all of its processes found."""
+    from keel._run import exits, notes, run_files
+
+    def conclude() -> bool:
+        if not run_files.is_own(notes.VARIABLE):
+            return False
+        from keel import _report
+
+        has_crashed = hasattr(sys, "last_value")
+        return bool(_report.conclude(mentions_disuse=mentions_disuse and not has_crashed, own_process=os.getpid()))
+
+    exits.fail_at_exit_if(conclude)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from rich.console import Console
 from rich.table import Table
 
-from keel._cli.sizes import format_bytes
 from keel._gpus import all_gpus
+from keel._sizes import format_bytes
 
 
 def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:

@@ -7,13 +7,15 @@ from collections.abc import Callable
 from rich.console import Console
 from rich.table import Table
 
-from keel._cli.sizes import format_bytes
 from keel._package import native_folder, version
+from keel._patching import patch
+from keel._sizes import format_bytes
 
 
 def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser = add_parser("info", help="show the versions, the driver and its devices")
     parser.add_argument("--cmake-dir", action="store_true", help="print only the folder for find_package(Keel)")
+    parser.add_argument("--patches", action="store_true", help="list what Keel changes in PyTorch and other libraries")
     parser.set_defaults(run=run)
 
 
@@ -23,9 +25,24 @@ def _describe_locking(limit: int) -> str:
     return f"pages are not locked beyond {format_bytes(limit if limit > 1 else 0)} (RLIMIT_MEMLOCK)"
 
 
+def _print_patches() -> None:
+    from torch_keel import _C
+
+    rows = [("Python patch", "State", "Made by"), *sorted(patch.records()), ("", "", "")]
+    rows.append(("C++ redirection in", "State", "Purpose"))
+    rows += [(library, "took" if took else "did not take", purpose) for library, purpose, took in _C.redirections()]
+    # Each row stays on one line at any width, so that grep finds it whole.
+    width = max(len(target) for target, _, _ in rows)
+    for target, state, note in rows:
+        print(f"{target:{width}}  {state:12}  {note}".rstrip())
+
+
 def run(arguments: argparse.Namespace) -> int:
     if arguments.cmake_dir:
         print(native_folder() / "cmake")
+        return 0
+    if arguments.patches:
+        _print_patches()
         return 0
 
     import torch

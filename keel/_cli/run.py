@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from keel._boot import inheritance, lost, notes
 from keel._cli import dry_run
 from keel._cli.program import Program, find_program
 from keel._options import Options
+from keel._run import inheritance, lost, notes
 
 
 def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:

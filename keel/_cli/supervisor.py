@@ -7,9 +7,9 @@ import resource
 import signal
 import sys
 
-from keel._boot import processes
 from keel._cli import dry_run
 from keel._cli.program import Program
+from keel._run import processes
 
 _PASSED_ON = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
 _AWAITED = {*_PASSED_ON, signal.SIGCHLD}

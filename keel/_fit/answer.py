@@ -7,10 +7,10 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from keel._boot import npu
 from keel._cli import _native
-from keel._cli.memory import settings
 from keel._gpus import all_gpus, chosen_gpu
+from keel._memory import settings
+from keel._run import npu
 
 # In the order of memory::Census::Use.
 USES = ("parameters", "gradients", "optimizer_state", "activations", "temporaries", "cudnn")

@@ -2,9 +2,9 @@
 
 from html import escape
 
-from keel._cli.memory import page
 from keel._fit import text
 from keel._fit.verdict import Verdict
+from keel._memory import page
 
 
 def render(verdict: Verdict) -> str:

@@ -3,13 +3,13 @@
 import os
 import re
 
-from keel._boot import npu
-from keel._cli.memory.analysis import printable
-from keel._cli.memory.tables import Table
-from keel._cli.sizes import format_bytes
 from keel._fit.answer import Answer, Line
 from keel._fit.verdict import Verdict
 from keel._gpus import find_gpu
+from keel._memory.analysis import printable
+from keel._memory.tables import Table
+from keel._run import npu
+from keel._sizes import format_bytes
 
 NOT_REAL = "This was a dry run: values were not real."
 

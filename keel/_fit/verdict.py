@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keel._boot.exits import REPORT_STATUS
 from keel._fit.answer import Answer, doubts_of
+from keel._run.exits import REPORT_STATUS
 
 if TYPE_CHECKING:
-    from keel._report.findings import Fields, Findings
+    from keel._run.findings import Fields, Findings
     from keel._sandbox.outcome import Outcome
 
 

@@ -4,10 +4,10 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from keel._boot import notes, npu, run_files
-from keel._boot.exits import REPORT_STATUS
 from keel._report import github
-from keel._report.findings import Findings
+from keel._run import notes, npu, run_files
+from keel._run.exits import REPORT_STATUS
+from keel._run.findings import Findings
 
 if TYPE_CHECKING:
     from keel._fit.verdict import Question

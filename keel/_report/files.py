@@ -5,11 +5,11 @@ import json
 from html import escape
 from pathlib import Path
 
-from keel._cli.memory import page
-from keel._cli.memory.tables import Table
 from keel._fit import page as memory_page
 from keel._fit.verdict import Verdict
-from keel._report.findings import Findings
+from keel._memory import page
+from keel._memory.tables import Table
+from keel._run.findings import Findings
 
 FORMAT_VERSION = 1
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from keel._report.findings import Finding, is_the_sanitizers
+from keel._run.findings import Finding, is_the_sanitizers
 
 _TITLES = {
     "race": "stream race",

@@ -14,7 +14,7 @@ import socket
 import threading
 from collections.abc import Sequence
 
-from keel._boot import run_files
+from keel._run import run_files
 from keel._sandbox import keeper, outcome
 from keel._sandbox.mirror import Mirror
 from keel._sandbox.outcome import Outcome

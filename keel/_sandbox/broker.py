@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from keel._boot import processes
+from keel._run import processes
 from keel._sandbox import seccomp
 from keel._sandbox.file_calls import FileCalls
 from keel._sandbox.seccomp import Request, Rule

@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from keel._boot import early_end, inheritance, offline, processes, run_files
+from keel._run import early_end, inheritance, offline, processes, run_files
 from keel._sandbox import linux, seccomp, socket_calls
 from keel._sandbox.broker import Broker
 from keel._sandbox.outcome import Outcome, changes_among, is_bytecode

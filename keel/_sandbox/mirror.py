@@ -11,7 +11,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 
-from keel._boot import real_paths
+from keel._run import real_paths
 from keel._sandbox import files, landlock, linux
 from keel._sandbox.seccomp import Condition, Rule, fail_with, has_any
 from keel._sandbox.view import DEVICES, View, names_a_folder, temporary_folder

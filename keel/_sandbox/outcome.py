@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from keel._boot import run_files
+from keel._run import run_files
 from keel._sandbox import files
 from keel._sandbox.view import View, temporary_folder
 

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import time
 
-from keel._boot import processes
+from keel._run import processes
 
 _PREFIX = "keel-dry-"
 _SECONDS_TO_LOCK = 60

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 
-def rebound(function: Callable[..., Any], **names: object) -> Callable[..., Any]:
+def with_globals(function: Callable[..., Any], **names: object) -> Callable[..., Any]:
     """A copy of the function, which finds these in place of its module's globals."""
     copy = types.FunctionType(function.__code__, function.__globals__ | names, argdefs=function.__defaults__)
     copy.__kwdefaults__ = function.__kwdefaults__

@@ -9,13 +9,13 @@ import torch
 
 from torch_keel import _C
 from torch_keel._api._devices import current_device, synchronize
-from torch_keel._api._rebinding import rebound
+from torch_keel._api._rebinding import with_globals
 from torch_keel._api._unsupported import refuse_if_set
 from torch_keel._api.memory import empty_cache
 from torch_keel._api.streams import Stream, StreamContext
 from torch_keel._profile import DEVICE_TYPE
 
-__all__ = ["Graph", "graph", "graph_pool_handle", "make_graphed_callables"]
+__all__ = ["Graph", "graph", "graph_pool_handle", "is_current_stream_capturing", "make_graphed_callables"]
 
 _Pool = tuple[int, int]
 _Mode = Literal["default", "global", "thread_local", "relaxed"]
@@ -26,6 +26,12 @@ _capture_streams: dict[int, Stream] = {}
 def graph_pool_handle() -> _Pool:
     """Names a memory pool that several graphs can share."""
     return 0, _C.new_pool_id()
+
+
+def is_current_stream_capturing() -> bool:
+    """Whether the current stream is capturing a graph."""
+    index = current_device()
+    return _C.is_capturing(index, _C.current_stream_id(index))
 
 
 class Graph(_C.Graph):
@@ -115,7 +121,7 @@ def make_graphed_callables(
     refuse_if_set("make_graphed_callables", enable_annotations=enable_annotations)
     cuda = types.SimpleNamespace(**vars(sys.modules["torch.keel"]), CUDAGraph=Graph)
     names = vars(torch) | {"cuda": cuda, "is_autocast_enabled": lambda: torch.is_autocast_enabled(DEVICE_TYPE)}
-    make = rebound(
+    make = with_globals(
         inspect.unwrap(torch.cuda.make_graphed_callables),
         torch=types.SimpleNamespace(**names),
         graph_pool_handle=graph_pool_handle,

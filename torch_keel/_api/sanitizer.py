@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple
 import torch
 
 from keel import _suppressions
-from keel._boot import notes
-from keel._boot.exits import fail_at_exit_if
 from keel._report import github
-from keel._report.findings import Finding, report_of
-from torch_keel import _C
+from keel._run import notes
+from keel._run.exits import fail_at_exit_if
+from keel._run.findings import Finding, report_of
+from torch_keel import _C, _releases
 from torch_keel._api.streams import _stream_at
 
 __all__ = ["Access", "Place", "Report", "clear", "is_enabled", "reports"]
@@ -122,7 +122,10 @@ def _start() -> None:
 
 
 def _load_suppressions() -> None:
-    _C.suppress(os.fsencode(os.environ.get(_suppressions.VARIABLE, "")))
+    rules = os.environ.get(_suppressions.VARIABLE, "").splitlines()
+    if not _releases.WARMS_UP_PIPELINES_WITHOUT_A_RACE:
+        rules.append(_suppressions.PIPELINE_WARM_UP_RULE)
+    _C.suppress(os.fsencode("\n".join(rules)))
 
 
 def _summarise() -> bool:

@@ -20,7 +20,6 @@ __all__ = [
     "StreamContext",
     "current_stream",
     "default_stream",
-    "is_current_stream_capturing",
     "set_stream",
     "sleep",
     "stream",
@@ -95,12 +94,6 @@ def set_stream(stream: torch.Stream | None) -> None:
     if stream is not None:
         index_of(stream.device)
         torch.accelerator.set_stream(stream)
-
-
-def is_current_stream_capturing() -> bool:
-    """Whether the current stream is capturing a graph."""
-    index = current_device()
-    return _C.is_capturing(index, _C.current_stream_id(index))
 
 
 class StreamContext:

@@ -2,7 +2,8 @@
 
 from torch.nn import TransformerEncoder
 
-from keel._boot.exits import fail_at_exit_if
+from keel._patching import patch
+from keel._run.exits import fail_at_exit_if
 from torch_keel import _C
 from torch_keel._fit import answering, ending, holes, host_values, labels, progress, ranks, steps
 
@@ -17,7 +18,7 @@ def install() -> None:
         host_values.install()
         progress.install()
         # Nested tensors are computed even in a dry run. Padded ones are not, and are their upper bound.
-        setattr(TransformerEncoder, "use_nested_tensor", property(lambda _: False, lambda *_: None))  # noqa: B010
+        patch.add(TransformerEncoder, use_nested_tensor=property(lambda _: False, lambda *_: None))
     if settings["is_alone"]:
         ranks.install()
     fail_at_exit_if(_answer_at_exit)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from keel._boot import notes
+from keel._run import notes
 from torch_keel import _C
 from torch_keel._fit import labels, progress, steps
 

@@ -7,7 +7,7 @@ import threading
 import time
 from typing import NoReturn
 
-from keel._boot import early_end, exits
+from keel._run import early_end, exits
 from torch_keel._fit import answering
 
 # A program may catch the exit, or wait at its end for a thread that never stops.

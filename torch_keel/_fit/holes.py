@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from keel._patching import patch
 from torch_keel import _C
 
 _LENGTH_BYTES = 8  # A safetensors file starts with its header's length.
@@ -73,9 +74,7 @@ def _mapping(load: Callable[..., Any]) -> Callable[..., Any]:
     return mapped
 
 
-def extend(safetensors: ModuleType) -> None:
-    save_file = safetensors.save_file
-
+def _saving_holes(safetensors: ModuleType, save_file: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(save_file)
     def with_holes(tensors: dict[str, torch.Tensor], filename: Any, metadata: Any = None, **options: Any) -> None:
         plain = {
@@ -90,7 +89,7 @@ def extend(safetensors: ModuleType) -> None:
         with open(filename, "wb") as file:
             _write_stretched(file, safetensors.save(tensors | firsts, metadata), holes)
 
-    vars(safetensors).update(save_file=with_holes)
+    return with_holes
 
 
 def _write_stretched(file: io.BufferedWriter, content: bytes, holes: dict[str, torch.Tensor]) -> None:
@@ -116,9 +115,10 @@ def _write_stretched(file: io.BufferedWriter, content: bytes, holes: dict[str, t
 
 
 def install() -> None:
-    serialization: Any = torch.serialization
+    serialization = torch.serialization
     for opener in (serialization._open_zipfile_writer_file, serialization._open_zipfile_writer_buffer):
-        opener.__enter__ = _open_archive
-    reader: Any = torch._C.PyTorchFileReader
-    reader.get_storage_from_record = _restoring(reader.get_storage_from_record)
-    vars(torch)["load"] = serialization.load = _mapping(torch.load)
+        patch.replace(opener, __enter__=_open_archive)
+    patch.wrap(torch._C.PyTorchFileReader, "get_storage_from_record", _restoring)
+    patch.wrap(torch, "load", _mapping)
+    patch.replace(serialization, load=torch.load)
+    patch.on_import("safetensors.torch", lambda it: patch.wrap(it, "save_file", functools.partial(_saving_holes, it)))

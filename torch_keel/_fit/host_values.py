@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from keel._patching import patch
 from torch_keel import _C
 
 # Whatever these fill, copy or convert is a model's weights.
@@ -48,6 +49,6 @@ def _noting(read: Callable[..., Any], *, shares: bool) -> Callable[..., Any]:
 def install() -> None:
     _C.tell_weights_with(_makes_weights)
     for name, shares in (("tolist", False), ("numpy", True), ("__dlpack__", True)):
-        setattr(torch.Tensor, name, _noting(getattr(torch.Tensor, name), shares=shares))
-    for module in map(vars, (torch, torch.utils.dlpack)):
-        module["to_dlpack"] = _noting(module["to_dlpack"], shares=True)
+        patch.wrap(torch.Tensor, name, functools.partial(_noting, shares=shares))
+    for module in (torch, torch.utils.dlpack):
+        patch.wrap(module, "to_dlpack", functools.partial(_noting, shares=True))

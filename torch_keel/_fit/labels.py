@@ -11,6 +11,7 @@ from torch._C._distributed_c10d import Reducer
 from torch.nn.modules import module as modules
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
+from keel._patching import patch
 from torch_keel import _C
 
 # As in memory::Census::Use.
@@ -64,6 +65,6 @@ def _allocating_gradients(function: Callable[..., Any]) -> Callable[..., Any]:
 def install() -> None:
     modules.register_module_parameter_registration_hook(_on_registration)
     modules.register_module_buffer_registration_hook(_on_registration)
-    setattr(nn.Module, "_apply", _labelling(nn.Module._apply))  # noqa: B010
+    patch.wrap(nn.Module, "_apply", _labelling)
     for name in ("__init__", "_rebuild_buckets"):
-        setattr(Reducer, name, _allocating_gradients(getattr(Reducer, name)))
+        patch.wrap(Reducer, name, _allocating_gradients)

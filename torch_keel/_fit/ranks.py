@@ -12,9 +12,9 @@ import torch.distributed as dist
 from torch._C._distributed_c10d import HashStore, Store
 
 from keel import Unsupported
-from keel._boot.imports import after_import
+from keel._patching import patch
 from torch_keel import _releases
-from torch_keel._api._rebinding import rebound
+from torch_keel._api._rebinding import with_globals
 
 _c10d: Any = dist.distributed_c10d
 FakeProcessGroup: Any = vars(torch._C._distributed_c10d)["FakeProcessGroup"]
@@ -59,8 +59,7 @@ def _inputs_of(stage: Any, sent: list[Any]) -> Any:
     return sent[-1]
 
 
-def _play_one_older_stage(module: ModuleType) -> None:
-    infer = module.PipelineStage._shape_inference
+def _inferring_alone(infer: Callable[..., Any]) -> Callable[..., Any]:
     last_sent: list[Any] = []
 
     def infer_alone(stage: Any, *args: Any, **kwargs: Any) -> Any:
@@ -69,9 +68,13 @@ def _play_one_older_stage(module: ModuleType) -> None:
 
         alone = SimpleNamespace(**vars(dist))
         alone.recv_object_list, alone.send_object_list = receive, lambda sent, **_: last_sent.extend(sent)
-        return rebound(infer, dist=alone)(stage, *args, **kwargs)
+        return with_globals(infer, dist=alone)(stage, *args, **kwargs)
 
-    module.PipelineStage._shape_inference = infer_alone
+    return infer_alone
+
+
+def _play_one_older_stage(module: ModuleType) -> None:
+    patch.wrap(module.PipelineStage, "_shape_inference", _inferring_alone)
 
 
 def _play_one_stage(module: ModuleType) -> None:
@@ -88,26 +91,29 @@ def _play_one_stage(module: ModuleType) -> None:
             return module._StageForwardMeta(stage._user_meta.inputs)
         return _inputs_of(stage, last_sent)
 
-    members = {
-        "_warmup_forward_vote": vote,
-        "_warmup_backward_result": lambda stage, received_result: received_result,
-        "_recv_meta": receive,
-        "_send_meta": lambda stage, meta, to: last_sent.append(meta) if to > stage.stage_index else None,
-    }
-    for name, member in members.items():
-        setattr(module.PipelineStage, name, member)
+    if _releases.VOTES_FROM_STAGE_TO_STAGE:
+        patch.replace(
+            module.PipelineStage,
+            _warmup_forward_vote=vote,
+            _warmup_backward_result=lambda stage, received_result: received_result,
+        )
+    patch.replace(
+        module.PipelineStage,
+        _recv_meta=receive,
+        _send_meta=lambda stage, meta, to: last_sent.append(meta) if to > stage.stage_index else None,
+    )
 
 
 def install() -> None:
-    handlers = sys.modules["torch.distributed.rendezvous"]._rendezvous_handlers
-    handlers.update(dict.fromkeys(handlers, _meet_nobody))
-    vars(_c10d).update(ProcessGroupGloo=_Gloo())
-    setattr(dist.ProcessGroup, "_set_default_backend", _unless_gloo(dist.ProcessGroup._set_default_backend))  # noqa: B010
-    FakeProcessGroup._set_sequence_number_for_group = _do_nothing
+    rendezvous = sys.modules["torch.distributed.rendezvous"]
+    patch.wrap(rendezvous, "_rendezvous_handlers", lambda handlers: dict.fromkeys(handlers, _meet_nobody))
+    patch.replace(_c10d, ProcessGroupGloo=_Gloo())
+    patch.wrap(dist.ProcessGroup, "_set_default_backend", _unless_gloo)
+    patch.add(FakeProcessGroup, _set_sequence_number_for_group=_do_nothing)
     for module in (dist, _c10d):
-        vars(module).update(
-            broadcast_object_list=_do_nothing, recv_object_list=_refuse_objects, monitored_barrier=_do_nothing
+        patch.replace(
+            module, broadcast_object_list=_do_nothing, recv_object_list=_refuse_objects, monitored_barrier=_do_nothing
         )
-    after_import(
+    patch.on_import(
         "torch.distributed.pipelining.stage", _play_one_stage if _releases.HAS_STAGE_METADATA else _play_one_older_stage
     )

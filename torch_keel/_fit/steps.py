@@ -15,6 +15,7 @@ from torch._compile import _disable_dynamo
 from torch.compiler import is_compiling
 from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
+from keel._patching import patch
 from torch_keel import _C
 from torch_keel._fit.labels import label_parameters
 
@@ -160,10 +161,10 @@ def install(end: Callable[..., None] | None) -> None:
     """``end`` takes when the run was ended and any reason for doubt, and does not return."""
     global _end
     _end = end
-    setattr(Optimizer, "__init__", _counting(Optimizer.__init__))  # noqa: B010
+    patch.wrap(Optimizer, "__init__", _counting)
     register_optimizer_step_pre_hook(_before_step)
     register_optimizer_step_post_hook(_after_step)
     if end:
-        setattr(nn.Module, "train", _noting_evaluation(nn.Module.train))  # noqa: B010
+        patch.wrap(nn.Module, "train", _noting_evaluation)
         when = f"after {_MOST_FAILURES_IN_A_ROW} out-of-memory errors with no step between them"
         _C.call_after_failures(_MOST_FAILURES_IN_A_ROW, functools.partial(end, when))

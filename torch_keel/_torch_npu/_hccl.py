@@ -6,6 +6,7 @@ import torch
 import torch.distributed as dist
 from torch._C._distributed_c10d import Backend
 
+from keel._patching import patch
 from torch_keel import _C
 
 from ._refusals import refusal
@@ -42,5 +43,5 @@ def install() -> None:
     for name, member in members.items():
         setattr(ProcessGroupHCCL, name, member)
     dist.Backend.register_backend("hccl", _create, extended_api=True, devices=["npu"])
-    dist.Backend.default_device_backend_map["npu"] = "hccl"
-    vars(dist).update(is_hccl_available=lambda: True)
+    patch.wrap(dist.Backend, "default_device_backend_map", lambda backends: backends | {"npu": "hccl"})
+    patch.add(dist, is_hccl_available=lambda: True)

@@ -4,7 +4,7 @@ import sys
 
 import torch
 
-from keel._boot.imports import after_import
+from keel._patching import patch
 from torch_keel import _api
 
 from . import _hccl, npu
@@ -18,4 +18,4 @@ def install() -> None:
     loaded = {name: module for name, module in sys.modules.items() if name.startswith(f"{npu.__name__}.")}
     sys.modules.update({name.replace("torch_npu", "torch", 1): module for name, module in loaded.items()})
     _hccl.install()
-    after_import("torch._dynamo.device_interface", lambda _: _dynamo._dynamo_register_interface_for_device())
+    patch.on_import("torch._dynamo.device_interface", lambda _: _dynamo._dynamo_register_interface_for_device())

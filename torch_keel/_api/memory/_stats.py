@@ -8,7 +8,7 @@ import torch
 
 from torch_keel import _C
 from torch_keel._api._devices import DeviceLike, index_of
-from torch_keel._api._rebinding import rebound
+from torch_keel._api._rebinding import with_globals
 
 
 def _items(nested: dict[str, Any], prefix: str) -> Iterator[tuple[str, int]]:
@@ -74,5 +74,7 @@ def mem_get_info(device: DeviceLike = None) -> tuple[int, int]:
 
 def memory_summary(device: DeviceLike = None, abbreviated: bool = False) -> str:
     """The statistics as a table."""
-    draw = rebound(torch.cuda.memory_summary, memory_stats=memory_stats, _get_device_index=lambda device, **_: device)
+    draw = with_globals(
+        torch.cuda.memory_summary, memory_stats=memory_stats, _get_device_index=lambda device, **_: device
+    )
     return str(draw(index_of(device), abbreviated)).replace("CUDA", "Keel").replace("cudaMalloc", "allocation")

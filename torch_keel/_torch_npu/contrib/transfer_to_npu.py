@@ -8,7 +8,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from torch_keel._integrations import aliases
+from keel._patching import patch
+from torch_keel._patches import aliases
 
 from .. import _hccl, npu, profiler
 
@@ -35,23 +36,27 @@ def _replace_modules() -> None:
     ]
     for cudas, ours in modules:
         shared = {name: value for name, value in vars(ours).items() if callable(value) and name in vars(cudas)}
-        vars(cudas).update(shared)
-    vars(torch.cuda).update(CUDAGraph=npu.NPUGraph, DoubleTensor=vars(npu)["FloatTensor"])
-    del torch.cuda.default_generators
-    vars(torch.cuda).update(__getattr__=lambda name: getattr(npu, name))
+        patch.replace(cudas, **shared)
+    patch.replace(torch.cuda, CUDAGraph=npu.NPUGraph, DoubleTensor=vars(npu)["FloatTensor"])
+    patch.remove(torch.cuda, "default_generators")
+    patch.add(torch.cuda, __getattr__=lambda name: getattr(npu, name))
+
+
+def _without_cuda(backends: dict[str, str]) -> dict[str, str]:
+    return {device: backend for device, backend in backends.items() if device != "cuda"}
 
 
 def _replace_nccl() -> None:
     c10d = sys.modules["torch.distributed.distributed_c10d"]
-    vars(c10d).update(_new_group_with_tag=_with_hccl(c10d._new_group_with_tag, 2))
+    patch.wrap(c10d, "_new_group_with_tag", functools.partial(_with_hccl, position=2))
     for module in (dist, c10d):
-        vars(module).update(init_process_group=_with_hccl(module.init_process_group, 0))
-    vars(dist).update(is_nccl_available=lambda: True, ProcessGroupNCCL=_hccl.ProcessGroupHCCL)
-    dist.Backend.default_device_backend_map.pop("cuda", None)
+        patch.wrap(module, "init_process_group", functools.partial(_with_hccl, position=0))
+    patch.replace(dist, is_nccl_available=lambda: True)
+    patch.add(dist, ProcessGroupNCCL=_hccl.ProcessGroupHCCL)
+    patch.wrap(dist.Backend, "default_device_backend_map", _without_cuda)
 
 
 aliases.add("cuda")
-aliases.translate_device_types("cuda")
 _replace_modules()
 _replace_nccl()
-setattr(torch.profiler.ProfilerActivity, "CUDA", profiler.ProfilerActivity.NPU)  # noqa: B010
+patch.replace(torch.profiler.ProfilerActivity, CUDA=profiler.ProfilerActivity.NPU)

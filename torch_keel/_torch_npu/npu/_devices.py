@@ -6,7 +6,7 @@ import uuid
 import warnings
 from dataclasses import dataclass
 
-from keel._boot.npu import NAME
+from keel._run.npu import NAME
 from torch_keel import _C
 from torch_keel._api import _devices
 from torch_keel._api._devices import DeviceLike, index_of

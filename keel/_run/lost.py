@@ -1,0 +1,39 @@
+"""The watch for a process of the run that uses PyTorch without Keel, as one of another environment does.
+
+Such a process runs none of Keel's code, so a helper looks at what each has loaded.
+"""
+
+import os
+import time
+
+from keel._boot import _exit_status
+from keel._run import notes, processes
+
+# Importing PyTorch takes several times as long.
+_SECONDS = 0.1
+# Every process that has Keel loads this library as it starts. The import above loads it before the watch begins.
+_SIGN_OF_KEEL = _exit_status.__name__.replace(".", "/").encode()
+
+
+def watch() -> None:
+    """For the descendants of this process, and of the program that it becomes."""
+    first = os.getpid()
+    processes.start_helper(lambda: _watch(first), keeping=())
+
+
+def _watch(first: int) -> None:
+    members, seen = {first}, {first}
+    settled: dict[int, str] = {}  # By the command, since an exec changes everything.
+    while notes.is_in_a_run():
+        time.sleep(_SECONDS)
+        present = processes.all_pids()
+        members = (members | processes.offspring_among(present - seen, members)) & present
+        seen = present
+        settled = {pid: command for pid, command in settled.items() if pid in members}
+        for pid in members:
+            if settled.get(pid) == (command := processes.command_of(pid)):
+                continue
+            if b"/libtorch_python.so" in (maps := processes.maps_of(pid)):
+                settled[pid] = command
+                if _SIGN_OF_KEEL not in maps:
+                    notes.leave("lost", command=command)

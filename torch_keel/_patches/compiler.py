@@ -1,0 +1,84 @@
+"""Has ``aot_eager`` run the device's graphs in Inductor's place, whose code would need a GPU or bypass the stream."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from keel._patching import patch
+from torch_keel._profile import DEVICE_TYPE, GPU
+
+
+def _uses_the_device(module: torch.fx.GraphModule, inputs: Sequence[Any]) -> bool:
+    nodes = [node for part in module.modules() if isinstance(part, torch.fx.GraphModule) for node in part.graph.nodes]
+    values = tree_leaves([inputs, [(node.meta.get("example_value"), node.meta.get("val")) for node in nodes]])
+    return any(isinstance(value, torch.Tensor) and value.device.type == DEVICE_TYPE for value in values)
+
+
+def _compile(graph: Sequence[Any], captures: bool) -> Any:
+    if not (captures and GPU):
+        return torch._dynamo.lookup_backend("aot_eager")(*graph)
+    from torch._dynamo.backends.common import aot_autograd
+    from torch._functorch.partitioners import min_cut_rematerialization_partition as partition
+
+    from torch_keel._patches.graph_trees import COMPILERS
+
+    return aot_autograd(**COMPILERS, partition_fn=partition, keep_inference_input_mutations=True)(*graph)
+
+
+def _captures(patches: dict[str, Any] | None) -> bool:
+    from torch._inductor import config
+
+    chosen = {"triton.cudagraphs": config.triton.cudagraphs, "triton.cudagraph_trees": config.triton.cudagraph_trees}
+    return all((patches or {}).get(name, default) for name, default in chosen.items())
+
+
+def _divert(owner: Any, name: str, captures: Callable[..., bool]) -> None:
+    """The function takes a graph and its inputs, and a method its object before those."""
+    first = int(isinstance(owner, type))
+
+    def diverting(original: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(original)
+        def compile_graph(*args: Any, **options: Any) -> Any:
+            graph = args[first : first + 2]
+            if len(graph) == 2 and _uses_the_device(*graph):
+                return _compile(graph, captures(*args, **options))
+            return original(*args, **options)
+
+        return compile_graph
+
+    patch.wrap(owner, name, diverting)
+
+
+class _TorchWithoutUploads:
+    """For flex_attention's plain form, whose constants would wait for the stream where Inductor's kernel does not."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(torch, name)
+
+    @staticmethod
+    def tensor(data: Any, **options: Any) -> torch.Tensor:
+        return torch.full((), data, **options) if isinstance(data, int | float) else torch.tensor(data, **options)
+
+    @staticmethod
+    def where(condition: torch.Tensor, chosen: Any, other: Any) -> torch.Tensor:
+        if isinstance(other, torch.Tensor) and other.device != condition.device:
+            other = other.new_empty((), device=condition.device).fill_(other)
+        return torch.where(condition, chosen, other)
+
+
+def register() -> None:
+    # The first serves torch.compile, and spares it the import of Inductor.
+    _divert(torch._TorchCompileInductorWrapper, "__call__", lambda wrapper, *_, **__: _captures(wrapper.config))
+    patch.on_import(
+        "torch._inductor.compile_fx",
+        lambda module: _divert(module, "compile_fx", lambda *_, config_patches=None, **__: _captures(config_patches)),
+    )
+    patch.on_import(
+        "torch._dynamo.backends.cudagraphs", lambda module: _divert(module, "cudagraphs", lambda *_, **__: True)
+    )
+    patch.on_import(
+        "torch._higher_order_ops.flex_attention", lambda module: patch.replace(module, torch=_TorchWithoutUploads())
+    )

@@ -1,0 +1,66 @@
+"""What only a real GPU can do. Each raises when it is called, so that a module can still import or define it."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+
+from keel import Unsupported
+from keel._patching import patch
+
+# Those of a CUDA build that its Python calls with no check.
+_NATIVE = """
+    _cuda_allocationTraceback _cuda_annotateMemory _cuda_beginAllocateCurrentStreamToPool _cuda_beginAllocateToPool
+    _cuda_changeCurrentAllocator _cuda_cudaHostAllocator _cuda_customAllocator
+    _cuda_getAllocator _cuda_getCurrentBlasHandle _cuda_getCurrentSolverHandle
+    _cuda_jiterator_compile_and_launch_kernel _cuda_tunableop_enable
+    _cuda_tunableop_tuning_enable _gds_deregister_buffer _gds_deregister_handle _gds_load_storage _gds_register_buffer
+    _gds_register_handle _gds_save_storage _cuda_getMemoryMetadata _cuda_setMemoryMetadata
+    _nccl_init_rank _nccl_unique_id
+"""
+
+
+def refuse(what: str, *args: Any, **kwargs: Any) -> NoReturn:
+    raise Unsupported(
+        f'{what} needs a real GPU. Here "cuda" is Keel, which runs PyTorch\'s CPU kernels and no CUDA code.'
+    )
+
+
+def refusal(what: str) -> Callable[..., NoReturn]:
+    def refused(*args: Any, **kwargs: Any) -> NoReturn:
+        refuse(what)
+
+    return refused
+
+
+def _without_cuda_sources(build: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(build)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        given = inspect.signature(build).bind(*args, **kwargs).arguments
+        sources = given.get("sources", ())
+        files = [sources] if isinstance(sources, str) else sources
+        if given.get("with_cuda") or given.get("cuda_sources") or any(str(f).endswith((".cu", ".cuh")) for f in files):
+            refuse(f"The CUDA extension {given['name']!r}")
+        return build(*args, **kwargs)
+
+    return checked
+
+
+def _refuse_extensions(module: Any) -> None:
+    for name in ("load", "load_inline"):
+        patch.wrap(module, name, _without_cuda_sources)
+
+
+def install() -> None:
+    compiled = [
+        name
+        for name, value in vars(torch._C).items()
+        if name.startswith(("_cuda_", "_nccl_")) and inspect.isbuiltin(value)
+    ]
+    patch.add(torch._C, **{name: refusal(f"torch._C.{name}") for name in (*compiled, *_NATIVE.split())})
+    torch._C._jit_override_can_fuse_on_gpu(False)  # TorchScript's fuser would compile kernels.
+    patch.replace(torch.cuda, _compile_kernel=refusal("torch.cuda._compile_kernel"))
+    patch.replace(torch.cuda.gds, GdsFile=type("GdsFile", (), {"__init__": refusal("GPUDirect Storage")}))
+    patch.on_import("torch.utils.cpp_extension", _refuse_extensions)

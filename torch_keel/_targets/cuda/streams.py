@@ -1,0 +1,128 @@
+"""The bases of ``torch.cuda.Stream`` and ``Event``."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from keel._patching import patch
+from torch_keel import _C, _api
+from torch_keel._api._unsupported import refuse_if_set
+from torch_keel._profile import DEVICE_TYPE, DEVICE_TYPE_NUMBER
+from torch_keel._targets.cuda.refusals import refusal, refuse
+
+_CYCLES_PER_SECOND = 1e9
+_Identity = tuple[int, int, int]
+
+
+def handle_of(index: int, stream_id: int) -> int:
+    """Stands for a cudaStream_t. As on CUDA the default stream's is 0, and none is 1 or 2, which DLPack reserves."""
+    return ((index + 1) << 16 | stream_id << 4) if stream_id else 0
+
+
+def identity_of(handle: int, index: int) -> _Identity:
+    if handle in (0, 1):
+        return 0, index, DEVICE_TYPE_NUMBER
+    owner, stream_id = (handle >> 16) - 1, handle >> 4 & 0xFF
+    if handle != handle_of(owner, stream_id) or not 0 <= owner < _C.device_count():
+        refuse(f"A stream that another library has made ({handle:#x})")
+    return stream_id, owner, DEVICE_TYPE_NUMBER
+
+
+class _CudaStreamBase(torch.Stream):
+    def __new__(
+        cls,
+        priority: int = 0,
+        stream_id: int = 0,
+        device_index: int = 0,
+        device_type: int = 0,
+        stream_ptr: int | None = None,
+    ) -> Any:
+        if stream_ptr is not None:
+            stream_id, device_index, device_type = identity_of(stream_ptr, _C.current_device())
+        if not (stream_id or device_index or device_type):
+            torch.cuda._lazy_init()
+            return super().__new__(cls, torch.device(DEVICE_TYPE, _C.current_device()), priority=priority)
+        return super().__new__(cls, stream_id=stream_id, device_index=device_index, device_type=device_type)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    @property
+    def cuda_stream(self) -> int:
+        return handle_of(self.device_index, self.stream_id)
+
+    @property
+    def priority(self) -> int:
+        return _C.stream_priority(self.stream_id)
+
+    priority_range = staticmethod(_api.Stream.priority_range)
+
+
+class _CudaEventBase(torch.Event):
+    _is_external: bool
+
+    def __new__(
+        cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False, external: bool = False
+    ) -> Any:
+        refuse_if_set("Event", interprocess=interprocess)
+        event = super().__new__(cls, DEVICE_TYPE, enable_timing=enable_timing, blocking=blocking)
+        event._is_external = external
+        return event
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    @property
+    def cuda_event(self) -> int:
+        return self.event_id
+
+    @property
+    def device(self) -> torch.device | None:  # type: ignore[override]
+        return super().device if self.event_id else None
+
+    def record(self, stream: Any = None) -> None:
+        self._act(torch.Event.record, stream)
+
+    def wait(self, stream: Any = None) -> None:
+        self._act(torch.Event.wait, stream)
+
+    def _act(self, action: Callable[..., None], stream: Any) -> None:
+        """An external event is no part of a graph's own order: each replay records it, or waits for it, anew."""
+        if self._is_external and stream is not None and _C.is_capturing(stream.device_index, stream.stream_id):
+            with stream:
+                _C.call_at_each_replay(f"{action.__name__} of an event", lambda: action(self))
+        else:
+            action(self, stream)
+
+    def elapsed_time(self, other: torch.Event) -> float:
+        if self.event_id and other.event_id and self.device != other.device:
+            raise torch.AcceleratorError("CUDA error: invalid resource handle: the events are of two devices")
+        return _C.elapsed_time(self, other)
+
+    from_ipc_handle = classmethod(refusal("An event of another process"))
+    ipc_handle = refusal("Sharing an event with another process")
+
+
+def _current_stream(index: int) -> _Identity:
+    return _C.current_stream_id(index), index if index >= 0 else _C.current_device(), DEVICE_TYPE_NUMBER
+
+
+def _set_stream(stream_id: int, device_index: int, device_type: int) -> None:
+    torch._C._accelerator_setStream(
+        torch.Stream(stream_id=stream_id, device_index=device_index, device_type=device_type)
+    )
+
+
+def install() -> None:
+    patch.add(
+        torch._C,
+        _CudaStreamBase=_CudaStreamBase,
+        _CudaEventBase=_CudaEventBase,
+        _cuda_getCurrentStream=_current_stream,
+        _cuda_getCurrentRawStream=lambda index: handle_of(*_current_stream(index)[1::-1]),
+        _cuda_getDefaultStream=lambda index: (0, *_current_stream(index)[1:]),
+        _cuda_getStreamFromExternal=identity_of,
+        _cuda_setStream=_set_stream,
+        _cuda_sleep=lambda cycles: _api.sleep(cycles / _CYCLES_PER_SECOND),
+    )
