@@ -1,16 +1,21 @@
-"""public_names.txt lists what programs may rely on. A release may add lines and parameters, and may drop none."""
+"""public_names.txt lists what programs may rely on, with signatures. docs/reference.md shows the same names."""
 
 import argparse
+import dataclasses
 import inspect
+import re
 from pathlib import Path
 
 import pytest
 import torch
+from support import ROOT
 
 import keel
 import torch_keel
+from keel import _pytest as plugin
 from keel._cli import check_driver, gpus, info, memory, run
 
+LISTED = Path(__file__).with_name("public_names.txt").read_text().splitlines()
 MODULES = {"torch.keel": torch.keel} | {f"torch.keel.{n}": getattr(torch.keel, n) for n in torch.keel._SUBMODULES}
 
 # CUDA's own names for these start with an underscore.
@@ -22,36 +27,81 @@ def parameters_of(function):
 
 
 def describe(name, value):
-    if inspect.isroutine(value) or (inspect.isclass(value) and value.__module__.startswith("torch_keel")):
+    is_own_class = inspect.isclass(value) and value.__module__.startswith("torch_keel")
+    if dataclasses.is_dataclass(value) or hasattr(value, "_fields"):  # Programs read these, and do not make them.
+        yield name
+        yield from (f"{name}.{field.name}" for field in parameters_of(value) if not field.name.startswith("_"))
+    elif inspect.isroutine(value) or is_own_class:
         yield f"{name}({', '.join(str(p.replace(annotation=p.empty)) for p in parameters_of(value))})"
+        for member in sorted(member for member in vars(value) if is_own_class and not member.startswith("_")):
+            yield from describe(f"{name}.{member}", getattr(value, member))
     else:
         yield name
-    if inspect.isclass(value) and value.__module__.startswith("torch_keel"):
-        for member in sorted(member for member in vars(value) if not member.startswith("_")):
-            yield from describe(f"{name}.{member}", getattr(value, member))
 
 
 def python_names():
+    """A submodule's name that torch.keel has too is listed once."""
     for name in keel.__all__:
         yield from describe(f"keel.{name}", getattr(keel, name))
     for prefix, module in MODULES.items():
-        for name in sorted((*module.__all__, *UNDERSCORED * (module is torch.keel.memory))):
-            value = getattr(module, name)
-            repeats = module is not torch.keel and name in torch.keel.__all__
-            yield from [f"{prefix}.{name}"] if repeats else describe(f"{prefix}.{name}", value)
+        if module is not torch.keel:
+            yield prefix
+        repeated = torch.keel._SUBMODULES if module is torch.keel else torch.keel.__all__
+        for name in sorted({*module.__all__, *UNDERSCORED * (module is torch.keel.memory)} - set(repeated)):
+            yield from describe(f"{prefix}.{name}", getattr(module, name))
 
 
 def commands():
+    yield "keel --version"
     parsers = argparse.ArgumentParser().add_subparsers()
     for command in (info, run, memory, check_driver, gpus):
         command.add_command(parsers.add_parser)
     for name, parser in parsers.choices.items():
-        yield " ".join(["keel", name, *(flag for action in parser._actions[1:] for flag in action.option_strings)])
+        yield f"keel {name}"
+        yield from (f"keel {name} {flag}" for action in parser._actions[1:] for flag in action.option_strings)
+
+
+def pytest_options():
+    names = []
+
+    def add(name, *args, **kwargs):
+        names.append(f"pytest {name}")
+
+    plugin.pytest_addoption(argparse.Namespace(getgroup=lambda _: argparse.Namespace(addoption=add), addini=add))
+    return names
+
+
+def variables():
+    paths = [path for folder in ("src", "keel", "torch_keel") for path in (ROOT / folder).rglob("*")]
+    sources = [path.read_text() for path in paths if path.suffix in (".py", ".h", ".cpp")]
+    return sorted({name for source in sources for name in re.findall(r'"(KEEL_[A-Z_]+)"', source)})
+
+
+def names_in_the_reference():
+    """The first cell of a table's row has names, which go on from the code in the nearest heading."""
+    prefix = ""
+    for line in (ROOT / "docs/reference.md").read_text().splitlines():
+        if line.startswith("#"):
+            prefix = "".join(re.findall(r"`(.*)`", line))
+        elif line.startswith("| `"):
+            for name in re.findall(r"`([^`]*)`", line.split("|")[1]):
+                separator = "." if prefix in ("keel", "torch.keel") else " "
+                yield f"{prefix}{separator}{re.sub(r' [A-Z_]+$', '', name)}".strip()
 
 
 def test_the_public_names_are_the_listed_ones():
-    listed = Path(__file__).with_name("public_names.txt").read_text().splitlines()
-    assert [*python_names(), *commands()] == listed
+    assert [*python_names(), *commands(), *pytest_options(), *variables()] == LISTED
+
+
+def test_the_reference_shows_the_listed_names_and_no_others():
+    assert sorted(names_in_the_reference()) == sorted(line.partition("(")[0] for line in LISTED)
+
+
+@pytest.mark.parametrize("name", ["graphs", "memory", "random", "streams"])
+def test_a_name_is_also_in_the_submodule_where_cuda_has_it(name):
+    ours, theirs = getattr(torch.keel, name), getattr(torch.cuda, name)
+    own = {each for each in torch.keel.__all__ if getattr(vars(theirs).get(each), "__module__", "") == theirs.__name__}
+    assert own <= set(ours.__all__)
 
 
 def test_the_package_itself_offers_no_names():

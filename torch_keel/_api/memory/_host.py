@@ -6,24 +6,15 @@ from typing import Any
 from torch_keel import _C
 from torch_keel._api.memory._stats import flatten
 
-# "allocated_bytes" is in both sets with different meanings, so one dictionary cannot serve both.
-_LEGACY_KEYS = {
-    "allocations": "segment",
-    "allocated_bytes": "reserved_bytes",
-    "active_requests": "allocation",
-    "active_bytes": "allocated_bytes",
-}
 
-
-def host_memory_stats_as_nested_dict(*, legacy: bool = False) -> dict[str, Any]:
+def host_memory_stats_as_nested_dict() -> dict[str, Any]:
     """The statistics of :func:`host_memory_stats`, nested."""
-    stats = _C.host_memory_stats()
-    return {_LEGACY_KEYS.get(key, key): value for key, value in stats.items()} if legacy else stats
+    return _C.host_memory_stats()
 
 
-def host_memory_stats(*, legacy: bool = False) -> OrderedDict[str, int]:
-    """The pinned allocator's statistics. ``legacy=True`` gives them under the keys of PyTorch 2.8."""
-    return flatten(host_memory_stats_as_nested_dict(legacy=legacy))
+def host_memory_stats() -> OrderedDict[str, int]:
+    """The pinned allocator's statistics, under the keys of ``torch.cuda.host_memory_stats``."""
+    return flatten(host_memory_stats_as_nested_dict())
 
 
 def reset_peak_host_memory_stats() -> None:
