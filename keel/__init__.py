@@ -1,4 +1,7 @@
-"""Keel's names that need no PyTorch. Importing this package changes nothing."""
+"""The parts of Keel that need no PyTorch: ``activate``, the ``keel`` command, the pytest plugin and a run's reports.
+
+Importing this package changes nothing.
+"""
 
 __all__ = ["Unsupported", "activate"]
 

@@ -17,7 +17,7 @@ def catching_up() -> Iterator[None]:
         for name, old in names.items()
         if callable(old) and getattr(old, "__module__", None) in modules and getattr(module, name, old) is not old
     }
-    for owner in _owners():  # Such as after `from torch.cuda import Stream`.
+    for owner in _owners():  # One may have run `from torch.cuda import Stream`.
         for name, value in list(vars(owner).items()):
             if id(value) in renewed:
                 setattr(owner, name, renewed[id(value)])
@@ -25,7 +25,7 @@ def catching_up() -> Iterator[None]:
 
 
 def _owners() -> Iterator[object]:
-    """Modules and their classes. isinstance() would wake lazy objects."""
+    """Yields modules and their classes. It avoids isinstance(), which would load lazy objects."""
     for module in list(sys.modules.values()):
         if issubclass(type(module), ModuleType):
             yield module

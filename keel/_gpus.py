@@ -37,7 +37,7 @@ def all_gpus() -> list[Gpu]:
 
 
 def find_gpu(name: str) -> Gpu:
-    """By its short name or its full one. Letter case, spaces and punctuation do not count."""
+    """Finds a model by its short name or its full one. Letter case, spaces and punctuation do not count."""
     gpus = all_gpus()
     for gpu in gpus:
         if _letters(name) in (_letters(gpu.short_name), _letters(gpu.name)):

@@ -43,7 +43,7 @@ def load_extension() -> None:
 
 
 def import_keel() -> None:
-    """Whatever the program has done with PyTorch so far."""
+    """Activates Keel, whether or not the program has already imported and used PyTorch."""
     if is_active() or "torch" not in sys.modules:
         importlib.import_module("torch_keel")
         return

@@ -12,13 +12,13 @@ from keel._gpus import Gpu, chosen_gpu, find_gpu
 from keel._run import inheritance, npu, run_files
 
 _DEFAULT_GPU = "a100"  # `cuda` means this model, unless `gpu` or KEEL_GPU names another.
-_NUMBERS = ("devices", "memory")  # In the order that read_variable() gives them.
-_TENANTS = "_KEEL_TENANTS"  # Where the processes count the memory of the devices that they share.
+_NUMBERS = ("devices", "memory")  # read_variable() returns them in this order.
+_TENANTS = "_KEEL_TENANTS"  # In this file the processes count their use of the devices' memory.
 
 
 @dataclass(frozen=True)
 class Options:
-    """One that is left out is up to the environment."""
+    """An option that is left out takes its value from the environment."""
 
     cuda: bool = False
     gpu: str | None = None
@@ -27,7 +27,7 @@ class Options:
     devices: int | str | None = None
     memory: int | str | None = None
     suppress: Sequence[Path] = ()
-    spell: Callable[[str], str] = str
+    option_name: Callable[[str], str] = str
     """Gives a field's name as the user typed it, for errors."""
 
     def apply(self, *, joins_the_run: bool = False) -> None:
@@ -42,7 +42,7 @@ class Options:
             model = find_gpu(_DEFAULT_GPU)
         variables = {_variable_of(name): str(getattr(self, name)) for name in _NUMBERS if self._number(name)}
         if self.suppress:
-            variables[_suppressions.VARIABLE] = _suppressions.read(self.suppress, self.spell("suppress"))
+            variables[_suppressions.VARIABLE] = _suppressions.read(self.suppress, self.option_name("suppress"))
         if self.sanitize or self.suppress:
             variables["KEEL_SANITIZE"] = "1"
         if model:
@@ -66,7 +66,7 @@ class Options:
         inheritance.publish()
 
     def unmet(self) -> list[str]:
-        """The names of those that the active Keel does not agree with."""
+        """Returns the names of the options that conflict with the active settings."""
         settings = sys.modules["torch_keel._C"].describe_settings()
         is_met = {
             "cuda": not self.cuda or settings["device_type"] == "cuda",
@@ -81,16 +81,16 @@ class Options:
         try:
             return None if self.gpu is None else find_gpu(str(self.gpu))
         except ValueError as error:
-            raise ValueError(f"{self.spell('gpu')}: {error}") from None
+            raise ValueError(f"{self.option_name('gpu')}: {error}") from None
 
     def _number(self, name: str) -> int:
-        """Zero if it is left out."""
+        """Returns 0 if the option is left out."""
         variable, value = _variable_of(name), getattr(self, name)
         try:
             text = "" if value is None else str(value)
             return _native.read_variable(variable, text.encode(errors="replace"))[_NUMBERS.index(name)]
         except RuntimeError as error:
-            raise ValueError(str(error).replace(f"{variable}=", f"{self.spell(name)} ", 1)) from None
+            raise ValueError(str(error).replace(f"{variable}=", f"{self.option_name(name)} ", 1)) from None
 
 
 def is_active() -> bool:

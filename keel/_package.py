@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def version() -> str:
-    from importlib import metadata  # Too slow for every start.
+    from importlib import metadata  # It is too slow to import at every start.
 
     return metadata.version("torch-keel")
 

@@ -19,7 +19,7 @@ def pytorch_pipeline_warm_up(launch: Callable[[], object]) -> object:
 
 
 def read(paths: Sequence[Path], option: str) -> str:
-    """A value for the variable, with the rules that it has already."""
+    """Returns the variable's new value: the rules that it has already, and those in the files."""
     rules = os.environ.get(VARIABLE, "").splitlines()
     for path in paths:
         try:

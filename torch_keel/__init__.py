@@ -1,4 +1,4 @@
-"""Importing this package gives PyTorch the device type ``keel`` and the module ``torch.keel``."""
+"""Importing this package makes Keel the accelerator, as ``keel``, CUDA or an NPU, and adds ``torch.keel``."""
 
 from torch_keel._activation import activate as _activate
 

@@ -53,7 +53,7 @@ def _publish_api() -> None:
 
 
 def _release_folder() -> Path:
-    """The extension's. PyTorch's CPU and CUDA builds differ only after the "+", and have one C++ interface."""
+    """Finds the extension. The CPU and CUDA builds of a release differ only after the "+", and share one."""
     built = {folder.name.removeprefix("torch-"): folder for folder in native_folder().glob("torch-*")}
     if folder := built.get(torch.__version__.partition("+")[0]):
         return folder

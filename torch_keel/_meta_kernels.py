@@ -66,7 +66,7 @@ def _run(name: str, overload: str, arguments: list[Any], for_cpu: bool) -> tuple
     except Exception:
         return None  # The CPU's kernel has the last word on what is an error.
     if op is torch.ops.aten.log_sigmoid_forward.default and not for_cpu:
-        return results[0], results[1].new_empty(0)  # As it gives for a CUDA tensor.
+        return results[0], results[1].new_empty(0)  # CUDA's kernel leaves the buffer empty.
     return (results,) if len(op._schema.returns) == 1 else tuple(results or ())
 
 

@@ -1,4 +1,4 @@
-"""Tells the extension whose lines a report should name."""
+"""Tells the extension which files are PyTorch's, a package's or the user's, so that reports name the user's lines."""
 
 import os
 import site

@@ -94,7 +94,7 @@ def _find_command(words: list[str]) -> Program:
     if not os.access(path, os.X_OK):
         raise ValueError(f"{name!r} is not executable: run `chmod +x {shlex.quote(name)}`, or name its interpreter")
     if not start.startswith((b"#!", b"\x7fELF")):
-        shell = shutil.which("bash") or "/bin/sh"  # As a shell would.
+        shell = shutil.which("bash") or "/bin/sh"  # A shell runs such a file so too.
         return Program(shell, [shell, path, *words[1:]])
     return Program(os.path.abspath(path), words)
 

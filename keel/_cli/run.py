@@ -66,7 +66,7 @@ def _prepare(arguments: argparse.Namespace) -> Program:
         devices=arguments.devices,
         memory=arguments.memory,
         suppress=arguments.suppress or (),
-        spell="--{}".format,
+        option_name="--{}".format,
     ).apply()
     notes.create()
     if arguments.dry_run or arguments.report:

@@ -30,7 +30,7 @@ def fork(program: Program, arguments: argparse.Namespace) -> Program:
         program = program._replace(path=view.translate(program.path), arguments=[name, *map(view.translate, words)])
     child, own_process = (sandbox.keeper, sandbox.program) if sandbox else 2 * (os.fork(),)
     if child == 0:
-        processes.signal_at_parents_death(signal.SIGKILL)  # The one signal that cannot be passed on.
+        processes.signal_at_parents_death(signal.SIGKILL)  # SIGKILL cannot be passed on in any other way.
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         return program
 
@@ -66,7 +66,7 @@ def _wait_for(child: int, passing_signals_to: int) -> int:
 
 def _die_of(number: int) -> None:
     sys.stderr.flush()
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # This one's would overwrite the program's.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Keel's core dump would overwrite the program's.
     if number != signal.SIGKILL:
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])

@@ -12,7 +12,7 @@ from keel._gpus import all_gpus, chosen_gpu
 from keel._memory import settings
 from keel._run import npu
 
-# In the order of memory::Census::Use.
+# These are in the order of memory::Census::Use.
 USES = ("parameters", "gradients", "optimizer_state", "activations", "temporaries", "cudnn")
 
 _Line = tuple[bytes, int]
@@ -21,7 +21,7 @@ _Line = tuple[bytes, int]
 @dataclass(frozen=True)
 class Line:
     file: str
-    """Empty where no Python line is known."""
+    """The file is empty where no Python line is known."""
     line: int
     source: str
 
@@ -41,7 +41,7 @@ class Holder:
 class Doubt:
     at: Line
     operator: str
-    """Whose shape took its upper bound. Empty where a value read as zero."""
+    """This operator's result took the upper bound of its shape. It is empty where a value read as zero."""
     count: int
 
 
@@ -50,7 +50,7 @@ class Failure:
     at: Line
     requested: int
     count: int
-    """Of all the out-of-memory errors. This is the last."""
+    """The number of out-of-memory errors, of which this is the last."""
     helpful_setting: str | None
 
 
@@ -63,18 +63,18 @@ class Answer:
     dry_run: bool
     steps: int
     ended: str
-    """How, unless the program ran to its end."""
+    """This says when Keel ended the run, and is empty if the program ran to its end."""
     complete: bool
-    """False if an error or Ctrl-C ended it."""
+    """This is false if an error or Ctrl-C ended the program."""
     fits: bool | None
-    """None if it is unknown."""
+    """This is None if the verdict is unknown."""
     recoveries: int
     """The out-of-memory errors that the program got over."""
     unseen: list[str]
     """Sentences on what the run has not shown."""
     capacity: int
     needed: int
-    """The smallest capacity that would do. After a failure, to get past that request."""
+    """The smallest capacity that the run fits in or, after a failure, that gets past the failed request."""
     margin: int
     peak_allocated: int
     peak_reserved: int
@@ -158,7 +158,7 @@ def doubts_of(doubts: list[tuple[_Line, str, int]]) -> list[Doubt]:
 
 
 def _smallest_device(steps: "array[int]", conf: str) -> int | None:
-    """None if the run was too long to be kept, or if it asked for more than a replay has."""
+    """Returns None if the run was too long to be kept, or if it asked for more than a replay has."""
     try:
         return _native.run(steps, conf)[1] if steps else None
     except RuntimeError:

@@ -23,7 +23,7 @@ class Question:
     """What the first process knows without any note."""
 
     status: int
-    """The program's. A negative one is a signal."""
+    """The program's exit status. A negative one is a signal."""
     is_dry: bool
     steps: int
     report: Path | None
@@ -34,9 +34,9 @@ class Question:
 class Verdict:
     fits: bool | None
     reason: str | None
-    """Why it is unknown."""
+    """The reason why the verdict is unknown."""
     answers: list[Answer]
-    """The fullest device's is first."""
+    """The fullest device's answer is first."""
     is_dry: bool
     sandbox: "Outcome | None"
 
@@ -74,7 +74,7 @@ def judge(question: Question, findings: "Findings") -> Verdict:
 def _reasons_for_doubt(
     question: Question, findings: "Findings", notes: "dict[bytes, list[Fields]]", answers: list[Answer]
 ) -> Iterator[str]:
-    """The most telling comes first."""
+    """The most telling reason comes first."""
     if findings.lost:
         yield "a process used PyTorch without Keel"
     if question.status < 0:

@@ -30,7 +30,7 @@ svg { width: 100%; font-size: 13px }
 
 
 def _points(levels: Sequence[int], top: int) -> str:
-    """One point for each column, at its highest level, so that no peak is lost."""
+    """Gives one point for each column, at its highest level, so that no peak is lost."""
     points = []
     for column in range(_WIDTH + 1):
         begin = column * len(levels) // (_WIDTH + 1)

@@ -20,7 +20,7 @@ _ONLY_IN_TEXT = ("large_segment_size_mb:", "max_non_split_rounding_mb:")
 
 
 def conf_of(recorded: Any) -> str:
-    """From a snapshot's ``allocator_settings``. Raises ValueError if the allocator would refuse them."""
+    """Formats a snapshot's ``allocator_settings``. Raises ValueError if the allocator would refuse them."""
     parts = [f"policy:{recorded.get('policy', 'cuda')}"]
     text = recorded.get("PYTORCH_CUDA_ALLOC_CONF") or ""
     if recorded.get("expandable_segments"):

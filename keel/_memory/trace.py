@@ -73,7 +73,7 @@ class Trace:
 
 
 def traces_of(snapshot: Any) -> list[Trace]:
-    """One for each device that has memory or events."""
+    """Gives a trace for each device that has memory or events."""
     if isinstance(snapshot, list):  # The oldest format.
         snapshot = {"segments": snapshot}
     if not isinstance(snapshot, dict) or "segments" not in snapshot:

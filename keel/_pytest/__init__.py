@@ -1,4 +1,4 @@
-"""The pytest plugin. Without one of its options it only adds them."""
+"""The pytest plugin. It does nothing unless one of its options is given."""
 
 from __future__ import annotations  # Every pytest loads this module, and old ones lack these types.
 
@@ -65,7 +65,9 @@ def _activate(config: pytest.Config) -> None:
         devices=given["keel_devices"] or _from_ini(config, "devices"),
         memory=given["keel_memory"] or _from_ini(config, "memory"),
         suppress=[*(_from_ini(config, "suppress") or ()), *(given["keel_suppress"] or ())],
-        spell=lambda name: f"keel_{name}" if name in _SETTINGS and not given[f"keel_{name}"] else f"--keel-{name}",
+        option_name=lambda name: (
+            f"keel_{name}" if name in _SETTINGS and not given[f"keel_{name}"] else f"--keel-{name}"
+        ),
     )
     options.apply()
     _in_process.import_keel()

@@ -38,7 +38,7 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
 def _with_races(report: Report) -> Report:
     races, suppressed = _api.sanitizer._findings(), _C.suppressed_reports()
     if races or suppressed:
-        _C.clear_race_reports("handled")  # So that the next test fails too if it has the same race.
+        _C.clear_race_reports("handled")  # The next test then fails too if it has the same race.
         # pytest-xdist sends a report's attributes to the process that prints.
         vars(report).update(keel_suppressed=suppressed, keel_annotations=github.commands_for(races))
     if not races:

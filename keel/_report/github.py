@@ -24,7 +24,7 @@ def annotate(findings: Iterable[Finding]) -> None:
 
 
 def commands_for(findings: Iterable[Finding]) -> dict[str, str]:
-    """By their line and kind, since ranks and tests find the same things and GitHub shows ten for each step."""
+    """Gives one command for each line and kind, since ranks and tests repeat reports and GitHub shows only ten."""
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return {}
     commands: dict[str, str] = {}
@@ -37,7 +37,7 @@ def commands_for(findings: Iterable[Finding]) -> dict[str, str]:
 
 
 def _line_of(finding: Finding) -> dict[str, str]:
-    """The user's own, as a path in the repository."""
+    """Finds the user's own line, with its file as a path in the repository."""
     workspace = Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve()
     places = [finding[key]["at"] for key in ("second", "first")] if is_the_sanitizers(finding) else [finding["at"]]
     for place in filter(None, places):

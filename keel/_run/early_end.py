@@ -7,11 +7,11 @@ VARIABLE = "_KEEL_KEEPER"
 
 NOW = signal.SIGRTMIN
 WHEN_IDLE = signal.SIGRTMIN + 1
-"""For a worker, whose parent may wait for a result that will never come."""
+"""A worker process sends this one, since its parent may wait for a result that will never come."""
 
 
 def request(when: int) -> bool:
-    """False if there is no keeper."""
+    """Returns False if there is no keeper."""
     try:
         os.kill(int(os.environ[VARIABLE]), when)
     except (KeyError, OSError):

@@ -23,7 +23,7 @@ def install() -> None:
 
 
 def _describe() -> bytes | None:
-    """None for a helper, whose status is its answer to a question, as in `python -c "import apex" || ...`."""
+    """Returns None for a probe, whose status answers a question, as in `python -c "import apex" || ...`."""
     error = getattr(sys, "last_value", None)
     is_inline = sys.argv[:1] == ["-c"]
     extension = sys.modules.get("torch_keel._C")

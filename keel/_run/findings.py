@@ -17,7 +17,7 @@ class _Entry:
     finding: Finding
     shown_in: str
     state: str = "open"
-    """Or "handled" once it has failed a test, or "cleared" by the program."""
+    """The state becomes "handled" once the report has failed a test, or "cleared" if the program clears it."""
 
 
 class Findings:
@@ -95,7 +95,7 @@ def is_the_sanitizers(finding: Finding) -> bool:
 
 
 def report_of(fields: Fields) -> Finding:
-    """One of the sanitizer's."""
+    """Converts one of the sanitizer's reports to the form that the JSON report has."""
     first, second = _access_of(fields, "first"), _access_of(fields, "second")
     return {
         **{key: _text(fields[key]) for key in ("kind", "text", "fix", "suppression")},

@@ -19,7 +19,7 @@ _FIELD = 10**7
 
 
 def publish(also: Iterable[str] = ()) -> None:
-    """Keel's variables as they are now, and some others."""
+    """Writes Keel's current variables, and those in ``also``, to the run's file of settings."""
     if not (path := run_files.path_of(VARIABLE)):
         return
     names = {*also, *(name for name in os.environ if name.startswith(("KEEL_", "_KEEL_")))}

@@ -16,14 +16,14 @@ _SIGN_OF_KEEL = _exit_status.__name__.replace(".", "/").encode()
 
 
 def watch() -> None:
-    """For the descendants of this process, and of the program that it becomes."""
+    """Watches the descendants of this process, and of the program that it becomes."""
     first = os.getpid()
     processes.start_helper(lambda: _watch(first), keeping=())
 
 
 def _watch(first: int) -> None:
     members, seen = {first}, {first}
-    settled: dict[int, str] = {}  # By the command, since an exec changes everything.
+    settled: dict[int, str] = {}  # An exec changes a process's command, and it is then checked again.
     while notes.is_in_a_run():
         time.sleep(_SECONDS)
         present = processes.all_pids()

@@ -9,8 +9,8 @@ import os
 from keel._run import run_files
 
 VARIABLE = run_files.NOTES
-OUTER_VARIABLE = "_KEEL_OUTER_NOTES"  # Of the run that has started this one.
-WANTS_ANSWERS = "_KEEL_ANSWERS"  # Set where the run asks whether the program fits.
+OUTER_VARIABLE = "_KEEL_OUTER_NOTES"  # It names the notes of the run that has started this one.
+WANTS_ANSWERS = "_KEEL_ANSWERS"  # It is set where the run asks whether the program fits.
 
 
 def is_in_a_run() -> bool:

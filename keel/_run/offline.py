@@ -34,7 +34,7 @@ def variables(gateway: str) -> dict[str, str]:
 
 
 def install() -> None:
-    """For what a program's own arguments would overrule."""
+    """Patches the libraries in which a program's own arguments would override the variables."""
     if _GATEWAY in os.environ:
         patch.on_import("torch.hub", _read_through_the_gateway)
         patch.on_import("wandb", _keep_wandb_offline)

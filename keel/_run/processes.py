@@ -40,7 +40,7 @@ def signal_at_parents_death(number: int) -> None:
 
 
 def _prctl(option: int, argument: int | bytes) -> None:
-    import ctypes  # Slow to load, and most processes of a run do not need it.
+    import ctypes  # It loads slowly, and most processes of a run do not need it.
 
     ctypes.CDLL(None).prctl(option, argument)
 
@@ -80,7 +80,7 @@ def maps_of(pid: int) -> bytes:
 
 
 def _stat_field(pid: int, number: int) -> int:
-    """As proc(5) counts them."""
+    """Fields are numbered as in proc(5)."""
     fields = _read(pid, "stat").rpartition(b")")[2].split()
     return int(fields[number - 3]) if fields else 0
 

@@ -8,8 +8,8 @@ _at_start = dict(os.environ)  # The program may clear its environment.
 
 
 def create(variable: str) -> None:
-    """Makes one, for this process or the program that it is about to become."""
-    import ctypes  # Slow to load, and most processes of a run make no file.
+    """Creates a shared file, owned by this process or by the program that it is about to become."""
+    import ctypes  # It loads slowly, and most processes of a run make no file.
 
     name = f"keel-{os.urandom(8).hex()}"
     # A Python that was built for an old glibc, as conda's is, has no os.memfd_create.
@@ -20,12 +20,12 @@ def create(variable: str) -> None:
 
 
 def adopt(variables: dict[str, str]) -> None:
-    """For a process that has started without them."""
+    """Takes the files' addresses, in a process that started without those variables."""
     _at_start.update(variables | _at_start)
 
 
 def own_descriptors() -> list[int]:
-    """Of the files that this process has inherited from their maker, or made."""
+    """Returns the descriptors of the shared files that this process has created or inherited."""
     return list(_descriptors().values())
 
 
@@ -65,7 +65,7 @@ def append(variable: str, data: bytes) -> None:
 
 
 def take(variable: str) -> bytes:
-    """Its content, in the process that made it. Only once: an exit handler that calls os._exit() starts them anew."""
+    """Gives the file's content to its creator, once: an exit handler that calls os._exit() reruns the handlers."""
     if not is_own(variable):
         return b""
     with open(_at_start.pop(variable).partition(" ")[0], "rb") as file:

@@ -30,7 +30,7 @@ class Sandbox:
         self._writable, self._words, self._network = writable, words, network
         self._refused_uploads: dict[str, None] = {}
         self.keeper = self.program = 0
-        """The two processes."""
+        """These are the process ids of the keeper and of the program."""
         self.root = ""
         """What a path in the program's notes may have in front of the real one."""
 
@@ -68,7 +68,7 @@ class Sandbox:
         )
 
     def close(self) -> Outcome | None:
-        """Call it once the keeper has ended. None if that was killed."""
+        """Call it once the keeper has ended. It returns None if the keeper was killed."""
         self._scratch.remove()
         if result := Outcome.take():
             result.refused_peers += self._refused_uploads

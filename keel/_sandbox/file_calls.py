@@ -48,7 +48,7 @@ class FileCalls:
     def __init__(self, view: View) -> None:
         self._view = view
         self.touched: dict[str, None] = {}
-        """Real paths, in order."""
+        """These are real paths, in the order of their first change."""
         self.refused: dict[str, None] = {}
         self.handlers = {
             **dict.fromkeys(_OPENS, self._open),

@@ -79,7 +79,7 @@ def replace_with_copy(path: str, source: str, *, with_content: bool = True) -> N
 
 
 def rename(source: str, target: str, is_real: Callable[[str], bool]) -> None:
-    """Also where only the sandbox forbids it: between its mounts, of an overlay's folder, or of another user's file.
+    """Renames even where only the sandbox forbids it: across mounts, an overlay's folder, or another user's file.
 
     A real file is copied to a place that will be thrown away, since moving it there would destroy it.
     """

@@ -126,7 +126,7 @@ def _keep(program: int, view: View, broker: Broker | None) -> int:
 
 
 def _wait_for(program: int) -> int | None:
-    """Its status, or None if the run ends before it."""
+    """Returns the program's exit status, or None if the run ends before the program does."""
     watches_idleness, ticks = False, -1
     while True:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:

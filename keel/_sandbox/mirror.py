@@ -119,7 +119,7 @@ class Mirror(View):
         return self._target_of(link) is not None and os.path.isfile(link)
 
     def _target_of(self, link: str) -> str | None:
-        """None unless it is a link in the tree, and leads to something that must not change."""
+        """Returns None unless the path is a link in the tree that leads to something which must not change."""
         if not files.is_under(link, self.root) or not os.path.islink(link):
             return None
         target = os.readlink(link)
@@ -164,7 +164,7 @@ class Mirror(View):
 
 
 def _folders_under(top: str, most_entries: int) -> tuple[list[str], int]:
-    """With the number of their entries. There are none if that would be too many."""
+    """Returns the folders and the number of their entries, or no folders if that number is too large."""
     folders, count = [top], 0
     for folder in folders:
         with contextlib.suppress(OSError), os.scandir(folder) as entries:

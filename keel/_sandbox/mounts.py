@@ -27,7 +27,7 @@ def new(kind: str, target: str, options: str = "") -> None:
 
 
 def bind(source: str, target: str) -> None:
-    """With the mounts below it."""
+    """The mounts below the source are bound too."""
     if not os.path.lexists(target):
         os.mkdir(target) if os.path.isdir(source) else Path(target).touch()
     linux.call("mount", source, target, None, _MS_BIND | _MS_REC, None)

@@ -17,7 +17,7 @@ NAME_SERVICE = "a name server"
 @dataclass
 class Outcome:
     status: int
-    """The program's, or 0 if Keel has ended the run."""
+    """The program's exit status, or 0 if Keel has ended the run."""
     stragglers: list[str] = field(default_factory=list)
     """The commands that were still using PyTorch when the program ended."""
     changes: dict[str, list[str]] | None = None
@@ -29,7 +29,7 @@ class Outcome:
         return {**(self.changes or {}), "refused_files": self.refused_files, "refused_peers": self.refused_peers}
 
     def peers_of_interest(self, *, has_failed: bool) -> list[str]:
-        """Libraries look up names by the way, which is worth a word only if the run has gone wrong."""
+        """Libraries make DNS queries in passing, so those are listed only if the run has failed."""
         return [peer for peer in self.refused_peers if has_failed or peer != NAME_SERVICE]
 
     def leave(self) -> None:
@@ -37,13 +37,13 @@ class Outcome:
 
     @classmethod
     def take(cls) -> "Outcome | None":
-        """None if the keeper was killed."""
+        """Returns None if the keeper was killed."""
         data = run_files.take(VARIABLE)
         return cls(**json.loads(data)) if data else None
 
 
 def changes_among(paths: Iterable[str], view: View) -> dict[str, list[str]]:
-    """Those in the working folder come first. A folder is named only if nothing in it is."""
+    """Changes in the working folder come first. A folder is named only if nothing in it is."""
     changes: dict[str, list[str]] = {"made": [], "changed": [], "removed": []}
     cwd = os.getcwd()
     for path in sorted(paths, key=lambda path: not files.is_under(path, cwd)):
@@ -61,7 +61,7 @@ def is_bytecode(path: str) -> bool:
 
 
 def _is_temporary(path: str) -> bool:
-    """As what `tempfile` makes: it lies under a new name in the temporary folder."""
+    """Whether the path lies under a new name in the temporary folder, as those that `tempfile` makes do."""
     tops = [top for folder in (temporary_folder(), "/dev/shm") for top in files.way_down(folder, path)[:1]]
     return not all(map(os.path.lexists, tops)) or files.is_under(path, "/proc")
 

@@ -30,7 +30,7 @@ class Overlays(View):
         self._programs_root = self.root
         self._mounts = mounts.table()
         self._uppers: dict[str, str] = {}
-        """By the real folder that each covers."""
+        """This maps each real folder to its overlay's upper layer."""
         self._serial = itertools.count()
         self._ids = os.geteuid(), os.getegid()
         is_privileged = namespaces.unshare(network_too=not network)
@@ -90,7 +90,7 @@ class Overlays(View):
         return False
 
     def _cover(self, path: str, *, may_overlay: bool = True) -> None:
-        """The target exists."""
+        """The mount point must already exist."""
         below = [point for point in self._mounts if point != path and files.is_under(point, path)]
         kind = self._mounts.get(path)
         if path == "/dev":
@@ -141,7 +141,7 @@ class Overlays(View):
             self._cover(path, may_overlay=is_ours or not is_crowded)
 
     def _show_file(self, path: str) -> None:
-        """One that no overlay covers. Pipes, devices and sockets lead outside, so they are left out."""
+        """Shows a file that no overlay covers. Pipes, devices and sockets lead outside, so they are left out."""
         if os.path.isfile(path):
             may_change = os.access(path, os.R_OK | os.W_OK)
             if may_change and os.path.getsize(path) <= files.SMALL_FILE:
@@ -217,7 +217,7 @@ class Overlays(View):
             _copy_attributes(path, copy)
 
     def _can_hold_layers(self, place: str) -> bool:
-        """An overlay or a network's file system cannot."""
+        """An overlay or a network file system cannot hold an overlay's layers."""
         lower, upper, work, target = (self._make_folder(place) for _ in range(4))
         try:
             mounts.overlay(lower, upper, work, target, self._options)

@@ -35,7 +35,7 @@ def fail_with(error: int) -> int:
 
 
 class Condition(NamedTuple):
-    """That ``argument & mask == value``, or with ``negated`` that it is not."""
+    """It holds if ``argument & mask == value``, or with ``negated`` if that is false."""
 
     argument: int
     value: int

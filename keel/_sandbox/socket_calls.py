@@ -95,7 +95,7 @@ class SocketCalls:
 
 
 def _has_a_path(address: bytes) -> bool:
-    """Otherwise its name is abstract."""
+    """A Unix socket without a path has an abstract name."""
     return address[2:3] not in (b"", b"\0")
 
 
@@ -130,13 +130,13 @@ def _is_local(host: ipaddress.IPv4Address | ipaddress.IPv6Address) -> bool:
 
 
 def _sockets_named(name: bytes) -> set[int]:
-    """Their inodes."""
+    """Returns the sockets' inodes."""
     rows = (line.split(maxsplit=7) for line in Path("/proc/net/unix").read_bytes().splitlines())
     return {int(row[6]) for row in rows if row[7:] == [name]}
 
 
 def _listeners_on(port: int, protocol: bytes) -> set[int]:
-    """Their inodes."""
+    """Returns the sockets' inodes."""
     name = protocol[:3].lower().decode()
     tables = (
         filter(Path.exists, (Path(f"/proc/net/{name}"), Path(f"/proc/net/{name}6"))) if name in ("tcp", "udp") else ()

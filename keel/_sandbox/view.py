@@ -40,7 +40,7 @@ class View(abc.ABC):
         self._outputs = sorted({_nearest_folder(path) for path in (*named, *given) if not os.path.isfile(path)})
         """The folders under which the program is likely to write."""
         self._landmarks = {*self._outputs, *map(_nearest_folder, (*given, sys.prefix, "/var/tmp", *writable))}
-        """Those, and others that it must be able to reach."""
+        """The output folders, and others that the program must be able to reach."""
         os.mkdir(self.root)
 
     @abc.abstractmethod
@@ -52,7 +52,7 @@ class View(abc.ABC):
         """Whether the program may change that file."""
 
     def rules(self) -> list[seccomp.Rule]:
-        """For the filter, before the broker's own."""
+        """The view's seccomp rules, which come before the broker's own."""
         return []
 
     def translate(self, word: str) -> str:
@@ -60,20 +60,20 @@ class View(abc.ABC):
         return word
 
     def make_writable(self, location: str, *, with_content: bool) -> None:  # noqa: B027
-        """Comes before a change of the file itself."""
+        """The broker calls this before the program changes the file itself."""
 
     def make_listable(self, location: str) -> None:  # noqa: B027
-        """Comes before a folder is listed, if the view's rules ask for that."""
+        """The broker calls this before a folder is listed, if the view's rules ask for that."""
 
     def clean_up(self) -> None:  # noqa: B027
         """Removes what the program has left outside the scratch folder."""
 
     @abc.abstractmethod
     def _make_enterable(self, location: str) -> None:
-        """Comes for each step on the way to a change. If that is a folder, its entries can then be changed."""
+        """This is called for each part of a path that is to change. A folder's entries can then be changed."""
 
     def real_path(self, location: str) -> str | None:
-        """None for one outside the view."""
+        """Returns None for a location outside the view."""
         return location.removeprefix(self.root) or "/" if files.is_under(location, self.root) else None
 
     def is_real(self, location: str) -> bool:
@@ -131,7 +131,7 @@ def _nearest_folder(path: str) -> str:
 
 
 class RealFiles(View):
-    """For ``--writable /``."""
+    """The view for ``--writable /``, in which every file is the real one."""
 
     def enter(self) -> None:
         linux.drop_privileges()

@@ -44,7 +44,7 @@ _is_in_bad_fork = _C.is_forked
 
 
 def _share_classes(stream_class: type, event_class: type) -> None:
-    """Takes a vendor's. A stream from either module is then equal to the other's, and either's functions take it."""
+    """Adopts torch.cuda's or torch.npu's classes, so that streams and events pass freely between the modules."""
     for names in (globals(), vars(streams)):
         names.update(Stream=stream_class, Event=event_class)
 

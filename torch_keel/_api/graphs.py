@@ -52,14 +52,14 @@ class Graph(_C.Graph):
         super().capture_begin(pool or (0, 0))
 
     def enable_debug_mode(self) -> None:
-        """Accepted for CUDA's sake. :meth:`debug_dump` always works."""
+        """Does nothing, since :meth:`debug_dump` always works."""
 
     def debug_dump(self, debug_path: str) -> None:
         """Writes a line for each captured step."""
         super().debug_dump(debug_path)
 
     def register_generator_state(self, generator: torch.Generator) -> None:
-        """Accepted for CUDA's sake. A replay draws from whichever generators its operators were given."""
+        """Does nothing, since a replay draws from whichever generators its operators were given."""
 
 
 class graph:

@@ -35,7 +35,7 @@ def __getattr__(name: str) -> tuple[torch.Generator, ...]:
 
 
 def _generator(device: DeviceLike = None) -> torch.Generator:
-    return _all()[index_of(None if device == "keel" else device)]  # The default, whatever the device is called.
+    return _all()[index_of(None if device == "keel" else device)]  # "keel" is the default under every target.
 
 
 def get_rng_state(device: DeviceLike = "keel") -> torch.Tensor:

@@ -30,10 +30,10 @@ class Access:
     """One side of a race."""
 
     op: str | None
-    """Such as ``aten::add``. None for the host's access through a pointer."""
+    """The operator, such as ``aten::add``. It is None for the host's access through a pointer."""
     written: bool
     stream: torch.Stream | None
-    """None for the host."""
+    """The stream is None for an access by the host."""
     place: Place | None
     node: str | None
     """In backward, the autograd node."""

@@ -34,18 +34,18 @@ def leave(ended: str = "", doubt: str = "") -> None:
         "dry_run": is_dry,
         "rank": int(rank) if has_rank else None,
         "ranks": int(ranks) if has_rank else None,
-        "steps": steps.made(),
+        "steps": steps.completed(),
         "ended": ended,
         "complete": error is None,
     }
     doubts = _C.doubts() if is_dry else []
     answers = []
     for index in range(_C.device_count()):
-        sequel = _C.sequel_of_failures(index)
-        fits = _fits_after(sequel, error) if sequel else True
+        since_oom = _C.sequel_of_failures(index)
+        fits = _fits_after(since_oom, error) if since_oom else True
         census = _C.take_census(index, at_failure=not fits)
-        if census["held"] or sequel:
-            facts = {"fits": fits, "recoveries": sequel["count"] if sequel and fits else 0, "device": index}
+        if census["held"] or since_oom:
+            facts = {"fits": fits, "recoveries": since_oom["count"] if since_oom and fits else 0, "device": index}
             unseen = _unseen(census, is_cut_short=bool(ended))
             answers.append(answer_of(census, _C.memory_settings(index), doubts, unseen=unseen, **facts, **run))
     if error is not None:
@@ -56,20 +56,20 @@ def leave(ended: str = "", doubt: str = "") -> None:
         notes.leave("answer", devices=json.dumps(list(map(dataclasses.asdict, answers))), doubt=doubt)
 
 
-def _fits_after(sequel: dict[str, Any], error: BaseException | None) -> bool | None:
-    """From what has happened on a device since it last ran out of memory."""
-    if isinstance(error, torch.OutOfMemoryError) or not sequel["has_allocated"]:
+def _fits_after(since_oom: dict[str, Any], error: BaseException | None) -> bool | None:
+    """Judges by what has happened on a device since it last ran out of memory."""
+    if isinstance(error, torch.OutOfMemoryError) or not since_oom["has_allocated"]:
         return False
-    if sequel["has_trained"]:
+    if since_oom["has_trained"]:
         return True
     if steps.has_an_optimizer():
         return False if error is None else None
-    return sequel["has_run_backward"] or sequel["has_retried"] or None
+    return since_oom["has_run_backward"] or since_oom["has_retried"] or None
 
 
 def _unseen(census: dict[str, Any], *, is_cut_short: bool) -> list[str]:
     unseen = []
-    if steps.made() == 1:
+    if steps.completed() == 1:
         unseen.append("There was one optimizer step. The second often needs more, since it starts with the state.")
     if is_cut_short and census["shapes_vary"]:
         unseen.append("Shapes were still varying, so later batches may need more. Try the largest batch first.")

@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from keel._patching import patch
 from torch_keel import _C
 
-# As in memory::Census::Use.
+# These are the values of memory::Census::Use.
 _PARAMETERS, _GRADIENTS = 0, 1
 
 
@@ -30,7 +30,7 @@ def label_parameters(tensors: Iterable[torch.Tensor | None]) -> None:
 
 
 def label_what_is_left() -> None:
-    """For parameters that belong to no module and no optimizer."""
+    """Labels the parameters that belong to no module and no optimizer."""
     label_parameters([each for each in gc.get_objects() if type(each) is nn.Parameter])
 
 

@@ -72,7 +72,7 @@ _line: _ProgressLine | None = None
 
 
 def _status(seconds: float) -> str:
-    parts = [f"{seconds:.0f} s", f"{steps.made()}{f' of {steps.LIMIT}' * bool(steps.LIMIT)} steps"]
+    parts = [f"{seconds:.0f} s", f"{steps.completed()}{f' of {steps.LIMIT}' * bool(steps.LIMIT)} steps"]
     if _C.is_initialized():
         peak = max(_C.memory_stats(index)["allocated_bytes"]["all"]["peak"] for index in range(_C.device_count()))
         parts += [f"{_C.launch_stats()['queued']:,} operators", f"peak {peak / 2**30:.2f} GiB"]

@@ -54,7 +54,7 @@ _has_evaluated = False
 _end: Callable[..., None] | None = None
 
 
-def made() -> int:
+def completed() -> int:
     return _most_steps
 
 

@@ -53,7 +53,7 @@ def _divert(owner: Any, name: str, captures: Callable[..., bool]) -> None:
 
 
 class _TorchWithoutUploads:
-    """For flex_attention's plain form, whose constants would wait for the stream where Inductor's kernel does not."""
+    """Stands for ``torch`` in eager flex_attention, whose constants would synchronise where Inductor's do not."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(torch, name)
@@ -70,7 +70,7 @@ class _TorchWithoutUploads:
 
 
 def register() -> None:
-    # The first serves torch.compile, and spares it the import of Inductor.
+    # torch.compile goes through this wrapper, so diverting it saves the import of Inductor.
     _divert(torch._TorchCompileInductorWrapper, "__call__", lambda wrapper, *_, **__: _captures(wrapper.config))
     patch.on_import(
         "torch._inductor.compile_fx",

@@ -25,7 +25,7 @@ _OVERWRITTEN = (
 
 
 class _Tree:
-    """One device's."""
+    """The state of one device's CUDA graph tree: the current step, and the results that the next overwrites."""
 
     def __init__(self) -> None:
         self.step: int | None = None
@@ -47,7 +47,7 @@ _trees: dict[torch.device, _Tree] = defaultdict(_Tree)
 
 
 def _device_of_capture(graph: torch.fx.GraphModule) -> torch.device | None:
-    """None if Inductor might not capture the whole graph, so that a doubt never becomes an error."""
+    """Returns None if Inductor might not capture the whole graph, so that a doubt never becomes an error."""
     from torch._inductor.utils import get_first_incompatible_cudagraph_node
 
     values = tree_leaves([node.meta.get("val") for node in graph.graph.nodes])

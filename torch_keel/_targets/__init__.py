@@ -1,1 +1,1 @@
-"""One module for each device type that Keel can be. Its ``install()`` gives PyTorch's Python that device."""
+"""Gives PyTorch's Python side the device that Keel acts as. Each target has a module with an ``install()``."""

@@ -12,7 +12,7 @@ from ._operators import require_npu
 from ._refusals import refuse
 
 _NO_LIMIT = 2**31 - 1
-_ROWS_AT_ONCE = 256  # So that no whole matrix of scores is held.
+_ROWS_AT_ONCE = 256  # Chunks keep the whole matrix of scores from being held.
 _COPIES = 8  # Each statistic fills 32 bytes.
 
 # To BNSD, given the head's size; and back.

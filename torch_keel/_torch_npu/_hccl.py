@@ -15,7 +15,7 @@ ProcessGroupHCCL = _C.ProcessGroupHCCL
 
 
 class Options(Backend.Options):
-    """These tune HCCL's kernels, so Keel only keeps them."""
+    """These options tune HCCL's kernels, so Keel only stores them."""
 
     def __init__(self, is_high_priority_stream: bool = False) -> None:
         super().__init__("hccl", dist.constants.default_pg_timeout)

@@ -14,7 +14,7 @@ from .utils import _dynamo
 def install() -> None:
     _api._share_classes(npu.Stream, npu.Event)
     torch._register_device_module("npu", npu)
-    # Or `import torch.npu.amp` would run that module a second time.
+    # Without these aliases `import torch.npu.amp` would run that module a second time.
     loaded = {name: module for name, module in sys.modules.items() if name.startswith(f"{npu.__name__}.")}
     sys.modules.update({name.replace("torch_npu", "torch", 1): module for name, module in loaded.items()})
     _hccl.install()

@@ -34,7 +34,7 @@ AiCMetrics = enum.Enum(
 
 
 class _ExperimentalConfig(types.SimpleNamespace):
-    """These choose the chip's counters, so Keel only keeps them."""
+    """These options choose the chip's counters, so Keel only stores them."""
 
 
 class profile(torch.profiler.profile):

@@ -50,7 +50,7 @@ _open = _OpenPools()
 
 
 def begin_allocating(index: int, number: int, options: tuple[bool, bool] = (False, False)) -> None:
-    """It takes a use of the pool, which the caller drops."""
+    """Increments the pool's use count, which the caller must decrement."""
     numbers = _open.by_device.setdefault(index, [0])
     if number in numbers:
         raise RuntimeError(f"use_mem_pool: already allocating to pool {(0, number)}")

@@ -68,7 +68,7 @@ def _widened(value: Any) -> Any:
 
 
 def _narrowed(values: Any) -> Any:
-    """To the nearest, and ties to even."""
+    """Rounds to the nearest bfloat16, with ties to even."""
     floats = np.asarray(values, dtype=np.float32)
     bits = floats.view(np.uint32)
     rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16

@@ -14,14 +14,14 @@ from triton.runtime.errors import InterpreterError
 from keel import Unsupported
 from keel._patching import patch
 from torch_keel import _C
-from torch_keel._patches.triton.memory import WatchedMemory
+from torch_keel._patches.triton.memory import TrackedMemory
 
 _lock = threading.RLock()  # The interpreter's state is global.
 _memory = interpreter._interpreter
 
 
 class _InPlace(interpreter.GridExecutor):  # type: ignore[misc]
-    """Triton's own works on copies, and then writes all of them back."""
+    """Triton's own executor works on copies of the tensors, and then writes all of them back."""
 
     def _init_args_hst(self, args: Any, kwargs: Any) -> Any:
         return args, kwargs
@@ -55,7 +55,7 @@ def _launch(self: Any, execute: Callable[..., None], /, *args: Any, **kwargs: An
 
     def kernel() -> list[tuple[int, int, bool]]:
         with _lock:
-            watched = WatchedMemory(_memory, name, tensors)
+            watched = TrackedMemory(_memory, name, tensors)
             patch.replace(interpreter, _interpreter=watched)
             try:
                 execute(executor, *args, **kwargs)
@@ -66,7 +66,7 @@ def _launch(self: Any, execute: Callable[..., None], /, *args: Any, **kwargs: An
                 raise cause if isinstance(cause, torch.AcceleratorError) else error from None
             finally:
                 patch.replace(interpreter, _interpreter=_memory)
-        return watched.runs()
+        return watched.ranges()
 
     launch = functools.partial(_C.launch_python_kernel, f"triton::{name}", kernel)
     if torch.cuda.is_current_stream_capturing():
@@ -119,7 +119,7 @@ def _try_once(kernel: Callable[[], object], quantiles: Sequence[float]) -> list[
 
 
 class _Utilities:
-    """In place of the module that Triton compiles against NVIDIA's driver."""
+    """Stands for the module that Triton compiles against NVIDIA's driver."""
 
     def get_device_properties(self, index: int) -> dict[str, int]:
         gpu: Any = torch.cuda.get_device_properties(index)

@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 
 from torch_keel import _C
 
-_Runs = NDArray[np.int64]  # Rows of a start and an end.
+_Ranges = NDArray[np.int64]  # Rows of a start and an end.
 
 
-def _merged(runs: _Runs) -> _Runs:
-    runs = runs[np.argsort(runs[:, 0], kind="stable")]
-    ends = np.maximum.accumulate(runs[:, 1])
-    firsts = np.flatnonzero(np.concatenate([[True], runs[1:, 0] > ends[:-1]]))
-    return np.stack([runs[firsts, 0], np.maximum.reduceat(ends, firsts)], axis=1)
+def _merged(ranges: _Ranges) -> _Ranges:
+    ranges = ranges[np.argsort(ranges[:, 0], kind="stable")]
+    ends = np.maximum.accumulate(ranges[:, 1])
+    firsts = np.flatnonzero(np.concatenate([[True], ranges[1:, 0] > ends[:-1]]))
+    return np.stack([ranges[firsts, 0], np.maximum.reduceat(ends, firsts)], axis=1)
 
 
-class WatchedMemory:
+class TrackedMemory:
     """Stands in for the interpreter's native module during one kernel."""
 
     def __init__(self, native: Any, kernel: str, tensors: Sequence[torch.Tensor]) -> None:
@@ -27,7 +27,7 @@ class WatchedMemory:
         self._kernel = kernel
         storages = [tensor.untyped_storage() for tensor in tensors]
         self._arguments = [(storage.data_ptr(), storage.data_ptr() + storage.nbytes()) for storage in storages]
-        self._touched: dict[bool, list[_Runs]] = {False: [], True: []}
+        self._touched: dict[bool, list[_Ranges]] = {False: [], True: []}
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._native, name)
@@ -48,8 +48,8 @@ class WatchedMemory:
         self._note(addresses, True, values.itemsize, written=True)
         return self._native.atomic_cas(addresses, expected, values, order)
 
-    def runs(self) -> list[tuple[int, int, bool]]:
-        """Each is an address, a length, and whether it was written."""
+    def ranges(self) -> list[tuple[int, int, bool]]:
+        """Returns the accessed ranges, each as an address, a length, and whether it was written."""
         return [
             (start, end - start, written)
             for written, parts in self._touched.items()
@@ -60,15 +60,15 @@ class WatchedMemory:
     def _note(self, addresses: Any, mask: Any, size: int, *, written: bool) -> None:
         starts = addresses[np.broadcast_to(mask, addresses.shape).astype(bool)].astype(np.int64)
         if starts.size:
-            runs = _merged(np.stack([starts, starts + size], axis=1))
-            self._check(runs, written)
-            self._touched[written].append(runs)
+            ranges = _merged(np.stack([starts, starts + size], axis=1))
+            self._check(ranges, written)
+            self._touched[written].append(ranges)
 
-    def _check(self, runs: _Runs, written: bool) -> None:
+    def _check(self, ranges: _Ranges, written: bool) -> None:
         """As on a GPU, an access outside its tensor goes unnoticed as long as some allocation's segment is there."""
-        if any(start <= runs[0, 0] and runs[-1, 1] <= end for start, end in self._arguments):
+        if any(start <= ranges[0, 0] and ranges[-1, 1] <= end for start, end in self._arguments):
             return
-        for start, end in runs.tolist():
+        for start, end in ranges.tolist():
             if not (start > 0 and _C.is_mapped(start) and _C.is_mapped(end - 1)):
                 raise torch.AcceleratorError(
                     f"CUDA error: an illegal memory access was encountered: the Triton kernel {self._kernel!r} "

@@ -11,7 +11,7 @@ from torch import Tensor
 from keel._patching import patch
 
 _Streams = Sequence[Any] | None
-_REDUCTIONS = (torch.add, torch.mul, torch.maximum, torch.minimum)  # In NCCL's order.
+_REDUCTIONS = (torch.add, torch.mul, torch.maximum, torch.minimum)  # The index is NCCL's number.
 
 
 def _check(condition: object, message: str) -> None:

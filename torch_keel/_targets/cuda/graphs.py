@@ -51,7 +51,7 @@ class _CUDAGraph(_api.Graph):
         super().capture_end()
 
     def capture_end_post(self) -> None:
-        """The first half leaves nothing to do."""
+        """capture_end_pre() has left nothing to do."""
 
     def pools(self) -> list[tuple[int, int]]:
         return [self.pool()]

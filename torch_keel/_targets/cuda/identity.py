@@ -26,7 +26,7 @@ class _Build(NamedTuple):
     architectures: str
 
 
-# As PyTorch's wheels are built. CUDA 13 and cuDNN 9.11 dropped the capabilities below 7.5.
+# These match PyTorch's wheels. CUDA 13 and cuDNN 9.11 dropped the capabilities below 7.5.
 _CURRENT = _Build(_releases.CUDA, _releases.CUDNN, _releases.NCCL, "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120")
 _OLDER = _Build((12, 6), (9, 10, 2), _releases.NCCL, "sm_50 sm_60 sm_70 sm_75 sm_80 sm_86 sm_90")
 BUILD = _OLDER if MODEL.capability < 75 else _CURRENT
@@ -37,7 +37,7 @@ if torch.version.cuda is not None:
 
 
 class _Setting:
-    """One that no kernel of Keel's reads."""
+    """A setting that Keel stores, and that none of its kernels reads."""
 
     def __init__(self, default: int) -> None:
         self._value = default
@@ -108,7 +108,7 @@ def install() -> None:
     )
     # PyTorch asks only where its wheel has a cuDNN without that fault.
     patch.add(torch._C, _is_cudnn_attention_decode_disabled=lambda: False)
-    # It takes Triton for a part of every CUDA build.
+    # The FLOP counter expects Triton in every CUDA build, and would warn.
     logging.getLogger("torch.utils.flop_counter").addFilter(lambda record: "triton not found" not in str(record.msg))
     _supply_cudnn(cudnn)
     _supply_settings()

@@ -22,7 +22,7 @@ _construct = _Group.__init__
 
 
 class NCCLConfig(types.SimpleNamespace):
-    """These tune NCCL's kernels, so Keel only keeps them."""
+    """These options tune NCCL's kernels, so Keel only stores them."""
 
     blocking = cga_cluster_size = min_ctas = max_ctas = split_share = cta_policy = nvls_ctas = -(2**31)
     collnet_enable = traffic_class = -(2**31)
@@ -53,7 +53,7 @@ def _options_like(other: Any) -> Options:
     return options
 
 
-# By group name, since PyTorch drops a backend's Python object while it keeps the backend.
+# These are keyed by the group's name, since PyTorch drops a backend's Python object while it keeps the backend.
 _given_options: dict[str, Options] = {}
 _uids: dict[str, int] = {}
 

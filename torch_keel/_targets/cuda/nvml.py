@@ -15,7 +15,7 @@ def device_memory_used(device: DeviceLike = None) -> int:
 
 
 def utilization(device: DeviceLike = None) -> int:
-    """All or nothing, by whether a stream has work at this moment."""
+    """Returns 100 if a stream has work at this moment, and otherwise 0."""
     return 100 if _api.is_initialized() and _C.is_busy(index_of(device)) else 0
 
 

@@ -26,14 +26,14 @@ def _state(index: int, pool: _Pool) -> _State:
     return _State(pool, {block["address"]: (block["size"], block["requested_size"]) for block in live})
 
 
-def _restore(index: int, state: _State, stale: Sequence[int], heirs: Sequence[int]) -> None:
-    """The `stale` storages lose their blocks, and the `heirs` get those that were live at their addresses."""
+def _restore(index: int, state: _State, stale: Sequence[int], new_owners: Sequence[int]) -> None:
+    """The `stale` storages lose their blocks, and the `new_owners` get those that were live at their addresses."""
     for storage in stale:
         _C.disown(storage)
     for address in _state(index, state.pool).live.keys() - state.live.keys():
         if raw_blocks.pop(address, None) is None:
             raise RuntimeError(f"The block at {address:#x} is newer than the checkpoint, and its storage is not listed")
-    owners = {torch.UntypedStorage._new_with_weak_ptr(heir).data_ptr(): heir for heir in heirs}
+    owners = {torch.UntypedStorage._new_with_weak_ptr(owner).data_ptr(): owner for owner in new_owners}
     native: Any = torch._C
     for address in state.live.keys() - _state(index, state.pool).live.keys():
         size, requested = state.live[address]

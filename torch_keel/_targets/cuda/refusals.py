@@ -10,7 +10,7 @@ import torch
 from keel import Unsupported
 from keel._patching import patch
 
-# Those of a CUDA build that its Python calls with no check.
+# A CUDA build has these in torch._C, and PyTorch's Python calls them with no check.
 _NATIVE = """
     _cuda_allocationTraceback _cuda_annotateMemory _cuda_beginAllocateCurrentStreamToPool _cuda_beginAllocateToPool
     _cuda_changeCurrentAllocator _cuda_cudaHostAllocator _cuda_customAllocator

@@ -29,7 +29,7 @@ def _exempt_shape_inference(module: ModuleType) -> None:
 
 
 def install() -> None:
-    # The first lays out a tensor's text, and the second warms up on empty gradients.
+    # Printing a tensor computes on its values, and make_graphed_callables warms up on empty gradients.
     patch.wrap(torch._tensor_str, "_str", _unwatched)
     patch.wrap(torch.cuda, "make_graphed_callables", _unwatched)
     patch.replace(torch.cuda.graphs, make_graphed_callables=torch.cuda.make_graphed_callables)

@@ -85,7 +85,7 @@ def utilization(device: DeviceLike = None) -> int:
 
 
 def current_blas_handle() -> None:
-    """As with torch_npu, there is none."""
+    """Returns None, as torch_npu does."""
 
 
 def ipc_collect() -> None:

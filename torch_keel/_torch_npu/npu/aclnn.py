@@ -1,2 +1,2 @@
 def version() -> None:
-    """As with torch_npu, there is none."""
+    """Returns None, as torch_npu does."""

@@ -37,7 +37,7 @@ def set_device(device: DeviceLike) -> None:
 
 
 def get_cann_version(module: str = "CANN") -> str:
-    """The oldest releases that have all which Keel offers."""
+    """Returns the oldest release that has every feature which Keel offers."""
     return "25.5.0" if module == "DRIVER" else "8.5.0"
 
 

@@ -1,1 +1,1 @@
-"""What torch_npu gives its users' tests."""
+"""The test helpers of ``torch_npu.testing``, for test suites that are written with them."""

@@ -15,7 +15,7 @@ _Test = Callable[..., Any]
 
 
 def _skip_unless(holds: Callable[[], bool], reason: str) -> Callable[[_Test], _Test]:
-    """It asks when the test runs, so that importing a file touches no device."""
+    """The condition is checked when the test runs, so that importing a file touches no device."""
 
     def decorate(test: _Test) -> _Test:
         @functools.wraps(test)

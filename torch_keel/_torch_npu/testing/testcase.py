@@ -54,7 +54,7 @@ class TestCase(unittest.TestCase):
         allow_inf: bool = False,
         exact_dtype: bool | None = None,
     ) -> None:
-        """Within an absolute tolerance. A string in the tolerance's place is the message."""
+        """Compares within an absolute tolerance. A string in the tolerance's place is the message."""
         if isinstance(prec, str):
             prec, message = None, prec
         options = (prec, message, allow_inf, exact_dtype)
