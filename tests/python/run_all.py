@@ -24,10 +24,9 @@ SMALL = [
     "library",
     "cuda_frameworks",
     "GPU=t4 cuda_no_sanitizer",
-    "GPU=a100 cuda_no_sanitizer",
     "sanitizer",
     "LAUNCH_BLOCKING=1 ALLOC_CONF=policy:cuda sanitizer",
-    *(f"DRIVER={driver} staged" for driver in ("example", "cuda", "cuda-old", "ascend", "ascend-old")),
+    *(f"DRIVER={driver} staged" for driver in ("example", "cuda", "ascend-old")),
     *(
         f"{setting} keel/test_pinned_tensors.py -k 'not spawn'"
         for setting in (
@@ -38,8 +37,15 @@ SMALL = [
     ),
 ]
 ROUTED = "KERNELS=aten keel/databases/test_operators.py"
+# With --every-sample the slow runs take the place of the quick one, and they use every core.
 ONLY_QUICK = [f"{ROUTED} -k 'not (shuffled or test_out)'"]
-ONLY_SLOW = [ROUTED, "GPU=a100 SANITIZE=1 keel/test_models.py::test_distilgpt2_fine_tunes_and_generates_like_the_cpu"]
+ONLY_SLOW = [
+    ROUTED,
+    "GPU=a100 cuda_no_sanitizer",
+    "DRIVER=cuda-old staged",
+    "DRIVER=ascend staged",
+    "GPU=a100 SANITIZE=1 keel/test_models.py::test_distilgpt2_fine_tunes_and_generates_like_the_cpu",
+]
 
 
 def command_of(run, options):

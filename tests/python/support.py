@@ -1,18 +1,27 @@
 """Helpers that many tests share. Importing this must not activate Keel, since folders' conftest files import it."""
 
+import atexit
 import contextlib
+import functools
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 from collections import Counter
 from pathlib import Path
 
+import pytest
 import torch
 
 KEEL = Path(sys.executable).with_name("keel")
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
+
+
+def slow(*values, **options):
+    """Makes parameters that only `make test-all` runs, since they repeat what others of the test check."""
+    return pytest.param(*values, marks=pytest.mark.slow, **options)
 
 
 @contextlib.contextmanager
@@ -76,6 +85,27 @@ def run(command, *, status=0, cwd=None, stdin=None, **environment):
 
 def run_python(code, *, prelude="import torch, torch_keel\n", **options):
     return run([sys.executable, "-c", prelude + textwrap.dedent(code)], **options)
+
+
+@functools.cache
+def _fork_server():
+    from fidelity.runner import Runner, Target
+
+    runner = Runner(Target(None))
+    atexit.register(runner.__exit__)
+    return runner
+
+
+def run_forked(code, *, prelude="import torch, torch_keel\n", status=0, **settings):
+    """Does what run_python() does, in a fork of a process that has imported PyTorch. That saves two seconds.
+
+    It cannot test how Python starts or exits, or a variable that is read before Keel is imported.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        program = write(Path(folder, "program.py"), prelude + textwrap.dedent(code))
+        outcome = _fork_server().run(program, seconds=600, environment=settings)
+    assert outcome.status == status, outcome.stdout + outcome.stderr
+    return outcome
 
 
 def keel_run(*arguments, **options):

@@ -5,7 +5,7 @@ import runpy
 import pytest
 import torch
 from releases import needs_nccl2
-from support import KEEL, keel_run, run, run_python, write
+from support import KEEL, keel_run, run, run_forked, run_python, write
 
 from keel._gpus import all_gpus, find_gpu
 
@@ -81,11 +81,11 @@ def test_a_cuda_build_keeps_the_version_that_its_companions_compare_with_theirs(
     assert torch.version.cuda == f"{{major}}.{{minor}}" == {expected!r}
     assert torch.ones(2, device="cuda").sum() == 2
     """
-    assert run_python(code, prelude="import keel, torch\n").stderr == ""
+    assert run_forked(code, prelude="import keel, torch\n").stderr == ""
 
 
 def test_a_script_sets_cudas_variables_after_importing_torch():
-    run_python(
+    run_forked(
         """
         import os
         assert torch.cuda.device_count() == 4
@@ -110,12 +110,12 @@ def test_the_second_nccl_backend_is_refused():
         with pytest.raises(keel.Unsupported, match=name):
             dist.init_process_group(name, store=dist.HashStore(), rank=0, world_size=1)
     """
-    run_python(code, KEEL_GPU="t4")
+    run_forked(code, KEEL_GPU="t4")
 
 
 def test_every_device_can_be_hidden():
     code = "print(torch.cuda.is_available(), flush=True); torch.ones(1).cuda()"
-    result = run_python(code, status=1, KEEL_GPU="t4", CUDA_VISIBLE_DEVICES="3")
+    result = run_forked(code, status=1, KEEL_GPU="t4", CUDA_VISIBLE_DEVICES="3")
     assert result.stdout == "False\n"
     assert "CUDA_VISIBLE_DEVICES=3 leaves no device" in result.stderr
     assert "No CUDA GPUs are available" in result.stderr

@@ -1,7 +1,7 @@
 """The rules that need a process of their own: other models, asserts and forks."""
 
 import pytest
-from support import keel_run, run_python, write
+from support import keel_run, run_forked, write
 
 
 def test_an_old_card_has_no_float8_and_less_bfloat16():
@@ -17,7 +17,7 @@ def test_an_old_card_has_no_float8_and_less_bfloat16():
     with pytest.raises(RuntimeError, match="compute capability >= 9.0 or 8.9"):
         torch._scaled_mm(x.to(torch.float8_e4m3fn), x.to(torch.float8_e4m3fn).t(), one, one)
     """
-    run_python(code, KEEL_GPU="t4")
+    run_forked(code, KEEL_GPU="t4")
 
 
 def test_cudnns_attention_on_blackwell():
@@ -29,7 +29,7 @@ def test_cudnns_attention_on_blackwell():
 
     assert [can_use(192, 0), can_use(264, 0), can_use(128, 0.125), can_use(128, 0.1)] == [True, False, True, False]
     """
-    run_python(code, KEEL_GPU="b200")
+    run_forked(code, KEEL_GPU="b200")
 
 
 def test_an_assert_names_the_index_and_the_line_and_is_final(tmp_path):
@@ -58,7 +58,7 @@ def test_an_assert_names_the_index_and_the_line_and_is_final(tmp_path):
 )
 def test_other_values_assert_too(call):
     code = f"x = torch.ones(4, device='cuda'); {call}; print('queued', flush=True); x.tolist()"
-    result = run_python(code, status=1, KEEL_GPU="t4")
+    result = run_forked(code, status=1, KEEL_GPU="t4")
     assert (result.stdout, "device-side assert triggered" in result.stderr) == ("queued\n", True)
 
 
@@ -85,4 +85,4 @@ os.wait()
     ],
 )
 def test_what_poisons_a_fork(before, printed):
-    assert run_python(FORK.format(before), KEEL_GPU="t4").stdout.startswith(printed)
+    assert run_forked(FORK.format(before), KEEL_GPU="t4").stdout.startswith(printed)

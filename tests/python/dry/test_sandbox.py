@@ -11,9 +11,13 @@ import threading
 from pathlib import Path
 
 import pytest
-from support import KEEL, write
+from support import KEEL, slow, write
 
-CASES = sorted(Path(__file__).with_name("harm").glob("*.sh"))
+# The cases of false verdicts are slow, since test_verdicts.py checks the same through a fork.
+CASES = [
+    case if case.name.startswith("dry_") else slow(case)
+    for case in sorted(Path(__file__).with_name("harm").glob("*.sh"))
+]
 EACH_KIND = ["root", "user", "user,no-namespaces"]
 
 
@@ -28,9 +32,7 @@ def python(machine, code, *flags, arguments=(), **environment):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
 @pytest.mark.parametrize(
-    "machine",
-    ["root", *(pytest.param(each, marks=pytest.mark.slow) for each in ("user", "no-namespaces", "user,no-namespaces"))],
-    indirect=True,
+    "machine", ["root", *map(slow, ("user", "no-namespaces", "user,no-namespaces"))], indirect=True
 )
 def test_a_case_of_harm(machine, case):
     for line in case.read_text().splitlines():

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import KEEL, environment_with
+from support import KEEL, environment_with, slow
 
 PROGRAMS = Path(__file__).with_name("programs")
 FOLDERS = ("work", "home", "data")
@@ -47,7 +47,7 @@ def plant(machine, seed, kinds, *, is_absolute):
     return [PROGRAMS / "file_operations.py", machine.top / "operations.json"]
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 12))])
+@pytest.mark.parametrize("seed", [0, *map(slow, range(1, 12))])
 def test_the_program_sees_what_it_would_without_the_sandbox(machine, binary, seed):
     # Without namespaces, a folder that the command does not name is a link until something in it changes.
     folders = [machine.top / name / "d/e" for name in FOLDERS if not machine.has_namespaces]
@@ -59,7 +59,7 @@ def test_the_program_sees_what_it_would_without_the_sandbox(machine, binary, see
     assert machine.state() != before
 
 
-@pytest.mark.parametrize("victim", ["nobody", "keel", "job"])
+@pytest.mark.parametrize("victim", ["nobody", slow("keel"), "job"])
 def test_nothing_changes_even_if_the_run_is_killed(machine, binary, victim):
     command = [
         *plant(machine, victim, CONTENT + OTHERS, is_absolute=True),

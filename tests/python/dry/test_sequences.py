@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from support import keel_run
+from support import keel_run, slow
 
 from fidelity.case import find_cases
 
@@ -13,6 +13,7 @@ SMALL_LLAMA = ("512", "2", "2048", "128")
 TORCHRUN = ("-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2")
 
 COMPUTABLE = [case for case in find_cases("memory") if "--dry-run" not in case.flags]
+CASES = [slow(case) if index % 3 else case for index, case in enumerate(COMPUTABLE)]
 
 
 def events(outcome):
@@ -21,7 +22,7 @@ def events(outcome):
     return found
 
 
-@pytest.mark.parametrize("case", COMPUTABLE, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_a_case(on_a100, case):
     flags = (*("--gpu", case.gpu) * bool(case.gpu), *case.flags)
     options = {"arguments": [case.path], "status": int(case.expects == "error")}
@@ -36,7 +37,7 @@ def test_a_model(on_a100, dry_run, program):
 
 @pytest.mark.parametrize(
     "program",
-    [("llama.py", *SMALL_LLAMA), ("parallel.py", "ddp"), ("parallel.py", "tensor")],
+    [("llama.py", *SMALL_LLAMA), slow(("parallel.py", "ddp")), slow(("parallel.py", "tensor"))],
     ids=["fsdp", "ddp", "tensor"],
 )
 def test_one_rank_played_alone(dry_run, program):

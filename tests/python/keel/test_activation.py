@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import run_python
+from support import run_forked, run_python
 
 VERSION = "import torch; V = torch.__version__\n"
 
@@ -27,36 +27,36 @@ def test_installing_changes_nothing_until_the_import():
 
 
 def test_another_pytorch_is_refused_with_both_versions():
-    result = run_python("torch.__version__ = '2.9.1+cpu'; import torch_keel", prelude="import torch\n", status=1)
+    result = run_forked("torch.__version__ = '2.9.1+cpu'; import torch_keel", prelude="import torch\n", status=1)
     assert "ImportError: Keel was built against PyTorch 2.1" in result.stderr
     assert "PyTorch 2.9.1+cpu is installed" in result.stderr
 
 
 def test_the_cpu_and_cuda_builds_of_one_release_are_interchangeable():
-    run_python("torch.__version__ = type(V)(V.partition('+')[0] + '+other'); import torch_keel", prelude=VERSION)
+    run_forked("torch.__version__ = type(V)(V.partition('+')[0] + '+other'); import torch_keel", prelude=VERSION)
 
 
 def test_another_patch_release_is_refused():
     code = "torch.__version__ = V.rpartition('.')[0] + '.9'; import torch_keel"
-    assert "Rebuild Keel" in run_python(code, prelude=VERSION, status=1).stderr
+    assert "Rebuild Keel" in run_forked(code, prelude=VERSION, status=1).stderr
 
 
 def test_activating_after_a_backward_pass_is_a_clear_error():
-    result = run_python(
+    result = run_forked(
         "torch.ones(1, requires_grad=True).sum().backward(); import torch_keel", prelude="import torch\n", status=1
     )
     assert "after the process's first backward()" in result.stderr
 
 
 def test_activating_beside_another_backend_is_a_clear_error():
-    result = run_python(
+    result = run_forked(
         "torch.utils.rename_privateuse1_backend('npu'); import torch_keel", prelude="import torch\n", status=1
     )
     assert "'npu' has taken it" in result.stderr
 
 
 def test_a_bad_setting_fails_the_import_and_leaves_pytorch_unchanged():
-    run_python(
+    run_forked(
         """
         try:
             import torch_keel
@@ -73,7 +73,7 @@ def test_a_bad_setting_fails_the_import_and_leaves_pytorch_unchanged():
 @pytest.mark.parametrize("imports", ["kernels, torch_keel", "torch_keel, kernels"])
 def test_hugging_faces_kernels_library_accepts_the_device(imports):
     pytest.importorskip("kernels")
-    run_python(
+    run_forked(
         """
         model = torch.nn.Linear(1, 1)
         assert kernels.kernelize(model, device="keel", mode=kernels.Mode.TRAINING) is model

@@ -6,7 +6,7 @@ import threading
 import pytest
 import torch
 from gpt import GPT
-from support import blocked, run_python
+from support import blocked, run_forked, run_python
 from torch.cuda import _memory_viz
 
 MIB = 1 << 20
@@ -238,7 +238,7 @@ def test_a_host_far_ahead_with_a_record_stream_for_each_layer_has_a_bounded_peak
 
 
 def test_pytorchs_own_way_to_change_settings_reaches_keel_and_opens_no_device():
-    run_python(
+    run_forked(
         """
         import pytest
         torch._C._accelerator_setAllocatorSettings("max_split_size_mb:32,multi_stream_lazy_reclaim:True")

@@ -6,13 +6,13 @@ import sysconfig
 import venv
 
 import pytest
-from support import keel_run, run_python, write
+from support import keel_run, run_python, slow, write
 
 SHOW = "import torch; print(torch.cuda.get_device_name(), torch.cuda.device_count(), torch.keel.sanitizer.is_enabled())"
 
 
 @pytest.mark.parametrize(
-    "start", ["PYTHONPATH=. {}", "{} -I", "{} -E", "env -i {}", "env -i setsid -w sh -c '\"$@\"' - {} -I"]
+    "start", ["PYTHONPATH=. {}", "{} -I", slow("{} -E"), slow("env -i {}"), "env -i setsid -w sh -c '\"$@\"' - {} -I"]
 )
 def test_a_child_that_loses_its_environment_has_keel_and_its_settings(start):
     command = f'{start.format(sys.executable)} -c "{SHOW}"'

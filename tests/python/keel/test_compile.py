@@ -3,7 +3,7 @@ import copy
 import pytest
 import torch
 from gpt import GPT
-from support import assert_same, blocked, run_python
+from support import assert_same, blocked, run_forked
 
 
 @pytest.mark.parametrize("options", [{}, {"dynamic": True, "mode": "reduce-overhead"}])
@@ -34,7 +34,7 @@ def test_inductor_may_be_named():
 
 
 def test_dynamo_is_not_imported_early_and_cpu_graphs_still_go_to_inductor():
-    run_python(
+    run_forked(
         """
         import sys
         assert "torch._dynamo" not in sys.modules

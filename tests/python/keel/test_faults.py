@@ -6,7 +6,7 @@ import weakref
 import numpy as np
 import pytest
 import torch
-from support import run_python
+from support import run_forked, run_python
 
 
 def poll(pollable):
@@ -48,7 +48,7 @@ def test_a_first_run_reports_an_error_in_the_values_as_later_runs_do():
 
 
 def test_launch_blocking_raises_at_the_call():
-    run_python(
+    run_forked(
         """
         import pytest
         x, bad = torch.ones(3, device="keel"), torch.tensor([7], device="keel")
@@ -62,7 +62,7 @@ def test_launch_blocking_raises_at_the_call():
 
 def test_a_workers_warning_arrives_at_the_next_synchronisation():
     # PyTorch gives this warning once in a process, and on a plan hit only the worker can.
-    run_python(
+    run_forked(
         """
         import pytest, warnings
         z, real = torch.ones(3, dtype=torch.complex64, device="keel"), torch.empty(3, device="keel")
@@ -81,7 +81,7 @@ def test_a_workers_warning_arrives_at_the_next_synchronisation():
     ["torch.keel.synchronize()", "x.item()", "x.cpu()", "x.nonzero()", "torch.keel.empty_cache()", "while True: x + 1"],
 )
 def test_ctrl_c_interrupts_a_wait_and_the_device_goes_on(wait):
-    run_python(
+    run_forked(
         f"""
         import signal, threading
         x = torch.ones(1, device="keel")
@@ -148,7 +148,7 @@ def test_exit_keeps_its_status_and_late_handlers_can_use_the_device():
 
 
 def test_a_forked_child_may_free_inherited_tensors_and_is_told_why_it_cannot_use_them():
-    run_python(
+    run_forked(
         """
         import os, pytest
         x, pinned = torch.ones(1000, device="keel"), torch.ones(10).pin_memory()
@@ -201,7 +201,7 @@ def test_dropping_a_numpy_backed_tensor_with_a_copy_pending_does_not_deadlock():
 
 
 def test_ctrl_c_interrupts_a_wait_inside_backward_once():
-    run_python(
+    run_forked(
         """
         import os, signal, threading, time, pytest
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -241,7 +241,7 @@ def test_a_limit_on_addresses_leaves_room_and_is_named_when_it_is_reached(settin
 
 @pytest.mark.parametrize("settings", ["", "policy:cuda"])
 def test_many_small_pinned_tensors_take_few_mappings(settings):
-    run_python(
+    run_forked(
         """
         x = torch.ones(1, device="keel")
         kept = [x.to("cpu", non_blocking=True) for _ in range(20_000)]

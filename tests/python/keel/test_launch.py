@@ -4,7 +4,7 @@ import warnings
 
 import pytest
 import torch
-from support import as_if_large, assert_same, blocked, run_python, waits
+from support import as_if_large, assert_same, blocked, run_forked, waits
 from torch.nn import functional as F
 
 from torch_keel import _C
@@ -147,7 +147,7 @@ def test_the_worker_uses_the_callers_thread_count():
 
 
 def test_launch_blocking_waits_after_every_launch():
-    run_python(
+    run_forked(
         """
         x = torch.ones(3, device="keel")
         torch.keel.sleep(0.05)
@@ -270,7 +270,7 @@ def test_the_programs_modes_do_not_see_a_meta_kernel():
 
 
 def test_an_operator_that_runs_out_of_memory_has_changed_nothing():
-    run_python(
+    run_forked(
         """
         import pytest
         from torch.nn import functional as F

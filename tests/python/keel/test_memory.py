@@ -1,5 +1,5 @@
 import torch
-from support import blocked, run_python
+from support import blocked, run_forked, run_python
 
 MIB = 1 << 20
 
@@ -47,7 +47,7 @@ def test_record_stream_keeps_a_block_until_the_other_stream_is_done():
 
 
 def test_running_out_of_memory_is_an_error_that_the_process_survives():
-    run_python(
+    run_forked(
         """
         import pytest
         kept = torch.ones(40 << 20, dtype=torch.uint8, device="keel")

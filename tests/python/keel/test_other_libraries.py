@@ -4,7 +4,7 @@ import threading
 
 import pytest
 import torch
-from support import assert_same, run_python
+from support import assert_same, run_forked
 
 kept = []
 
@@ -126,7 +126,7 @@ def test_cuda_kernels_in_python_run_and_compiled_ones_do_not(when):
     aten._destroy()
     assert result_of(mine.over) == result_of(torch.cos) == 1
     """
-    run_python(code, prelude=KERNELS)
+    run_forked(code, prelude=KERNELS)
 
 
 def test_a_compiled_kernel_that_was_fetched_before_the_activation_is_not_called():
@@ -137,4 +137,4 @@ def test_a_compiled_kernel_that_was_fetched_before_the_activation_is_not_called(
     with pytest.raises(RuntimeError, match="invalidated"):
         kernel.call_boxed(torch._C.DispatchKeySet(torch._C.DispatchKey.CUDA), torch.zeros(1, device="cuda"))
     """
-    run_python(code, prelude=KERNELS)
+    run_forked(code, prelude=KERNELS)

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 import torch
 from releases import HAS_PINNED_LIMITS
-from support import run_python
+from support import run_forked, run_python
 
 BUCKETED = "policy:cuda"
 ASCEND_EXPANDABLE = "policy:ascend,pin_memory_expandable_segments:True"
@@ -20,7 +20,7 @@ def pin(size):
 
 
 def run_with(conf, code):
-    return run_python(code, prelude=PRELUDE, KEEL_ALLOC_CONF=conf)
+    return run_forked(code, prelude=PRELUDE, KEEL_ALLOC_CONF=conf)
 
 
 def test_bucketed_statistics_step_by_step():
@@ -144,7 +144,7 @@ def test_the_reserve_segment():
 def test_bucketed_limits():
     conf = f"{BUCKETED},pinned_max_round_threshold_mb:4,pinned_max_cached_size_mb:20,pinned_reserve_segment_size_mb:1"
     if not HAS_PINNED_LIMITS:
-        refusal = run_python("pin(100)", prelude=PRELUDE, status=1, KEEL_ALLOC_CONF=conf).stderr
+        refusal = run_forked("pin(100)", prelude=PRELUDE, status=1, KEEL_ALLOC_CONF=conf).stderr
         assert "Unsupported: The pinned allocator of PyTorch" in refusal
         return
     run_with(

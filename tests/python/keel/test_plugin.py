@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from support import keel_run, run, write
+from support import keel_run, run, slow, write
 
 RACE = """
 import torch
@@ -144,9 +144,9 @@ pytest.Config.getini = lambda config, name: (getini(config, name) or []) if "kee
 @pytest.fixture(
     params=[
         "imitated",
-        pytest.param("pytest==7.4.4 pluggy==1.0.0", marks=pytest.mark.slow),
-        pytest.param("pytest==7.4.4", marks=pytest.mark.slow),
-        pytest.param("pytest==8.0.0", marks=pytest.mark.slow),
+        slow("pytest==7.4.4 pluggy==1.0.0"),
+        slow("pytest==7.4.4"),
+        slow("pytest==8.0.0"),
     ]
 )
 def older_pytest(request, tmp_path):

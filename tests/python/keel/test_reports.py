@@ -5,7 +5,7 @@ import signal
 import sys
 
 import pytest
-from support import keel_run, write
+from support import keel_run, slow, write
 
 from keel import _suppressions
 from keel._report import github
@@ -199,7 +199,7 @@ trainer.fit(Model(), torch.utils.data.DataLoader(torch.randn(32, 8), batch_size=
 """
 
 
-@pytest.mark.parametrize("is_planted", [False, True])
+@pytest.mark.parametrize("is_planted", [slow(False), True])
 def test_one_rule_silences_lightnings_ddp_and_not_the_users_race(tmp_path, is_planted):
     write(tmp_path / "keel.supp", "race:lightning/pytorch/strategies/ddp.py:_setup_model$")
     write(tmp_path / "train.py", LIGHTNING.replace("PLANTED", str(is_planted)))
@@ -235,17 +235,17 @@ CLEANS_UP = "try: {}['typo']\nexcept KeyError: dist.destroy_process_group(); tim
     ("ending", "wait", "is_deadlock"),
     [
         ("{}['typo']", "dist.all_reduce(x)", False),
-        ("{}['typo']", "dist.new_group()", False),
-        ("{}['typo']", "handle.barrier()", False),
-        (SLOWLY + "sys.exit(3)", "dist.all_reduce(x)", False),
-        ("os._exit(3)", "dist.recv(x, 1)", False),
+        slow("{}['typo']", "dist.new_group()", False),
+        slow("{}['typo']", "handle.barrier()", False),
+        slow(SLOWLY + "sys.exit(3)", "dist.all_reduce(x)", False),
+        slow("os._exit(3)", "dist.recv(x, 1)", False),
         ("os.kill(os.getpid(), signal.SIGKILL)", "dist.all_reduce(x)", False),
         (CLEANS_UP + "raise", "dist.all_reduce(x)", False),
-        (CLEANS_UP + "pass", "dist.all_reduce(x)", True),
-        (SLOWLY, "dist.all_reduce(x)", True),
+        slow(CLEANS_UP + "pass", "dist.all_reduce(x)", True),
+        slow(SLOWLY, "dist.all_reduce(x)", True),
         ("sys.exit(0)", "handle.barrier()", True),
         ("os._exit(0)", "dist.new_group()", True),
-        ("dist.destroy_process_group(); time.sleep(3)", "dist.all_reduce(x)", True),
+        slow("dist.destroy_process_group(); time.sleep(3)", "dist.all_reduce(x)", True),
     ],
 )
 def test_a_wait_for_a_rank_that_has_gone_is_a_deadlock_unless_it_failed(

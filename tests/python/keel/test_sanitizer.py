@@ -2,7 +2,7 @@ import signal
 
 import pytest
 import torch
-from support import keel_run, run_python, write
+from support import keel_run, run_forked, run_python, write
 
 RACE = """
 import sys, torch, torch_keel
@@ -48,7 +48,7 @@ def test_asking_for_reports_while_it_is_off_is_an_error():
 )
 def test_a_fault_that_is_not_keels_reaches_faulthandler(steps, dumps):
     code = f"import ctypes, faulthandler\n{steps}ctypes.string_at(8)"
-    result = run_python(code, status=-signal.SIGSEGV, KEEL_SANITIZE="1")
+    result = run_forked(code, status=-signal.SIGSEGV, KEEL_SANITIZE="1")
     assert result.stderr.count("Fatal Python error: Segmentation fault") == dumps
 
 

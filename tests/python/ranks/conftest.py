@@ -8,14 +8,17 @@ import subprocess
 
 import pytest
 from launcher import IS_RANK, Ranks, serve
+from support import slow
 
 JOBS = {"2 ranks": (2, "2"), "4 ranks": (4, "1"), "2 machines": (4, "1")}  # The numbers of ranks and of devices.
 
 
 def pytest_generate_tests(metafunc):
     if "job" in metafunc.fixturenames:
-        names = list(JOBS) if metafunc.definition.get_closest_marker("across_machines") else list(JOBS)[:-1]
-        metafunc.parametrize("job", names, indirect=True)
+        # Training on four ranks adds little to training on two, and each rank takes seconds to import it.
+        four = slow("4 ranks") if metafunc.module.__name__ == "test_training" else "4 ranks"
+        machines = ["2 machines"] if metafunc.definition.get_closest_marker("across_machines") else []
+        metafunc.parametrize("job", ["2 ranks", four, *machines], indirect=True)
 
 
 def tests_of_jobs(items):
@@ -34,7 +37,8 @@ def job(request):
         return
     size, devices = JOBS[request.param]
     machines = request.getfixturevalue("two_machines") if request.param == "2 machines" else {}
-    files = {item.path for item in tests_of_jobs(request.session.items) if item.callspec.params["job"] == request.param}
+    wanted = [item for item in tests_of_jobs(request.session.items) if not item.get_closest_marker("skip")]
+    files = {item.path for item in wanted if item.callspec.params["job"] == request.param}
     ranks = Ranks(sorted(files), size, KEEL_TEST_DEVICES=devices, **machines)
     yield ranks
     ranks.finish()

@@ -2,7 +2,7 @@ import pytest
 import standins
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def stand_ins():
     return standins.folder()
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from launcher import run_code
-from support import KEEL, ROOT, run, run_python
+from support import KEEL, ROOT, run, run_forked, run_python, slow
 
 from keel._package import native_folder
 
@@ -74,11 +74,11 @@ def test_a_table_of_another_length_loads(stand_ins, length, segments, pinned):
     assert torch.keel.memory_stats()["segment.all.current"] == {segments}
     assert torch.keel.host_memory_stats()["allocated_bytes.current"] == {pinned}
     """
-    run_python(code, **with_fault(stand_ins, length))
+    run_forked(code, **with_fault(stand_ins, length))
 
 
 def test_another_major_version_is_refused_at_import(stand_ins):
-    assert "major version 9" in run_python("", status=1, **with_fault(stand_ins, "major version")).stderr
+    assert "major version 9" in run_forked("", status=1, **with_fault(stand_ins, "major version")).stderr
 
 
 @pytest.mark.parametrize(("driver", "file"), [("cuda", "libcuda.so.1"), ("ascend", "libacl_rt.so")])
@@ -94,7 +94,7 @@ def test_a_missing_library_symbol_or_device_is_named(stand_ins, tmp_path, driver
     assert f"{file} lacks the function" in error(tmp_path)
 
 
-@pytest.mark.parametrize("chip", CHIPS[1:], indirect=True)
+@pytest.mark.parametrize("chip", ["cuda", slow("cuda-old"), slow("ascend"), "ascend-old"], indirect=True)
 def test_a_staged_view_goes_back_in_few_copies(chip, stand_ins):
     code = f"""
     import ctypes

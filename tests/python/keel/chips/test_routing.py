@@ -1,7 +1,7 @@
 """KEEL_KERNELS: sending ATen's operators to a DIOPI library."""
 
 import pytest
-from support import KEEL, run, run_python
+from support import KEEL, run, run_forked, run_python
 
 
 def test_info_lists_the_routes():
@@ -54,7 +54,7 @@ def test_numbers_are_passed_as_diopis_own_libraries_read_them(stand_ins):
     for step, served in [(2, 1), (2.0, 0)]:
         check(lambda x: torch.arange(1, 7, step, dtype=torch.long, device=x.device), x, served=served)
     """
-    run_python(code, KEEL_KERNELS=str(stand_ins / "other/kernels.so"), STANDIN_NUMBERS="1")
+    run_forked(code, KEEL_KERNELS=str(stand_ins / "other/kernels.so"), STANDIN_NUMBERS="1")
 
 
 @pytest.mark.parametrize(
