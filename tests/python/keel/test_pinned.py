@@ -34,15 +34,13 @@ def test_bucketed_statistics_step_by_step():
         def expect(*cells):
             if not COUNTS_PINNED_FREES:
                 cells = (*cells[:2], without_frees(cells[2], 3), without_frees(cells[3], 256), cells[4])
-            now, old = keel.host_memory_stats_as_nested_dict(), keel.host_memory_stats_as_nested_dict(legacy=True)
+            now = keel.host_memory_stats_as_nested_dict()
             names = ("allocations", 1), ("allocated_bytes", K), ("active_requests", 1), ("active_bytes", K)
             fields = "current", "peak", "allocated", "freed"
             found = ["/".join(str(now[name][field] // unit) for field in fields) for name, unit in names]
             found.append(f"{now['num_host_alloc']}/{now['num_host_free']}")
             assert found == list(cells), found
             assert f"{now['host_alloc_time']['count']}/{now['host_free_time']['count']}" == cells[-1]
-            legacy = "segment", "reserved_bytes", "allocation", "allocated_bytes"
-            assert [old[name] for name in legacy] == [now[name] for name, _ in names]
 
         a = pin(40 * K); expect("1/1/1/0", "64/64/64/0", "1/1/1/0", "64/64/64/0", "1/0")
         del a;           expect("1/1/1/0", "64/64/64/0", "0/1/1/1", "0/64/64/64", "1/0")
@@ -121,11 +119,10 @@ def test_the_default_mode_holds_what_was_asked_and_counts_truly():
     )
 
 
-def test_both_sets_of_keys():
+def test_the_keys_are_cudas():
     timers = {"host_alloc_time", "host_free_time", "num_host_alloc", "num_host_free"}
-    now, old = (set(torch.keel.host_memory_stats_as_nested_dict(legacy=legacy)) for legacy in (False, True))
+    now = set(torch.keel.host_memory_stats_as_nested_dict())
     assert now - timers == {"allocations", "allocated_bytes", "active_requests", "active_bytes"}
-    assert old - timers == {"segment", "reserved_bytes", "allocation", "allocated_bytes"}
 
 
 def test_the_reserve_segment():
