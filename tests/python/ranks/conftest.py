@@ -10,15 +10,15 @@ import pytest
 from launcher import IS_RANK, Ranks, serve
 from support import slow
 
-JOBS = {"2 ranks": (2, "2"), "4 ranks": (4, "1"), "2 machines": (4, "1")}  # The numbers of ranks and of devices.
+JOBS = {"two_ranks": (2, "2"), "four_ranks": (4, "1"), "two_machines": (4, "1")}  # The numbers of ranks and of devices.
 
 
 def pytest_generate_tests(metafunc):
     if "job" in metafunc.fixturenames:
         # Training on four ranks adds little to training on two, and each rank takes seconds to import it.
-        four = slow("4 ranks") if metafunc.module.__name__ == "test_training" else "4 ranks"
-        machines = ["2 machines"] if metafunc.definition.get_closest_marker("across_machines") else []
-        metafunc.parametrize("job", ["2 ranks", four, *machines], indirect=True)
+        four = slow("four_ranks") if metafunc.module.__name__ == "test_training" else "four_ranks"
+        machines = ["two_machines"] if metafunc.definition.get_closest_marker("across_machines") else []
+        metafunc.parametrize("job", ["two_ranks", four, *machines], indirect=True)
 
 
 def tests_of_jobs(items):
@@ -36,7 +36,7 @@ def job(request):
         yield None
         return
     size, devices = JOBS[request.param]
-    machines = request.getfixturevalue("two_machines") if request.param == "2 machines" else {}
+    machines = request.getfixturevalue("two_machines") if request.param == "two_machines" else {}
     wanted = [item for item in tests_of_jobs(request.session.items) if not item.get_closest_marker("skip")]
     files = {item.path for item in wanted if item.callspec.params["job"] == request.param}
     ranks = Ranks(sorted(files), size, KEEL_TEST_DEVICES=devices, **machines)
