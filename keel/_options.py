@@ -13,7 +13,7 @@ from keel._run import inheritance, npu, run_files
 
 _DEFAULT_GPU = "a100"  # `cuda` means this model, unless `gpu` or KEEL_GPU names another.
 _NUMBERS = ("devices", "memory")  # read_variable() returns them in this order.
-_TENANTS = "_KEEL_TENANTS"  # In this file the processes count their use of the devices' memory.
+_DEVICE_SHARES = "_KEEL_DEVICE_SHARES"  # In this file the processes count their use of the devices' memory.
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ class Options:
         if self.npu:
             npu.choose()
         npu.provide()
-        if (model or self.npu) and not (joins_the_run and run_files.exists(_TENANTS)):
-            run_files.create(_TENANTS)
+        if (model or self.npu) and not (joins_the_run and run_files.exists(_DEVICE_SHARES)):
+            run_files.create(_DEVICE_SHARES)
         _native.check_environment()
         if not run_files.is_own(inheritance.VARIABLE):
             run_files.create(inheritance.VARIABLE)

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "futex/bell.h"
+#include "futex/event_count.h"
 #include "runtime/bytes.h"
 
 namespace keel::collectives {
@@ -29,7 +29,7 @@ constexpr size_t kRoutesToAPeer = 4;
 
 // What precedes each board.
 struct alignas(64) Peers::Head {
-  Bell bell;
+  EventCount changes;
   std::atomic<bool> broken;
   bool has_left;
   Time::time_point broken_at;
@@ -89,7 +89,7 @@ bool Peers::has_reached(int rank, size_t offset, uint64_t value) const {
 
 void Peers::publish(size_t offset, uint64_t value) const {
   std::atomic_ref(*reinterpret_cast<uint64_t*>(board(roster_.rank) + offset)).store(value);
-  head(roster_.rank).bell.ring();
+  head(roster_.rank).changes.notify();
 }
 
 void Peers::await(std::span<const int> ranks, size_t offset, uint64_t value) {
@@ -100,7 +100,7 @@ void Peers::await(std::span<const int> ranks, size_t offset, uint64_t value) {
       sched_yield();
       continue;
     }
-    head(*next).bell.sleep([&] { return has_come(*next); }, kSleep);
+    head(*next).changes.wait([&] { return has_come(*next); }, kSleep);
     std::vector<int> missing;
     for (const int rank : std::span(next, ranks.end())) {
       // Looking at the counter last means that one who does its part and then exits is not taken for lost.
@@ -125,8 +125,8 @@ void Peers::keep_waiting(std::span<const int> missing, Duration waited) {
   if (ranks::stopped_waiting_for_ranks()) {
     fail(concat(roster_.name(roster_.rank), " is exiting"));
   }
-  if (roster_.watch != nullptr && t_errand != nullptr) {
-    if (const auto report = roster_.watch->linger(describe_wait(missing, waited))) {
+  if (roster_.watch != nullptr && t_current_call != nullptr) {
+    if (const auto report = roster_.watch->check_for_deadlock(describe_wait(missing, waited))) {
       fail(*report);
     }
   }
@@ -134,12 +134,12 @@ void Peers::keep_waiting(std::span<const int> missing, Duration waited) {
 
 ranks::Waiting Peers::describe_wait(std::span<const int> missing, Duration waited) const {
   ranks::Waiting waiting{.roster = roster_,
-                         .call = t_errand->call,
-                         .stream = t_errand->stream,
+                         .call = t_current_call->call,
+                         .stream = t_current_call->stream,
                          .waited = waited,
-                         .is_optional = t_errand->route.kind == Route::kReceives};
+                         .is_optional = t_current_call->route.kind == Route::kReceives};
   for (const int rank : missing) {
-    const bool has_queued = queued(rank, t_errand->route.mirrored(roster_.rank)) >= t_errand->number;
+    const bool has_queued = queued(rank, t_current_call->route.mirrored(roster_.rank)) >= t_current_call->number;
     waiting.missing.push_back({.rank = rank, .has_queued = has_queued});
   }
   return waiting;
@@ -147,7 +147,7 @@ ranks::Waiting Peers::describe_wait(std::span<const int> missing, Duration waite
 
 void Peers::fail_once_explained(int rank, const std::string& trouble) {
   const bool has_left = !head(rank).broken || head(rank).has_left;
-  if (!has_left || t_errand == nullptr || broken()) {
+  if (!has_left || t_current_call == nullptr || broken()) {
     fail(trouble);
   }
   if (const auto reason = ranks::departure(describe_wait({&rank, 1}, {}), trouble)) {

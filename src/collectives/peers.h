@@ -25,17 +25,17 @@ struct Route {
 };
 
 // The operation that a thread is carrying out, for the reports of its waits.
-struct Errand {
+struct CurrentCall {
   ranks::Call call;
   const Stream* stream;
   Route route;
   uint64_t number;  // From Peers::count().
 };
 
-inline constinit thread_local const Errand* t_errand = nullptr;
+inline constinit thread_local const CurrentCall* t_current_call = nullptr;
 
 // A group's other ranks as its collectives see them. Each near one has a board of shared memory, which only it writes
-// to and whose bell it rings. The far ones are behind a link. One failure breaks the group for good, on every rank.
+// to and whose changes it rings. The far ones are behind a link. One failure breaks the group for good, on every rank.
 class Peers {
  public:
   // Collective. `connect` is called, on every rank, only if some are far.

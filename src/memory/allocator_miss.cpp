@@ -18,7 +18,7 @@ constexpr size_t kLeastAwaitedBytes = 64 * kMiB;
 constexpr std::chrono::milliseconds kPatience{250};
 
 // False if the stream stalled first.
-bool wait_while_moving(const StreamOrder::Obstacle& obstacle) {
+bool wait_while_moving(const StreamOrder::PendingUse& obstacle) {
   using Clock = std::chrono::steady_clock;
   bool finished = false;
   uint64_t turns = obstacle.stream->turns();

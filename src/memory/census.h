@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "memory/replay.h"
-#include "runtime/place.h"
+#include "runtime/source_location.h"
 
 namespace keel::memory {
 
@@ -25,12 +25,12 @@ class Census {
     size_t bytes;
     int stream;
     PoolId pool;
-    const Place* place;
+    const SourceLocation* place;
   };
 
   struct Entry {
     size_t size;
-    const Place* place;
+    const SourceLocation* place;
     Use use;
     Phase born_in;
     bool is_sure;  // Otherwise its free may yet make it a temporary.
@@ -109,8 +109,8 @@ class Census {
   size_t passes_ = 0;
   bool has_failed_in_step_ = false;
   bool has_run_forward_in_step_ = false;
-  std::unordered_map<const Place*, size_t> first_step_of_;
-  std::set<std::pair<const Place*, size_t>> sizes_;
+  std::unordered_map<const SourceLocation*, size_t> first_step_of_;
+  std::set<std::pair<const SourceLocation*, size_t>> sizes_;
   size_t last_step_with_new_size_ = 0;
 
   std::vector<replay::Step> steps_;

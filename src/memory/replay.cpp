@@ -16,9 +16,9 @@ constexpr size_t kUnlimited = 16384 * kGiB;
 // A snapshot does not give its device's size. This matters only through the length of expandable ranges.
 constexpr size_t kRecordedCapacity = 64 * kGiB;
 
-class Player {
+class Replayer {
  public:
-  Player(const Config& config, size_t capacity) : empty_(capacity), allocator_(empty_.device(), config) {}
+  Replayer(const Config& config, size_t capacity) : empty_(capacity), allocator_(empty_.device(), config) {}
 
   std::deque<uintptr_t>& next_addresses() { return empty_.next_addresses(); }
   const std::vector<uintptr_t>& addresses() const { return addresses_; }
@@ -72,7 +72,7 @@ class Player {
 
 bool fits(Steps steps, const Config& config, size_t capacity) {
   try {
-    Player(config, capacity).play(steps);
+    Replayer(config, capacity).play(steps);
     return true;
   } catch (const OutOfMemory&) {
     return false;
@@ -82,7 +82,7 @@ bool fits(Steps steps, const Config& config, size_t capacity) {
 }  // namespace
 
 Outcome run(Steps steps, const Config& config) {
-  Player player(config, kUnlimited);
+  Replayer player(config, kUnlimited);
   player.play(steps);
   const size_t peak_reserved = player.usage().reserved_bytes.peak();
 
@@ -101,7 +101,7 @@ Outcome run(Steps steps, const Config& config) {
 
 std::vector<uintptr_t> predict(Steps steps, const Config& config, const std::vector<SegmentInfo>& start,
                                const std::vector<uintptr_t>& segment_addresses) {
-  Player player(config, kRecordedCapacity);
+  Replayer player(config, kRecordedCapacity);
   player.next_addresses().assign(segment_addresses.begin(), segment_addresses.end());
   for (const SegmentInfo& segment : start) {
     player.restore(segment);

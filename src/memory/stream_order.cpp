@@ -65,7 +65,7 @@ void StreamOrder::pass_finished_fences() {
   }
 }
 
-std::optional<StreamOrder::Obstacle> StreamOrder::next_obstacle() const {
+std::optional<StreamOrder::PendingUse> StreamOrder::next_obstacle() const {
   const Queue* oldest = nullptr;
   for (const Queue& queue : queues_) {
     if (!queue.uses.empty() && queue.uses.front().event && !is_stalled(*queue.stream) &&
@@ -74,9 +74,9 @@ std::optional<StreamOrder::Obstacle> StreamOrder::next_obstacle() const {
     }
   }
   if (oldest != nullptr) {
-    return Obstacle{.event = oldest->uses.front().event, .stream = oldest->stream};
+    return PendingUse{.event = oldest->uses.front().event, .stream = oldest->stream};
   }
-  const auto hopeless = [this](const Obstacle& obstacle) { return !obstacle.event || is_stalled(*obstacle.stream); };
+  const auto hopeless = [this](const PendingUse& obstacle) { return !obstacle.event || is_stalled(*obstacle.stream); };
   if (fences_.empty() || std::ranges::any_of(fences_.front().unfinished, hopeless)) {
     return std::nullopt;
   }

@@ -19,7 +19,7 @@ namespace keel::memory {
 class StreamOrder {
  public:
   // What to wait for. The event is shared because the caller waits without the lock.
-  struct Obstacle {
+  struct PendingUse {
     std::shared_ptr<Event> event;
     Stream* stream;
   };
@@ -66,7 +66,7 @@ class StreamOrder {
   void pass_finished_fences();
 
   // The oldest unfinished event on a stream that is not known to be stalled.
-  std::optional<Obstacle> next_obstacle() const;
+  std::optional<PendingUse> next_obstacle() const;
   void mark_stalled(Stream& stream) { queue_of(stream).stalled_at = stream.turns(); }
 
   // When these have drained, all that was freed before is safe. Some may belong to other devices.
@@ -87,7 +87,7 @@ class StreamOrder {
 
   struct Fence {
     uint64_t epoch;
-    std::vector<Obstacle> unfinished;
+    std::vector<PendingUse> unfinished;
   };
 
   Queue& queue_of(Stream& stream);

@@ -13,6 +13,7 @@ void bind_meta(pybind11::module_& module);
 void bind_cuda(pybind11::module_& module);
 void bind_npu(pybind11::module_& module);
 void bind_dry_run(pybind11::module_& module);
+void bind_command_log(pybind11::module_& module);
 void bind_kernels(pybind11::module_& module);
 
 }  // namespace keel::python

@@ -4,8 +4,9 @@
 
 #include <set>
 
+#include "commands/synchronize.h"
 #include "distributed/watching.h"
-#include "python/places.h"
+#include "python/locations.h"
 
 namespace keel::python {
 namespace {
@@ -33,22 +34,39 @@ bool is_in(const py::handle& frame, const char* function) {
   return PyUnicode_CompareWithASCIIString(frame.attr("f_code").attr("co_name").ptr(), function) == 0;
 }
 
+bool is_of_module(const py::handle& frame, const char* name) {
+  return frame.attr("f_globals").attr("get")("__name__").equal(py::str(name));
+}
+
 // Those threads are judged by themselves.
 bool waits_for_other_threads(const py::handle& top) {
   auto frame = py::reinterpret_borrow<py::object>(top);
   if (is_in(frame, "_wait_for_tstate_lock")) {
     frame = frame.attr("f_back");
   }
-  const bool joins = is_in(frame, "join") &&
-                     frame.attr("f_globals").attr("get")("__name__").equal(py::str("threading")) &&
+  const bool joins = is_in(frame, "join") && is_of_module(frame, "threading") &&
                      frame.attr("f_locals").attr("get")("timeout").is_none();
   return joins || is_in_backward(frame.ptr());
+}
+
+// A timer or a scheduler has none of the program's frames until its time comes. A library's timer is a watchdog.
+bool will_call_the_program(const py::handle& frame) {
+  if (!is_in(frame, "run") || !(is_of_module(frame, "threading") || is_of_module(frame, "sched"))) {
+    return false;
+  }
+  const py::object self = frame.attr("f_locals").attr("get")("self");
+  if (!py::isinstance(self, py::module_::import("threading").attr("Timer"))) {
+    return is_of_module(frame, "sched");
+  }
+  const py::object code = py::getattr(py::getattr(self, "function", py::none()), "__code__", py::none());
+  const auto encode = py::module_::import("os").attr("fsencode");
+  return code.is_none() || author_of(encode(code.attr("co_filename")).cast<std::string>()) != Author::kPackage;
 }
 
 // Libraries keep threads of their own, such as a progress bar's, which are not going to end a deadlock.
 bool is_the_programs(py::object frame) {
   for (; !frame.is_none(); frame = frame.attr("f_back")) {
-    if (!is_installed(frame.ptr())) {
+    if (!is_installed(frame.ptr()) || will_call_the_program(frame)) {
       return true;
     }
   }
@@ -89,7 +107,7 @@ void BlockedThread::go_on_waiting() {
     waiters().threads.insert(PyThread_get_thread_ident());
   }
   if (watch->is_suspicious() && is_program_blocked(main_thread_)) {
-    watch->note_host_blocked();
+    watch->note_host_blocked(work_that_keel_waits_for());
   }
 }
 

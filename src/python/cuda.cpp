@@ -11,12 +11,12 @@
 #include "allocators/registered_memory.h"
 #include "allocators/workspaces.h"
 #include "core/backend.h"
-#include "core/breach.h"
-#include "cuda/attention_choice.h"
-#include "cuda/registration.h"
+#include "core/refusal.h"
+#include "ops/attention_choice.h"
 #include "python/bindings.h"
 #include "runtime/redirect.h"
 #include "runtime/visibility.h"
+#include "targets/cuda/other_libraries.h"
 
 namespace keel::python {
 namespace {
@@ -31,14 +31,15 @@ const std::string* g_alias = nullptr;
 void parse_device(c10::Device* self, const std::string& text) {
   const std::string_view alias = *g_alias;
   const bool is_alias = text.substr(0, text.find(':')) == alias;
-  new (self) c10::Device(is_alias ? profile().name + text.substr(alias.size()) : text);
+  new (self) c10::Device(is_alias ? target().name + text.substr(alias.size()) : text);
 }
 
-// Once.
+// This may be called once.
 void add_device_alias(std::string alias) {
   g_alias = new std::string(std::move(alias));
   for (const char* library : {"libtorch_python.so", "libtorch_cpu.so"}) {
-    redirect_calls(library, {{{.symbol = kParser, .replacement = reinterpret_cast<void*>(parse_device)}}});
+    redirect_calls(library, "gives the device a second name",
+                   {{{.symbol = kParser, .replacement = reinterpret_cast<void*>(parse_device)}}});
   }
 }
 
@@ -99,7 +100,6 @@ void bind_cuda(py::module_& module) {
              [=](bool is_lt, std::optional<size_t> bytes) { workspaces::set_size(library(is_lt), bytes); });
   module.def("clear_workspaces", [] { workspaces::clear(); });
   module.def("poison_forks", [] { backend::poison_forks(backend::Poison::kPyTorch); });
-  module.def("breach", torch::wrap_pybind_function([](const std::string& message) { breach(refusal(message)); }));
   module.def("sync_debug_mode", [] { return static_cast<int>(g_sync_debug_mode.load()); });
   module.def("set_sync_debug_mode", [](int mode) { g_sync_debug_mode = static_cast<SyncDebugMode>(mode); });
   module.def("is_lost", [](int index) { return backend::device(backend::checked_index(index)).is_lost(); });
@@ -111,7 +111,7 @@ void bind_cuda(py::module_& module) {
         .unsafeGetStorageImpl()
         ->release_data_and_set_meta_custom_data_ptr_error_msg_(std::move(message));
   });
-  module.def("can_use_attention", torch::wrap_pybind_function(&cuda::can_use));
+  module.def("can_use_attention", torch::wrap_pybind_function(&ops::attention::can_use));
 }
 
 }  // namespace keel::python

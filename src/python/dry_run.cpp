@@ -3,13 +3,13 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/utils/pybind.h>
 
-#include "allocators/accounts.h"
+#include "allocators/purpose.h"
 #include "core/backend.h"
-#include "core/dry_run.h"
-#include "core/sanitizing.h"
-#include "core/seam.h"
-#include "host/host.h"
+#include "core/run_now.h"
+#include "dry_run/cpu_tensors.h"
+#include "observers/dry_run.h"
 #include "python/bindings.h"
+#include "torch_observers/census.h"
 
 namespace keel::python {
 namespace {
@@ -17,14 +17,18 @@ namespace {
 namespace py = pybind11;
 using namespace py::literals;
 using memory::Census;
+using observers::DryRun;
+
+// Python calls the functions that use this only once it has started the census.
+observers::CensusObserver* g_census = nullptr;
 
 // A file's name need not be UTF-8.
-py::tuple line_of(const Place* place) {
+py::tuple line_of(const SourceLocation* place) {
   return py::make_tuple(py::bytes(place != nullptr ? place->file : ""), place != nullptr ? place->line : 0);
 }
 
 py::dict take_census(int index, bool at_failure) {
-  const Census::Summary summary = accounts::g_censuses->at(index).summary(at_failure);
+  const Census::Summary summary = g_census->devices.at(index).summary(at_failure);
   py::list held;
   for (const Census::Entry& entry : summary.held) {
     held.append(py::make_tuple(entry.size, static_cast<int>(entry.use), line_of(entry.place)));
@@ -49,7 +53,7 @@ py::dict take_census(int index, bool at_failure) {
 }
 
 std::optional<py::dict> sequel_of_failures(int index) {
-  const std::optional<Census::Failure> last = accounts::g_censuses->at(index).last_failure();
+  const std::optional<Census::Failure> last = g_census->devices.at(index).last_failure();
   if (!last) {
     return std::nullopt;
   }
@@ -60,7 +64,7 @@ std::optional<py::dict> sequel_of_failures(int index) {
 // Whether the step is sound on all devices, and the sum of their passes.
 std::pair<bool, size_t> note_step() {
   std::pair facts(true, size_t{0});
-  for (Census& census : *accounts::g_censuses) {
+  for (Census& census : g_census->devices) {
     const Census::StepFacts own = census.note_optimizer_step();
     facts = {facts.first && own.is_sound, facts.second + own.passes};
   }
@@ -71,7 +75,7 @@ std::pair<bool, size_t> note_step() {
 void call_after_failures(size_t count, py::function function) {
   static const size_t limit = count;
   static PyObject* const kept = function.release().ptr();
-  accounts::g_on_failure = [](size_t count_in_a_row) {
+  g_census->on_failure = [](size_t count_in_a_row) {
     if (count_in_a_row >= limit) {
       Py_AddPendingCall([](void*) { return py::reinterpret_steal<py::object>(PyObject_CallNoArgs(kept)) ? 0 : -1; },
                         nullptr);
@@ -81,7 +85,7 @@ void call_after_failures(size_t count, py::function function) {
 
 void tell_weights_with(py::function function) {
   static const py::handle kept = function.release();
-  host::g_makes_weights = [](bool is_random) {
+  dry_run::g_makes_weights = [](bool is_random) {
     // A thread that Python does not know has no frames, and the GIL's holder may be waiting for it.
     if (Py_IsInitialized() == 0 || PyGILState_GetThisThreadState() == nullptr) {
       return false;
@@ -92,15 +96,15 @@ void tell_weights_with(py::function function) {
 }
 
 void label(const at::Tensor& tensor, int use) {
-  if (profile().owns(tensor.device()) && tensor.layout() == c10::kStrided && tensor.has_storage()) {
+  if (target().owns(tensor.device()) && tensor.layout() == c10::kStrided && tensor.has_storage()) {
     const void* address = tensor.storage().unsafeGetStorageImpl()->_mutable_data_ptr_no_checks().get();
-    accounts::g_censuses->at(tensor.device().index()).label(reinterpret_cast<uintptr_t>(address), Census::Use(use));
+    g_census->devices.at(tensor.device().index()).label(reinterpret_cast<uintptr_t>(address), Census::Use(use));
   }
 }
 
 py::list doubts() {
   py::list all;
-  for (const auto& [doubt, count] : g_dry_run->doubts()) {
+  for (const auto& [doubt, count] : DryRun::instance().doubts()) {
     all.append(py::make_tuple(line_of(doubt.first), doubt.second, count));
   }
   return all;
@@ -109,52 +113,53 @@ py::list doubts() {
 // Whether the values are unknown. With `shares`, whoever reads them can go on doing so.
 bool note_host_read(const at::Tensor& tensor, bool shares) {
   const bool has_data = tensor.layout() == c10::kStrided && tensor.has_storage() && !tensor.is_nested() &&
-                        (tensor.is_cpu() || profile().owns(tensor.device())) &&
+                        (tensor.is_cpu() || target().owns(tensor.device())) &&
                         !tensor.key_set().has_any(c10::python_ks);
   if (!has_data) {
     return false;
   }
-  const Access access = Access::of(tensor, Access::kRead);
+  const Access access = access_of(tensor, Access::kRead);
   if (shares) {
-    g_dry_run->knowledge.share_host_block(access.address());
+    DryRun::instance().knowledge.share_host_block(access.address());
   }
-  const bool is_unknown = g_dry_run->value_of({access}) != dry::Value::kReal;
+  const bool is_unknown = DryRun::instance().value_of({&access, 1}) != dry::Value::kReal;
   // A copy from the device notes its own read.
   if (is_unknown && tensor.is_cpu()) {
-    g_dry_run->note_doubt();
+    DryRun::instance().note_doubt();
   }
   return is_unknown;
 }
 
 void forget(const at::Tensor& tensor) {
-  g_dry_run->knowledge.set_on_host(Access::of(tensor, Access::kWrite).bytes, dry::Value::kGuessed);
+  DryRun::instance().knowledge.set_on_host(access_of(tensor, Access::kWrite).bytes, dry::Value::kGuessed);
 }
 
 // A Triton kernel does not say what it writes. It is taken to write whatever is not an integer.
 void skip_python_kernel(const std::vector<at::Tensor>& tensors) {
-  Accesses accesses;
+  std::vector<Access> accesses;
   for (const at::Tensor& tensor : tensors) {
     accesses.push_back(
-        Access::of(tensor, c10::isIntegralType(tensor.scalar_type(), true) ? Access::kRead : Access::kWrite));
-    if (g_unwritten != nullptr) {
-      g_unwritten->remove(accesses.back().bytes);
-    }
+        access_of(tensor, c10::isIntegralType(tensor.scalar_type(), true) ? Access::kRead : Access::kWrite));
+    accesses.back().is_bound = true;
   }
-  g_dry_run->admit(backend::current_stream(backend::current_device()), accesses, IfUnknown::kNeverRuns);
+  Task work({.name = "a Triton kernel"}, Task::kDevice, std::move(accesses), [](const Submission& /*never*/) {});
+  work.if_unknown = IfUnknown::kNeverRuns;
+  enqueue(backend::current_stream(backend::current_device()), work);
 }
 
 }  // namespace
 
 void bind_dry_run(py::module_& module) {
-  module.def("start_census", [] { accounts::g_censuses = new std::array<Census, kMaxDevices>; });
+  module.def("start_census", [] { add_observer(*(g_census = new observers::CensusObserver)); });
   module.def("take_census", take_census, "index"_a, "at_failure"_a);
   module.def("sequel_of_failures", sequel_of_failures);
   module.def("note_step", note_step);
   module.def("call_after_failures", call_after_failures);
   module.def("label", label);
-  module.def("set_in_optimizer", [](bool is_inside) { accounts::t_is_in_optimizer = is_inside; });
-  module.def("set_use",
-             [](std::optional<int> use) { accounts::t_use = use ? std::optional(Census::Use(*use)) : std::nullopt; });
+  module.def("set_in_optimizer", [](bool is_inside) { observers::CensusObserver::t_is_in_optimizer = is_inside; });
+  module.def("set_use", [](std::optional<int> use) {
+    AllocationPurpose::t_use = use ? std::optional(Census::Use(*use)) : std::nullopt;
+  });
   module.def("doubts", doubts);
   module.def("tell_weights_with", tell_weights_with);
   module.def("note_host_read", note_host_read);

@@ -8,7 +8,7 @@
 #include <fstream>
 #include <regex>
 
-#include "python/places.h"
+#include "python/locations.h"
 #include "runtime/error.h"
 
 namespace keel::python {
@@ -53,15 +53,15 @@ void trace_fault() {
   }
 }
 
-const Place* read_fault_trace() {
+const SourceLocation* read_fault_trace() {
   static const std::regex frame(R"re(  File "(.*)", line (\d+) in (.*))re");
-  const Place* innermost = nullptr;
+  const SourceLocation* innermost = nullptr;
   std::ifstream trace(concat("/proc/self/fd/", g_file));
   std::smatch parts;
-  PlaceFinder finder;
+  LocationFinder finder;
   for (std::string line; !finder.is_done() && std::getline(trace, line);) {
     if (std::regex_match(line, parts, frame)) {
-      const Place* place = Place::of(
+      const SourceLocation* place = SourceLocation::of(
           {.file = unescaped(parts[1]), .line = std::stoi(parts[2]), .function = unescaped(parts[3]), .node = {}});
       if (const Author author = author_of(place->file); finder.wants(author)) {
         finder.add(author, place);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/place.h"
+#include "runtime/source_location.h"
 
 // The line of a page fault. A signal handler cannot ask Python, so it has faulthandler write the thread's stack to a
 // file, which is what that module is made for.
@@ -13,6 +13,6 @@ void prepare_fault_traces();
 void trace_fault();
 
 // On any thread, and without the GIL.
-const Place* read_fault_trace();
+const SourceLocation* read_fault_trace();
 
 }  // namespace keel::python

@@ -7,7 +7,7 @@
 
 #include "allocators/pinned_allocator.h"
 #include "core/backend.h"
-#include "core/seam.h"
+#include "core/run_now.h"
 #include "python/bindings.h"
 #include "python/waiting.h"
 
@@ -19,7 +19,7 @@ namespace py = pybind11;
 // An address, a length, and whether it was written.
 using Runs = std::vector<std::tuple<uintptr_t, size_t, bool>>;
 
-Label label_of(const std::string& name, Label::Kind kind) {
+Label label_of(const std::string& name, Command::Kind kind) {
   static auto* const names = new std::set<std::string>;  // Reports outlive the call. The GIL guards it.
   return {.name = *names->insert(name).first, .kind = kind};
 }
@@ -27,22 +27,22 @@ Label label_of(const std::string& name, Label::Kind kind) {
 // What it touches is known only once it has run.
 void launch_python_kernel(const std::string& name, const py::function& kernel) {
   Stream& stream = backend::current_stream(backend::current_device());
-  const Label label = label_of(name, Label::kKernel);
+  const Label label = label_of(name, Command::kLaunch);
   Accesses accesses;
-  run_now(stream, {.label = label, .wait = Immediate::kUnasked, .runner = Task::kDevice, .accesses = {}},
-          [&](const Workspace& /*workspace*/) {
+  run_now(stream, {.label = label, .wait = Immediate::kKeelOnly, .runner = Task::kDevice, .accesses = {}},
+          [&](const Submission& /*submission*/) {
             for (const auto& [address, bytes, written] : kernel().cast<Runs>()) {
               accesses.push_back({.bytes = Footprint(std::bit_cast<const void*>(address), bytes),
                                   .mode = written ? Access::kWrite : Access::kRead});
             }
           });
   if (!accesses.empty()) {
-    run_now(stream, {.label = label, .wait = Immediate::kSequel, .runner = Task::kDevice, .accesses = accesses},
-            [](const Workspace& /*workspace*/) {});
+    run_now(stream, {.label = label, .wait = Immediate::kContinues, .runner = Task::kDevice, .accesses = accesses},
+            [](const Submission& /*submission*/) {});
   }
 }
 
-// For a capturing stream. A replay queues its steps on the calling thread, so one of them can be Python.
+// For a capturing stream. A replay queues its work on the calling thread, so some of it can be Python.
 void call_at_each_replay(const std::string& name, py::function action) {
   const std::shared_ptr<py::function> kept(new py::function(std::move(action)), [](const py::function* function) {
     if (python_is_alive()) {
@@ -50,13 +50,13 @@ void call_at_each_replay(const std::string& name, py::function action) {
       delete function;
     }
   });
-  const auto call = [kept](Stream& stream, const Addresses& /*at*/) {
-    const c10::StreamGuard guard(backend::torch_stream(stream));
+  const auto call = [kept](const Submission& submission) {
+    const c10::StreamGuard guard(backend::torch_stream(submission.stream()));
     const py::gil_scoped_acquire gil;
     (*kept)();
   };
   enqueue(backend::current_stream(backend::current_device()),
-          Task(label_of(name, Label::kDelay), Task::kDevice, {}, call));
+          Task(label_of(name, Command::kDelay), Task::kDevice, {}, call));
 }
 
 bool is_mapped(uintptr_t address) {

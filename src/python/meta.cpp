@@ -25,17 +25,17 @@ namespace py = pybind11;
 py::function* g_run = nullptr;
 
 // Hides the kernel from the program's modes, autograd, autocast and profiler.
-class Aside {
+class UnobservedScope {
  public:
-  Aside() {
+  UnobservedScope() {
     c10::impl::TorchDispatchModeTLS::set_state({});
     at::impl::PythonTorchFunctionTLS::set_state({});
   }
 
-  Aside(const Aside&) = delete;
-  Aside& operator=(const Aside&) = delete;
+  UnobservedScope(const UnobservedScope&) = delete;
+  UnobservedScope& operator=(const UnobservedScope&) = delete;
 
-  ~Aside() {
+  ~UnobservedScope() {
     c10::impl::TorchDispatchModeTLS::set_state(dispatch_modes_);
     at::impl::PythonTorchFunctionTLS::set_state(function_modes_);
   }
@@ -54,7 +54,7 @@ bool run_meta(const c10::OperatorHandle& handle, torch::jit::Stack& stack, bool 
     return false;
   }
   const py::gil_scoped_acquire gil;
-  const Aside aside;
+  const UnobservedScope aside;
   const c10::FunctionSchema& schema = handle.schema();
   py::list arguments;
   for (const c10::IValue& value : stack) {

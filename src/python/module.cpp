@@ -7,17 +7,18 @@
 
 #include "accelerator/generator.h"
 #include "accelerator/registration.h"
-#include "aten/registration.h"
+#include "commands/launch_stats.h"
 #include "core/backend.h"
-#include "core/dry_run.h"
-#include "core/launch_stats.h"
-#include "core/seam.h"
-#include "core/staging.h"
+#include "core/run_now.h"
 #include "core/unsupported.h"
-#include "cuda/registration.h"
-#include "host/host.h"
+#include "dispatch/registration.h"
+#include "dry_run/cpu_tensors.h"
+#include "execute/openmp.h"
+#include "execute/switches.h"
 #include "infer/rehearsal.h"
 #include "launch/graph.h"
+#include "observers/dry_run.h"
+#include "ops/definitions.h"
 #include "plan/plan_cache.h"
 #include "python/bindings.h"
 #include "python/waiting.h"
@@ -26,6 +27,10 @@
 #include "runtime/error.h"
 #include "runtime/gate.h"
 #include "runtime/process.h"
+#include "runtime/redirect.h"
+#include "targets/cuda/target.h"
+#include "targets/keel/target.h"
+#include "targets/npu/target.h"
 
 namespace keel::python {
 namespace {
@@ -48,6 +53,14 @@ Gpu gpu_of(const py::object& model) {
           .threads_per_sm = model.attr("threads_per_sm").cast<int64_t>()};
 }
 
+Target choose_target(const py::object& model) {
+  if (!model.is_none()) {
+    return targets::cuda_device(gpu_of(model));
+  }
+  const Settings settings = Settings::read(std::getenv);
+  return settings.as_npu ? targets::npu_device() : targets::keel_device(settings.dry_run);
+}
+
 // `release_folder` has what was built for this PyTorch. `model` is a row of gpus.csv, or None. Returns warnings about
 // the settings.
 std::vector<std::string> activate(const std::string& folder, const std::string& release_folder,
@@ -58,25 +71,21 @@ std::vector<std::string> activate(const std::string& folder, const std::string& 
   g_make_unsupported = [](std::string message) {
     return std::make_exception_ptr(UnsupportedError(std::move(message)));
   };
-  auto warnings = backend::load(folder, model.is_none() ? std::nullopt : std::optional(gpu_of(model)));
+  auto warnings = backend::load(folder, choose_target(model));
   routing::load_library(folder, release_folder);
 
   if (backend::settings().dry_run) {
-    g_dry_run = new DryRun;
-    host::reserve_large_tensors();
+    observers::DryRun::instance();
+    dry_run::reserve_large_tensors();
   }
   register_device();
   ops::register_graphs();
-  if (profile().is_cuda()) {
-    cuda::add_substitutes();
-  }
+  ops::define_operators();
   ops::register_operators();
-  if (profile().is_cuda()) {
-    cuda::register_operators();
-  }
+  target().finish_activation();
   routing::register_whole_operators();
-  if (g_dry_run != nullptr) {
-    host::skip_large_operators();
+  if (backend::settings().dry_run) {
+    dry_run::skip_large_operators();
   }
   install_waiter(main_thread);
   // This runs after all Python code, which may use the device to the last, and before any C++ destructor.
@@ -93,14 +102,14 @@ py::dict describe_settings() {
   return py::dict("launch_blocking"_a = settings.launch_blocking, "sanitize"_a = settings.sanitize,
                   "as_cuda"_a = settings.as_cuda, "as_npu"_a = settings.as_npu, "dry_run"_a = settings.dry_run,
                   "is_alone"_a = settings.is_alone, "devices"_a = backend::installed_devices(),
-                  "memory"_a = settings.memory, "device_type"_a = profile().name,
-                  "device_type_number"_a = static_cast<int>(profile().type));
+                  "memory"_a = settings.memory, "device_type"_a = target().name,
+                  "device_type_number"_a = static_cast<int>(target().type));
 }
 
 py::dict describe_driver() {
   const Driver& driver = backend::driver();
   return py::dict("name"_a = driver.name, "version"_a = py::make_tuple(driver.major, driver.minor),
-                  "stages"_a = Staging::needed());
+                  "stages"_a = !driver.host_addressable());
 }
 
 py::object describe_kernels() {
@@ -124,6 +133,17 @@ py::dict launch_stats() {
   const auto stats = LaunchStats::read();
   return py::dict("queued"_a = stats.queued, "waited_ops"_a = stats.waited, "library"_a = stats.library,
                   "staged"_a = stats.staged);
+}
+
+// Two are made only when the first plan is.
+auto redirections() {
+  ops::redirect_switches();
+  ops::redirect_openmp();
+  std::vector<std::tuple<std::string_view, std::string_view, bool>> all;
+  for (const auto& [library, purpose, took] : redirection_statuses()) {
+    all.emplace_back(library, purpose, took);
+  }
+  return all;
 }
 
 py::object python_default_generator(int index) {
@@ -154,11 +174,11 @@ void bind_streams(py::module_& module) {
   });
   module.def("stream_priority", Device::priority_of);
   module.def("sleep", [](double seconds) {
-    const auto sleep = [seconds](Stream& stream, const Addresses&) {
-      Gate::sleep(stream, std::chrono::duration<double>(seconds));
+    const auto sleep = [seconds](const Submission& submission) {
+      Gate::sleep(submission.stream(), std::chrono::duration<double>(seconds));
     };
     enqueue(backend::current_stream(backend::current_device()),
-            Task({.name = "sleep", .kind = Label::kDelay}, Task::kDevice, {}, sleep));
+            Task({.name = "sleep", .kind = Command::kDelay}, Task::kDevice, {}, sleep));
   });
   py::class_<Gate>(module, "Gate", py::module_local())
       .def(py::init())
@@ -197,6 +217,8 @@ PYBIND11_MODULE(_C, module) {
   bind_npu(module);
   bind_kernels(module);
   bind_dry_run(module);
+  bind_command_log(module);
+  module.def("redirections", redirections);
   module.def("launch_stats", launch_stats);
   module.def("set_small_budget", ops::set_small_budget);
   module.def("clear_plans", ops::plan_cache::clear);

@@ -6,7 +6,7 @@
 
 #include "allocators/device_allocator.h"
 #include "core/backend.h"
-#include "core/seam.h"
+#include "core/run_now.h"
 #include "python/bindings.h"
 #include "runtime/process.h"
 #include "runtime/shared_event.h"
@@ -18,9 +18,9 @@ namespace py = pybind11;
 
 template <void (SharedEvent::*action)(Stream&) const>
 void act_on_stream(const SharedEvent& event, c10::Stream stream) {
-  const auto queue = [event](Stream& chosen, const Addresses&) { (event.*action)(chosen); };
+  const auto queue = [event](const Submission& submission) { (event.*action)(submission.stream()); };
   enqueue(backend::unwrap(stream),
-          Task({.name = "an event between processes", .kind = Label::kDelay}, Task::kDevice, {}, queue));
+          Task({.name = "an event between processes", .kind = Command::kDelay}, Task::kDevice, {}, queue));
 }
 
 // As Ascend's does, its free waits for the device, since no allocator orders this memory.

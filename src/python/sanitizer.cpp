@@ -1,21 +1,25 @@
 #include <pybind11/stl.h>
+#include <torch/csrc/utils/pybind.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <filesystem>
 
 #include "core/backend.h"
-#include "core/sanitizing.h"
-#include "launch/host_accesses.h"
 #include "python/bindings.h"
 #include "python/fault_trace.h"
-#include "python/places.h"
+#include "python/locations.h"
 #include "runtime/notes.h"
+#include "sanitizer/limits.h"
+#include "torch_observers/sanitizer.h"
 
 namespace keel::python {
 namespace {
 
 namespace py = pybind11;
+
+// Python calls the functions that use this only once it has started the sanitizer.
+observers::TorchSanitizer* g_sanitizer = nullptr;
 
 // The process in which Python prints the reports. A fork of it has no cells, and prints its own.
 std::atomic<pid_t> g_quiet_process{0};
@@ -31,7 +35,7 @@ Unprinted& unprinted() {
 }
 
 void announce(const sanitizer::Report& report) {
-  Fields fields = report.fields(profile().name);
+  Fields fields = report.fields(target().name);
   const std::string text = "\n" + fields.at("text") + "\n";
   if (g_quiet_process == getpid()) {
     const std::scoped_lock lock(unprinted().mutex);
@@ -55,10 +59,11 @@ py::bytes take_unprinted() {
 
 // Paths and source lines need not be UTF-8.
 py::list reports() {
+  g_sanitizer->unwritten.catch_up();
   py::list described;
-  for (const sanitizer::Report& report : g_sanitizer->reports()) {
+  for (const sanitizer::Report& report : g_sanitizer->races.reports()) {
     py::dict fields;
-    for (const auto& [key, value] : report.fields(profile().name)) {
+    for (const auto& [key, value] : report.fields(target().name)) {
       fields[key.c_str()] = py::bytes(value);
     }
     described.append(fields);
@@ -67,32 +72,40 @@ py::list reports() {
 }
 
 void suppress(const std::string& rules) {
-  g_sanitizer->suppress(sanitizer::Suppressions(rules),
-                        [](const std::string& rule) { leave_note("suppressed", Fields{{"rule", rule}}); });
+  g_sanitizer->races.suppress(sanitizer::Suppressions(rules),
+                              [](const std::string& rule) { leave_note("suppressed", Fields{{"rule", rule}}); });
 }
 
 void start_sanitizer() {
   prepare_fault_traces();
-  ops::start_sanitizer({.locate = Place::here,
-                        .announce = announce,
-                        .flights_changed = nullptr,
-                        .trace_fault = trace_fault,
-                        .read_trace = read_fault_trace});
+  g_sanitizer = new observers::TorchSanitizer({.locate = SourceLocation::here,
+                                               .announce = announce,
+                                               .flights_changed = nullptr,
+                                               .trace_fault = trace_fault,
+                                               .read_trace = read_fault_trace});
+  // A dry run skips the kernels that would overwrite the pattern.
+  if (target().reports_unwritten && !backend::settings().dry_run) {
+    observers::TorchSanitizer::poison_new_cpu_tensors();
+  }
 }
 
 }  // namespace
 
 void bind_sanitizer(py::module_& module) {
   module.def("start_locating", start_locating);
-  module.def("name_source", Place::name_source);
+  module.def("name_source", SourceLocation::name_source);
   module.def("start_sanitizer", start_sanitizer);
   module.def("suppress", suppress);
-  module.def("watch_unwritten", [](bool watches) { return std::exchange(t_watches_unwritten, watches); });
+  module.def("watch_unwritten", [](bool watches) { return std::exchange(observers::t_watches_unwritten, watches); });
+  module.def("check_read",
+             [](const at::Tensor& tensor, const std::string& op) { g_sanitizer->check_read(tensor, op); });
+  module.def("take_limits", sanitizer::take_limits);
   module.def("race_reports", reports);
-  module.def("suppressed_reports", [] { return g_sanitizer->suppressed(); });
-  module.def("rearm_race_reports", [] { g_sanitizer->rearm(); });
+  module.def("suppressed_reports", [] { return g_sanitizer->races.suppressed(); });
+  module.def("rearm_race_reports", [] { g_sanitizer->races.rearm(); });
   module.def("clear_race_reports", [](const std::string& note) {
-    g_sanitizer->clear();
+    g_sanitizer->unwritten.catch_up();
+    g_sanitizer->races.clear();
     leave_note(note);
   });
   module.def("leave_printing_to_python", [] { g_quiet_process = getpid(); });

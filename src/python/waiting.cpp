@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "python/blocked.h"
-#include "python/places.h"
+#include "python/locations.h"
 #include "runtime/process.h"
 #include "runtime/wait.h"
 

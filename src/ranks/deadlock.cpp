@@ -60,6 +60,12 @@ std::string describe_deadlock(const Standstills& all, const std::set<FileAddress
   }
   std::string text = "deadlock: " + describe_cycle(all, deadlocked, waits.begin()->second.first);
   for (const auto& [rank, wait] : waits) {
+    if (const std::string_view op = all.at(wait.first).keels_own_wait.view(); !op.empty()) {
+      text = concat("unsupported: Keel has to wait for the stream of rank ", rank, " before it can run ", op,
+                    ", which a chip need not do. So the ranks cannot go on here, though they might there.");
+    }
+  }
+  for (const auto& [rank, wait] : waits) {
     text.append("\n").append(wait.second);
   }
   return text;

@@ -25,6 +25,7 @@ struct Standstill {
   };
 
   bool host_is_blocked;
+  FixedText<200> keels_own_wait;  // It names the operator if the host waits where a chip's would not.
   FixedList<Wait, 32> waits;
 };
 

@@ -8,8 +8,8 @@
 
 #include "runtime/driver.h"
 #include "runtime/error.h"
-#include "runtime/place.h"
 #include "runtime/shared_file.h"
+#include "runtime/source_location.h"
 
 namespace keel::ranks {
 
@@ -26,14 +26,14 @@ class Watch;
 // What the program called.
 struct Call {
   const char* name;
-  const Place* place;
+  const SourceLocation* place;
 };
 
 // The files through which the ranks of a machine keep an eye on each other. Any may be missing.
 struct Card {
-  FileAddress status;    // The process's watch.
-  FileAddress bulletin;  // Its sanitizer's.
-  FileAddress history;   // Of the symmetric buffer that the meeting is about.
+  FileAddress status;     // The process's watch.
+  FileAddress clock_log;  // Its sanitizer's.
+  FileAddress history;    // Of the symmetric buffer that the meeting is about.
 };
 
 // Who is in a group.

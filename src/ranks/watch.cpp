@@ -45,7 +45,7 @@ Standstill::Wait post_of(const Waiting& waiting) {
 
 std::string Waiting::describe() const {
   return concat("  ", roster.name(roster.rank), "  ", call.name, " on ", roster.describe(), " waits for ",
-                name_missing(*this), "\n          ", Place::describe(call.place));
+                name_missing(*this), "\n          ", SourceLocation::describe(call.place));
 }
 
 Watch::Watch(std::function<std::vector<Stream*>()> streams)
@@ -111,7 +111,7 @@ bool Watch::has_made_calls(const FileAddress& process, uint64_t sequence, uint64
   });
 }
 
-std::optional<std::string> Watch::linger(const Waiting& waiting) {
+std::optional<std::string> Watch::check_for_deadlock(const Waiting& waiting) {
   // A stream that misses nobody is running. A host that misses nobody must say so, since it seems to be blocked.
   if (waiting.waited < kPatience || (waiting.missing.empty() && waiting.stream != nullptr)) {
     return std::nullopt;
@@ -120,7 +120,7 @@ std::optional<std::string> Watch::linger(const Waiting& waiting) {
   const void* const key = waiting.stream != nullptr ? static_cast<const void*>(waiting.stream) : &t_thread;
   std::unique_lock lock(mutex_);
   const Time now = std::chrono::steady_clock::now();
-  if (Lingerer& own = lingerers_[key]; now - own.seen_at >= kBetweenLooks) {
+  if (BlockedWait& own = blocked_waits_[key]; now - own.seen_at >= kBetweenLooks) {
     own = {.stream = waiting.stream, .seen_at = now, .waited = waiting.waited, .wait = post_of(waiting)};
   }
   if (now - looked_at_ >= kBetweenLooks) {
@@ -139,7 +139,7 @@ std::optional<std::string> Watch::linger(const Waiting& waiting) {
   return report;
 }
 
-void Watch::note_report(std::string report, const Place* place) {
+void Watch::note_report(std::string report, const SourceLocation* place) {
   const std::scoped_lock lock(mutex_);
   keep(std::move(report), place);
 }
@@ -149,9 +149,12 @@ bool Watch::is_suspicious() {
   return std::chrono::steady_clock::now() - looked_at_ < kFresh;
 }
 
-void Watch::note_host_blocked() {
+void Watch::note_host_blocked(std::string_view keels_own_wait) {
   const std::scoped_lock lock(mutex_);
   host_blocked_at_ = std::chrono::steady_clock::now();
+  if (!keels_own_wait.empty()) {
+    keels_own_wait_ = {host_blocked_at_, std::string(keels_own_wait)};
+  }
 }
 
 std::optional<std::string> Watch::unheard_report() {
@@ -161,16 +164,18 @@ std::optional<std::string> Watch::unheard_report() {
 
 void Watch::look(Time now) {
   looked_at_ = now;
-  std::erase_if(lingerers_, [&](const auto& entry) { return now - entry.second.seen_at > kFresh; });
+  std::erase_if(blocked_waits_, [&](const auto& entry) { return now - entry.second.seen_at > kFresh; });
   const bool is_still = stands_still(now);
   const bool says_so = status_->with([&](Status& status) {
     status.standstill.waits.clear();
     status.standstill.host_is_blocked = now - host_blocked_at_ < kFresh;
+    status.standstill.keels_own_wait =
+        FixedText<200>(now - keels_own_wait_.first < kFresh ? keels_own_wait_.second : "");
     bool fits = true;
-    for (const auto& [key, lingerer] : lingerers_) {
+    for (const auto& [key, blocked] : blocked_waits_) {
       fits = fits && !status.standstill.waits.full();
       if (fits) {
-        status.standstill.waits.push_back(lingerer.wait);
+        status.standstill.waits.push_back(blocked.wait);
       }
     }
     // Waits that have been condemned are about to end.
@@ -188,13 +193,13 @@ bool Watch::stands_still(Time now) {
   bool is_running = false;
   for (const Stream* stream : streams_()) {
     progress += stream->turns() + stream->holds();
-    is_running = is_running || !(lingerers_.contains(stream) || stream->is_held() || stream->idle());
+    is_running = is_running || !(blocked_waits_.contains(stream) || stream->is_held() || stream->idle());
   }
   if (std::exchange(progress_, progress) != progress || is_running) {
     moved_at_ = now;
   }
   const auto has_settled = [](const auto& entry) { return entry.second.waited >= kPatience + kSettling; };
-  return now - moved_at_ >= kSettling && std::ranges::all_of(lingerers_, has_settled);
+  return now - moved_at_ >= kSettling && std::ranges::all_of(blocked_waits_, has_settled);
 }
 
 void Watch::judge(Time now) {
@@ -255,7 +260,7 @@ std::shared_ptr<Shared<Watch::Status>> Watch::status_of(const FileAddress& proce
   return known_[process];
 }
 
-void Watch::keep(std::string report, const Place* place) {
+void Watch::keep(std::string report, const SourceLocation* place) {
   if (report_ != report) {
     leave_note("deadlock", "keel: " + report, place);
     report_ = std::move(report);

@@ -57,16 +57,17 @@ class Watch {
   bool has_made_calls(const FileAddress& process, uint64_t sequence, uint64_t calls);
 
   // Call every few milliseconds during a wait. A report means that it will never end.
-  std::optional<std::string> linger(const Waiting& waiting);
+  std::optional<std::string> check_for_deadlock(const Waiting& waiting);
 
   // For one that was found elsewhere.
-  void note_report(std::string report, const Place* place);
+  void note_report(std::string report, const SourceLocation* place);
 
   // Whether note_host_blocked() could matter now.
   bool is_suspicious();
 
   // Call likewise, while the program cannot launch anything until one of its waits in Keel is over.
-  void note_host_blocked();
+  // `keels_own_wait` is as in a Standstill.
+  void note_host_blocked(std::string_view keels_own_wait = {});
 
   // The last report, if no failure has been raised since.
   std::optional<std::string> unheard_report();
@@ -98,7 +99,7 @@ class Watch {
     bool has_ended_well;
   };
 
-  struct Lingerer {
+  struct BlockedWait {
     const Stream* stream;
     Time seen_at;
     Duration waited;
@@ -110,18 +111,19 @@ class Watch {
   void judge(Time now);
   void wait_until_all_are_aware();
   std::shared_ptr<Shared<Status>> status_of(const FileAddress& process);
-  void keep(std::string report, const Place* place);
+  void keep(std::string report, const SourceLocation* place);
 
   const std::function<std::vector<Stream*>()> streams_;
   const std::shared_ptr<Shared<Status>> status_ = std::make_shared<Shared<Status>>();
 
   std::mutex mutex_;
   std::map<FileAddress, std::shared_ptr<Shared<Status>>> known_;
-  std::map<const void*, Lingerer> lingerers_;
+  std::map<const void*, BlockedWait> blocked_waits_;
   std::map<std::pair<uint64_t, int>, Time> missed_at_;  // By the roster's id and the rank.
   Time looked_at_;
   Time moved_at_;
   Time host_blocked_at_;
+  std::pair<Time, std::string> keels_own_wait_;
   uint64_t progress_ = 0;
   std::optional<std::string> report_;
   uint64_t failures_before_report_ = 0;

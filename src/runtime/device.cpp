@@ -54,20 +54,20 @@ bool Device::claim(size_t size) {
     return false;
   }
   const uint64_t unclaimed = wanted - std::min(wanted, claimed_overhead_.exchange(wanted));
-  if (tenancy_ && !tenancy_->claim(size + unclaimed)) {
+  if (shared_capacity_ && !shared_capacity_->claim(size + unclaimed)) {
     claimed_overhead_ -= unclaimed;
     return false;
   }
   return true;
 }
 
-std::vector<Tenancy::Share> Device::other_processes() const {
-  return tenancy_ ? tenancy_->others() : std::vector<Tenancy::Share>();
+std::vector<SharedCapacity::Share> Device::other_processes() const {
+  return shared_capacity_ ? shared_capacity_->others() : std::vector<SharedCapacity::Share>();
 }
 
 void Device::note_memory_returned(size_t size) noexcept {
-  if (tenancy_) {
-    tenancy_->release(size);
+  if (shared_capacity_) {
+    shared_capacity_->release(size);
   }
 }
 

@@ -8,8 +8,8 @@
 
 #include "runtime/driver.h"
 #include "runtime/event.h"
+#include "runtime/shared_capacity.h"
 #include "runtime/stream.h"
-#include "runtime/tenancy.h"
 
 namespace keel {
 
@@ -42,8 +42,8 @@ class Device {
   uint64_t free_memory() const;
 
   // Before it has any memory.
-  void share_with_others(std::unique_ptr<Tenancy> tenancy) { tenancy_ = std::move(tenancy); }
-  std::vector<Tenancy::Share> other_processes() const;
+  void share_with_others(std::unique_ptr<SharedCapacity> shared) { shared_capacity_ = std::move(shared); }
+  std::vector<SharedCapacity::Share> other_processes() const;
 
   // For memory that a vendor's runtime would hold outside the allocator, such as CUDA's context. It is only counted,
   // and other processes feel it once this one has taken any memory.
@@ -110,7 +110,7 @@ class Device {
   const int index_;
   KeelDevice* handle_ = nullptr;
   KeelDeviceInfo info_{};
-  std::unique_ptr<Tenancy> tenancy_;
+  std::unique_ptr<SharedCapacity> shared_capacity_;
   std::atomic<uint64_t> overhead_{0};
   std::atomic<uint64_t> claimed_overhead_{0};
 

@@ -21,13 +21,14 @@ class FixedList {
   // It is not full.
   void push_back(const T& item) { items_[size_++] = item; }
   void clear() { size_ = 0; }
-  void drop_first(size_t count) {
-    size_ = std::shift_left(begin(), end(), static_cast<std::ptrdiff_t>(count)) - begin();
-  }
-
+  // The last item takes an erased one's place, since items may be large.
   template <class Predicate>
   void erase_if(Predicate predicate) {
-    size_ = std::remove_if(begin(), end(), predicate) - begin();
+    for (size_t index = size_; index-- > 0;) {
+      if (predicate(items_[index])) {
+        items_[index] = items_[--size_];
+      }
+    }
   }
 
  private:

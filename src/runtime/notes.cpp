@@ -10,7 +10,7 @@
 
 namespace keel {
 
-void add_place(Fields& fields, const std::string& key, const Place* place) {
+void add_place(Fields& fields, const std::string& key, const SourceLocation* place) {
   for (std::string path = key; place != nullptr && !place->file.empty(); place = place->caller, path += ".caller") {
     fields[path + ".file"] = place->file;
     fields[path + ".line"] = std::to_string(place->line);
@@ -32,7 +32,7 @@ void leave_note(std::string_view note, const Fields& fields) noexcept {
   }
 }
 
-void leave_note(std::string_view note, const std::string& text, const Place* place) {
+void leave_note(std::string_view note, const std::string& text, const SourceLocation* place) {
   Fields fields{{"text", text}};
   add_place(fields, "at", place);
   leave_note(note, fields);

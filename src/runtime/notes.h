@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/place.h"
+#include "runtime/source_location.h"
 
 namespace keel {
 
@@ -12,13 +12,13 @@ namespace keel {
 using Fields = std::map<std::string, std::string>;
 
 // Adds nothing for an unknown place.
-void add_place(Fields& fields, const std::string& key, const Place* place);
+void add_place(Fields& fields, const std::string& key, const SourceLocation* place);
 
 // Tells `keel run`, if this process is part of one, what it has done. keel/_boot/notes.py reads it. A note is written
 // at once, so it outlasts a process that is killed.
 void leave_note(std::string_view note, const Fields& fields = {}) noexcept;
 
 // For a report that has one place.
-void leave_note(std::string_view note, const std::string& text, const Place* place);
+void leave_note(std::string_view note, const std::string& text, const SourceLocation* place);
 
 }  // namespace keel

@@ -29,6 +29,18 @@ class RangeMap {
     runs_.emplace(run.end, run);
   }
 
+  // This makes one run of it and the neighbours that `is_alike` accepts.
+  template <class IsAlike>
+  void insert_joined(Run run, const IsAlike& is_alike) {
+    if (const Run* left = around(run.begin - 1, run.begin); left != nullptr && is_alike(*left)) {
+      run.begin = left->begin;
+    }
+    if (const Run* right = around(run.end, run.end + 1); right != nullptr && is_alike(*right)) {
+      run.end = right->end;
+    }
+    insert(run);
+  }
+
   void erase(uintptr_t begin, uintptr_t end) {
     auto next = runs_.upper_bound(begin);
     if (next != runs_.end() && next->second.begin < begin) {

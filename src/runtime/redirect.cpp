@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
+#include <mutex>
 #include <optional>
 #include <set>
 
@@ -91,9 +92,33 @@ class Linkage {
   std::map<Elf64_Sxword, uintptr_t> tags_;  // The loader has already made their addresses absolute.
 };
 
+struct RedirectionLog {
+  static RedirectionLog& instance() {
+    static auto* const log = new RedirectionLog;
+    return *log;
+  }
+
+  void add(const RedirectionStatus& status) {
+    const std::scoped_lock lock(mutex);
+    statuses.push_back(status);
+  }
+
+  std::mutex mutex;
+  std::vector<RedirectionStatus> statuses;
+};
+
 }  // namespace
 
-void redirect_calls(std::string_view library, std::span<const Redirection> redirections) {
+void note_not_redirected(std::string_view library, std::string_view purpose) {
+  RedirectionLog::instance().add({.library = library, .purpose = purpose, .took = false});
+}
+
+std::vector<RedirectionStatus> redirection_statuses() {
+  const std::scoped_lock lock(RedirectionLog::instance().mutex);
+  return RedirectionLog::instance().statuses;
+}
+
+void redirect_calls(std::string_view library, std::string_view purpose, std::span<const Redirection> redirections) {
   Linkage linkage(library);
   std::set<std::string_view> found;
   for (const auto& [table, size] : {std::pair(DT_JMPREL, DT_PLTRELSZ), std::pair(DT_RELA, DT_RELASZ)}) {
@@ -105,9 +130,11 @@ void redirect_calls(std::string_view library, std::span<const Redirection> redir
       }
     });
     if (found.size() == redirections.size()) {
+      RedirectionLog::instance().add({.library = library, .purpose = purpose, .took = true});
       return;  // The second table is far longer, and has calls only in a library that was built without the first.
     }
   }
+  note_not_redirected(library, purpose);
   const auto is_found = [&](const Redirection& redirection) { return found.contains(redirection.symbol); };
   throw Error(library, " does not import ", std::ranges::find_if_not(redirections, is_found)->symbol);
 }

@@ -14,7 +14,19 @@ struct Redirection {
 // Makes a loaded library's calls of some functions go elsewhere, by changing its linkage tables. That reaches its calls
 // of its own exported functions too. Other libraries, Keel among them, still get the originals. Throws if the library
 // makes no such call of one of them.
-void redirect_calls(std::string_view library, std::span<const Redirection> redirections);
+void redirect_calls(std::string_view library, std::string_view purpose, std::span<const Redirection> redirections);
+
+// One attempt to redirect some calls, as `keel info` lists it. Its texts are literals.
+struct RedirectionStatus {
+  std::string_view library;
+  std::string_view purpose;
+  bool took;
+};
+
+// This is for redirections that Keel can do without, and has not made.
+void note_not_redirected(std::string_view library, std::string_view purpose);
+
+std::vector<RedirectionStatus> redirection_statuses();
 
 // The functions that a loaded library calls in other libraries.
 std::vector<std::string_view> calls_of(std::string_view library);

@@ -64,10 +64,10 @@ Settings Settings::read(const Environment& environment) {
   settings.memory =
       reader.value("KEEL_MEMORY", parse_capacity, "a size from 2MiB to 4TiB, such as 512MiB, 16 GB or 1.5g")
           .value_or(0);
-  settings.as_cuda = reader.flag("_KEEL_AS_CUDA") || !reader.text("KEEL_GPU").empty();
+  settings.as_cuda = !reader.text("KEEL_GPU").empty();
   settings.as_npu = reader.flag("_KEEL_AS_NPU");
   if (settings.as_npu && settings.as_cuda) {
-    throw BadSetting("--npu cannot be combined with --cuda, --gpu or KEEL_GPU: a process has one accelerator");
+    throw BadSetting("--npu cannot be combined with --gpu or KEEL_GPU: a process has one accelerator");
   }
   const bool defers = (settings.as_cuda || settings.as_npu) && reader.text("KEEL_LAUNCH_BLOCKING").empty();
   const char* vendors = settings.as_npu ? "ASCEND_LAUNCH_BLOCKING" : "CUDA_LAUNCH_BLOCKING";

@@ -20,7 +20,7 @@ struct Settings {
   bool launch_blocking = false;
   bool sanitize = false;
   bool uncached = false;  // The device allocator keeps no freed memory.
-  bool as_cuda = false;   // From `keel run --cuda` or `--gpu`.
+  bool as_cuda = false;   // From `keel run --gpu`.
   bool as_npu = false;    // From `--npu`.
   bool dry_run = false;   // From `--dry-run`.
   bool is_alone = false;  // From `--ranks`: the job's other ranks do not exist.

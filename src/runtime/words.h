@@ -2,7 +2,7 @@
 
 namespace keel {
 
-// What messages call things. Libraries match on a vendor's words, so a profile replaces these at activation.
+// What messages call things. Libraries match on a vendor's words, so a target replaces these at activation.
 struct Words {
   const char* runtime = "Keel";  // As in "Keel out of memory".
   const char* device = "Device";

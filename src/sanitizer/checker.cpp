@@ -1,10 +1,16 @@
 #include "sanitizer/checker.h"
 
+#include <utility>
+
+#include "sanitizer/limits.h"
+
 namespace keel::sanitizer {
 namespace {
 
 // They pile up only on a stream that allocates and never writes.
-constexpr size_t kMaxRemains = 4096;
+constexpr size_t kMaxRemains = size_t{1} << 16;
+
+constexpr size_t kMaxUndecided = size_t{1} << 18;
 
 }  // namespace
 
@@ -74,6 +80,8 @@ void Checker::free(uintptr_t address) {
       }
     } else if (!is_ordered(moment, owner.clock)) {
       if (owner.foreign.size() == kMaxRemains) {
+        note_limit(
+            "reuse of freed memory: a stream freed over 65,536 tensors that others were using, and wrote nothing");
         owner.foreign.pop_front();
       }
       owner.foreign.push_back(remains);
@@ -81,35 +89,54 @@ void Checker::free(uintptr_t address) {
   }
 }
 
-Moment Checker::launch(Actor actor, std::string_view op, const Place* place, std::span<const Operand> operands) {
+Moment Checker::launch(Actor actor, std::string_view op, const SourceLocation* place, std::span<const Access> accesses,
+                       Access::Side sides, const std::shared_ptr<ExactAccesses>& exact) {
   Stream& stream = streams_[actor];
   const Moment moment = stream.clock.tick(actor);
-  for (const auto& [bytes, written] : operands) {
-    if (Live* live = find(bytes)) {
-      const Use access{.moment = moment, .op = op, .place = place, .written = written};
-      check_races(*live, bytes, access, stream.clock);
-      if (written && live->allocation.recycled) {
-        check_reuse(*live, access, stream);
+  for (const Access& access : accesses) {
+    const bool is_checked = (access.side & sides) != 0 && (!access.is_bound || exact != nullptr);
+    if (Live* live = is_checked ? find(access.bytes) : nullptr) {
+      Touch touch{.bytes = access.bytes,
+                  .use = {.moment = moment, .op = op, .place = place, .written = access.writes()},
+                  .exact = access.is_bound ? exact : nullptr};
+      check_races(*live, touch, stream.clock);
+      if (access.writes() && live->allocation.recycled) {
+        check_reuse(*live, touch, stream);
       }
-      remember(*live, bytes, access);
+      remember(*live, std::move(touch));
     }
   }
   return moment;
 }
 
-void Checker::check_host(std::string_view op, const Place* place, const Operand& operand) {
-  if (const Live* live = find(operand.bytes)) {
-    const Moment now{.actor = Actor::host(), .time = 0};
-    check_races(*live, operand.bytes, {.moment = now, .op = op, .place = place, .written = operand.written}, host_);
+void Checker::decide() {
+  for (auto next = undecided_.begin(); next != undecided_.end();) {
+    if (const auto each = next++; each->first->known() != nullptr) {
+      const auto node = undecided_.extract(each);
+      undecided_count_ -= node.mapped().size();
+      for (const auto& [report, first, second] : node.mapped()) {
+        judge(report, first, second);
+      }
+    }
   }
 }
 
-bool Checker::host_would_race(const Operand& operand) {
-  const Live* live = find(operand.bytes);
-  const auto finished = [this](Moment moment) { return host_.includes(moment); };
-  return live != nullptr && std::ranges::any_of(live->shadows, [&](const Shadow& shadow) {
-           return shadow.find_conflict(operand.bytes, operand.written, finished) != nullptr;
-         });
+void Checker::check_host(std::string_view op, const SourceLocation* place, const Access& access) {
+  if (const Live* live = find(access.bytes)) {
+    const Use use{.moment = {.actor = Actor::host(), .time = 0}, .op = op, .place = place, .written = access.writes()};
+    check_races(*live, {.bytes = access.bytes, .use = use}, host_);
+  }
+}
+
+bool Checker::host_would_race(const Access& access) {
+  bool races = false;
+  if (const Live* live = find(access.bytes)) {
+    const auto is_finished = [this](Moment moment) { return host_.includes(moment); };
+    for (const Shadow& shadow : live->shadows) {
+      shadow.find_conflicts(access.bytes, access.writes(), is_finished, [&](const Touch&) { return races = true; });
+    }
+  }
+  return races;
 }
 
 Checker::Live* Checker::find(const Footprint& bytes) {
@@ -118,24 +145,33 @@ Checker::Live* Checker::find(const Footprint& bytes) {
   return inside && !bytes.empty() ? &found->second : nullptr;
 }
 
-void Checker::check_races(const Live& live, const Footprint& bytes, const Use& access, const Clock& clock) {
+void Checker::check_races(const Live& live, const Touch& touch, const Clock& clock) {
   const auto ordered = [&](Moment moment) { return is_ordered(moment, clock); };
   for (const Shadow& shadow : live.shadows) {
-    if (const Use* earlier = shadow.find_conflict(bytes, access.written, ordered)) {
-      found_({.kind = Report::Kind::kRace, .first = *earlier, .second = access, .allocation = live.allocation});
+    if (shadow.latest().moment.actor == touch.use.moment.actor) {
+      continue;
     }
+    shadow.find_conflicts(touch.bytes, touch.use.written, ordered, [&](const Touch& earlier) {
+      return judge(
+          {.kind = Report::Kind::kRace, .first = earlier.use, .second = touch.use, .allocation = live.allocation},
+          earlier, touch);
+    });
   }
 }
 
-void Checker::check_reuse(Live& live, const Use& write, Stream& stream) {
+void Checker::check_reuse(Live& live, const Touch& write, Stream& stream) {
   const auto check = [&](const Remains& remains) {
     const bool races = !is_ordered(remains.use.moment, stream.clock);
     if (races) {
-      found_({.kind = Report::Kind::kReuse, .first = remains.use, .second = write, .allocation = remains.allocation});
+      // The freed tensor may have had any of these bytes, so any write to them conflicts.
+      Touch earlier{.bytes = write.bytes, .use = remains.use};
+      earlier.use.written = false;
+      judge({.kind = Report::Kind::kReuse, .first = remains.use, .second = write.use, .allocation = remains.allocation},
+            earlier, write);
     }
     return races;
   };
-  if (write.moment.actor == live.allocation.owner) {
+  if (write.use.moment.actor == live.allocation.owner) {
     for (; !stream.foreign.empty() && stream.foreign.front().serial < live.serial; stream.foreign.pop_front()) {
       check(stream.foreign.front());
     }
@@ -144,12 +180,31 @@ void Checker::check_reuse(Live& live, const Use& write, Stream& stream) {
   }
 }
 
-void Checker::remember(Live& live, const Footprint& bytes, const Use& access) {
-  const auto actor_of = [](const Shadow& shadow) { return shadow.latest().moment.actor; };
-  if (const auto own = std::ranges::find(live.shadows, access.moment.actor, actor_of); own != live.shadows.end()) {
-    own->add(bytes, access, host_);
+// The touches' bounds conflict. This returns whether it has made the report.
+bool Checker::judge(const Report& report, const Touch& first, const Touch& second) {
+  if (first.is_known() && second.is_known()) {
+    const bool races = (first.exact == nullptr && second.exact == nullptr) || first.conflicts_with(second);
+    if (races) {
+      found_(report);
+    }
+    return races;
+  }
+  if (undecided_count_ < kMaxUndecided) {
+    ++undecided_count_;
+    undecided_[(second.is_known() ? first : second).exact].push_back(
+        {.report = report, .first = first, .second = second});
   } else {
-    live.shadows.emplace_back(bytes, access);
+    note_limit("races of kernels: over 262,144 pairs of launches were waiting to be judged");
+  }
+  return false;
+}
+
+void Checker::remember(Live& live, Touch&& touch) {
+  const auto actor_of = [](const Shadow& shadow) { return shadow.latest().moment.actor; };
+  if (const auto own = std::ranges::find(live.shadows, touch.use.moment.actor, actor_of); own != live.shadows.end()) {
+    own->add(std::move(touch), host_);
+  } else {
+    live.shadows.emplace_back(std::move(touch));
   }
 }
 

@@ -10,11 +10,6 @@
 
 namespace keel::sanitizer {
 
-struct Operand {
-  Footprint bytes;
-  bool written;
-};
-
 // Finds races by happens-before. It is told what the program asks for, in the program's order, and knows nothing of
 // what has really run or where the allocator puts blocks. So its reports do not depend on timing. It does not lock.
 class Checker {
@@ -34,13 +29,17 @@ class Checker {
   void erase_stream(uintptr_t address, Actor stream);
   void free(uintptr_t address);
 
-  // Reports, for each operand and each other stream, the latest access that it races with. Memory that was not
-  // allocated here is ignored.
-  Moment launch(Actor actor, std::string_view op, const Place* place, std::span<const Operand> operands);
+  // For each access on those sides and each other stream, this reports the latest access that it races with. Memory
+  // that was not allocated here is ignored. `exact` is for the bounded accesses, whose races wait for decide().
+  Moment launch(Actor actor, std::string_view op, const SourceLocation* place, std::span<const Access> accesses,
+                Access::Side sides = Access::kBothSides, const std::shared_ptr<ExactAccesses>& exact = nullptr);
+
+  // This judges the bounded accesses whose work has run, by the clocks that they had at their launches.
+  void decide();
 
   // The host's accesses come before every later launch, so they are checked but not kept.
-  void check_host(std::string_view op, const Place* place, const Operand& operand);
-  bool host_would_race(const Operand& operand);
+  void check_host(std::string_view op, const SourceLocation* place, const Access& access);
+  bool host_would_race(const Access& access);
 
  private:
   // The last use, by one stream, of memory that has been freed.
@@ -65,17 +64,29 @@ class Checker {
     std::deque<Remains> foreign;  // Other streams' uses that no record_stream covered, in the order of the frees.
   };
 
+  // It becomes a report if the two really conflict.
+  struct Undecided {
+    Report report;
+    Touch first;
+    Touch second;
+  };
+
   Live* find(const Footprint& bytes);
   bool is_ordered(Moment moment, const Clock& clock) const { return clock.includes(moment) || host_.includes(moment); }
-  void check_races(const Live& live, const Footprint& bytes, const Use& access, const Clock& clock);
-  void check_reuse(Live& live, const Use& write, Stream& stream);
-  void remember(Live& live, const Footprint& bytes, const Use& access);
+  void check_races(const Live& live, const Touch& touch, const Clock& clock);
+  void check_reuse(Live& live, const Touch& write, Stream& stream);
+  bool judge(const Report& report, const Touch& first, const Touch& second);
+  void remember(Live& live, Touch&& touch);
 
   std::function<void(const Report&)> found_;
   Clock host_;
   std::map<Actor, Stream> streams_;
   std::map<uintptr_t, Live, std::greater<>> live_;
   uint64_t serial_ = 0;
+
+  // Each waits under one of its touches that is not known yet.
+  std::map<std::shared_ptr<const ExactAccesses>, std::vector<Undecided>> undecided_;
+  size_t undecided_count_ = 0;
 };
 
 }  // namespace keel::sanitizer

@@ -23,7 +23,7 @@ std::atomic<FaultHandler> g_handler{nullptr};
 std::atomic<const Displaced*> g_displaced{nullptr};
 
 // Where a thread that has faulted and Keel's thread take turns. The state orders their uses of the rest.
-class Desk {
+class FaultChannel {
  public:
   // Keel's thread.
   [[noreturn]] void serve() {
@@ -79,7 +79,7 @@ class Desk {
   void (*action_)() = nullptr;
 };
 
-constinit Desk g_desk;
+constinit FaultChannel g_channel;
 std::atomic<pid_t> g_served_process{0};  // A forked child does not inherit the thread.
 std::atomic<pid_t> g_server{0};
 
@@ -113,7 +113,7 @@ void pass_on(int number, siginfo_t* info, void* context) {
 void on_fault(int number, siginfo_t* info, void* context) {
   const int error = errno;
   const bool can_ask = info->si_code == SEGV_ACCERR && g_served_process == getpid() && g_server != gettid();
-  if (!can_ask || !g_desk.ask(reinterpret_cast<uintptr_t>(info->si_addr))) {
+  if (!can_ask || !g_channel.ask(reinterpret_cast<uintptr_t>(info->si_addr))) {
     pass_on(number, info, context);
   }
   errno = error;
@@ -121,7 +121,7 @@ void on_fault(int number, siginfo_t* info, void* context) {
 
 }  // namespace
 
-void Fault::run_on_its_thread(void (*action)()) { g_desk.hand_over(action); }
+void Fault::run_on_its_thread(void (*action)()) { g_channel.hand_over(action); }
 
 void intercept_faults(FaultHandler handler) {
   g_handler = handler;
@@ -129,7 +129,7 @@ void intercept_faults(FaultHandler handler) {
     std::thread([] {
       pthread_setname_np(pthread_self(), "keel-faults");
       g_server = gettid();
-      g_desk.serve();
+      g_channel.serve();
     }).detach();
     g_served_process = process;
   }

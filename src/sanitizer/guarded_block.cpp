@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "runtime/bytes.h"
-#include "runtime/range_map.h"
+#include "sanitizer/limits.h"
 
 namespace keel::sanitizer {
 namespace {
@@ -21,11 +21,6 @@ void* pointer(uintptr_t address) { return reinterpret_cast<void*>(address); }  /
 constexpr int64_t kMostEdges = 16384;
 std::atomic<int64_t> g_edges{0};
 
-struct Run {
-  uintptr_t begin;
-  uintptr_t end;
-};
-
 }  // namespace
 
 size_t GuardedBlock::page_size() {
@@ -34,12 +29,13 @@ size_t GuardedBlock::page_size() {
 }
 
 GuardedBlock::GuardedBlock(uintptr_t begin, size_t size)
-    : begin_(begin), size_(round_up(size, page_size())), pages_(size_ / page_size()) {}
+    : begin_(begin), used_(size), size_(round_up(size, page_size())), pages_(size_ / page_size()) {}
 
 // All that may touch these bytes. They are in order of their first byte.
 auto GuardedBlock::flights_near(const Footprint& bytes) const {
   const auto from = [this](uintptr_t address) {
-    return flights_.lower_bound({.bytes = Footprint(address, 0), .download = false, .stream = Actor::host()});
+    return flights_.lower_bound(
+        {.bytes = Footprint(address, 0), .download = false, .stream = Actor::host(), .has_values = false});
   };
   return std::ranges::subrange(from(bytes.begin() - longest_flight_), from(bytes.end()));
 }
@@ -49,7 +45,7 @@ void* GuardedBlock::stage(const Footprint& bytes) {
   RangeMap<Run> arriving;
   if (std::ranges::any_of(std::span(pages_).subspan(pages.first, pages.end - pages.first), &Page::downloads)) {
     for (const auto& [flight, time] : flights_near(bytes)) {
-      if (flight.download && flight.bytes.intersects(bytes)) {
+      if (flight.download && flight.has_values && flight.bytes.intersects(bytes)) {
         flight.bytes.for_each_run(
             [&](uintptr_t begin, size_t size) { arriving.insert({.begin = begin, .end = begin + size}); });
       }
@@ -67,21 +63,22 @@ void* GuardedBlock::stage(const Footprint& bytes) {
     }
     copy_up_to(end);
   });
-  return pointer(bytes.begin() + size_);
+  return twin_of(bytes);
 }
 
-void GuardedBlock::take_off(const Operand& copy, Moment moment) {
-  const auto [entry, is_new] =
-      flights_.insert_or_assign({.bytes = copy.bytes, .download = copy.written, .stream = moment.actor}, moment.time);
+void GuardedBlock::take_off(const Access& copy, bool has_values, Moment moment) {
+  const auto [entry, is_new] = flights_.insert_or_assign(
+      {.bytes = copy.bytes, .download = copy.writes(), .stream = moment.actor, .has_values = has_values}, moment.time);
   if (is_new) {
     count(entry->first, 1);
+    cover(entry->first);
     longest_flight_ = std::max(longest_flight_, copy.bytes.end() - copy.bytes.begin());
   }
   settle();
 }
 
 void GuardedBlock::land(const Clock& finished) {
-  std::erase_if(flights_, [&](const auto& entry) {
+  const size_t landed = std::erase_if(flights_, [&](const auto& entry) {
     const auto& [flight, time] = entry;
     if (!finished.includes({.actor = flight.stream, .time = time})) {
       return false;
@@ -90,27 +87,49 @@ void GuardedBlock::land(const Clock& finished) {
     count(flight, -1);
     return true;
   });
+  if (landed != 0) {
+    in_flight_ = downloading_ = {};
+    std::ranges::for_each(flights_ | std::views::keys, [this](const Flight& flight) { cover(flight); });
+  }
   longest_flight_ = idle() ? 0 : longest_flight_;
   settle();
 }
 
-void GuardedBlock::admit(const Operand& access) {
+void GuardedBlock::admit(const Access& access) {
   for (const auto& [flight, time] : flights_near(access.bytes)) {
-    if ((access.written || flight.download) && flight.bytes.intersects(access.bytes)) {
+    if ((access.writes() || flight.download) && flight.bytes.intersects(access.bytes)) {
       relax(pages_of(flight.bytes), kOpen);
       deliver(flight);
     }
   }
-  relax(pages_of(access.bytes), access.written ? kOpen : kReadable);
+  relax(pages_of(access.bytes), access.writes() ? kOpen : kReadable);
 }
 
 void GuardedBlock::settle() {
-  protect_each(std::exchange(unsettled_, {.first = SIZE_MAX, .end = 0}), [](const Page& page) {
-    if (page.downloads != 0) {
-      return kClosed;
-    }
-    return page.uploads != 0 ? kReadable : kOpen;
-  });
+  protect_each(std::exchange(unsettled_, {.first = SIZE_MAX, .end = 0}),
+               [this](size_t page) { return level_for(page); });
+}
+
+GuardedBlock::Level GuardedBlock::level_for(size_t page) const {
+  const uintptr_t begin = begin_ + (page * page_size());
+  const uintptr_t end = std::min(begin + page_size(), begin_ + used_);
+  if (pages_[page].downloads != 0 && downloading_.around(begin, end) != nullptr) {
+    return kClosed;
+  }
+  return in_flight_.around(begin, end) != nullptr ? kReadable : kOpen;
+}
+
+// Short runs with gaps between them cannot fill a page.
+void GuardedBlock::cover(const Flight& flight) {
+  if (flight.bytes.dense() || flight.bytes.run_bytes() >= page_size()) {
+    const auto any = [](const Run& /*neighbour*/) { return true; };
+    flight.bytes.for_each_run([&](uintptr_t begin, size_t size) {
+      in_flight_.insert_joined({.begin = begin, .end = begin + size}, any);
+      if (flight.download) {
+        downloading_.insert_joined({.begin = begin, .end = begin + size}, any);
+      }
+    });
+  }
 }
 
 GuardedBlock::Pages GuardedBlock::pages_of(const Footprint& bytes) const {
@@ -120,13 +139,13 @@ GuardedBlock::Pages GuardedBlock::pages_of(const Footprint& bytes) const {
 void GuardedBlock::count(const Flight& flight, int change) {
   const Pages pages = pages_of(flight.bytes);
   for (size_t page = pages.first; page < pages.end; ++page) {
-    (flight.download ? pages_[page].downloads : pages_[page].uploads) += change;
+    pages_[page].downloads += flight.download ? change : 0;
   }
   unsettle(pages);
 }
 
 void GuardedBlock::deliver(const Flight& flight) {
-  if (flight.download) {
+  if (flight.download && flight.has_values) {
     relax(pages_of(flight.bytes), kOpen);
     flight.bytes.for_each_run(
         [this](uintptr_t begin, size_t size) { std::memcpy(pointer(begin), pointer(begin + size_), size); });
@@ -134,7 +153,7 @@ void GuardedBlock::deliver(const Flight& flight) {
 }
 
 void GuardedBlock::relax(Pages pages, Level level) {
-  protect_each(pages, [level](const Page& page) { return std::max(page.level, level); });
+  protect_each(pages, [&](size_t page) { return std::max(pages_[page].level, level); });
   unsettle(pages);
 }
 
@@ -145,8 +164,8 @@ void GuardedBlock::unsettle(Pages pages) {
 template <class Wanted>
 void GuardedBlock::protect_each(Pages pages, const Wanted& wanted) {
   for (size_t first = pages.first, end = first; first < pages.end; first = end) {
-    const Level level = wanted(pages_[first]);
-    while (end < pages.end && wanted(pages_[end]) == level) {
+    const Level level = wanted(first);
+    while (end < pages.end && wanted(end) == level) {
       ++end;
     }
     protect({.first = first, .end = end}, level);
@@ -161,7 +180,7 @@ void GuardedBlock::protect(Pages pages, Level level) {
   }
   const int64_t added = edges_added(pages, level);
   if (added > 0 && g_edges + added > kMostEdges && level != kOpen) {
-    // Going unguarded can hide a raw access, and nothing else.
+    note_limit("raw accesses to pinned memory: over 8,000 separate ranges of it were in flight");
     protect(pages, kOpen);
   } else if (mprotect(pointer(begin_ + (pages.first * page_size())), changed.size() * page_size(), kFlags.at(level)) ==
              0) {

@@ -3,11 +3,14 @@
 #include <map>
 #include <vector>
 
-#include "sanitizer/checker.h"
+#include "commands/access.h"
+#include "runtime/clock.h"
+#include "runtime/range_map.h"
 
 namespace keel::sanitizer {
 
-// A pinned block whose pages are protected while copies are in flight, so that the host's raw accesses fault.
+// A pinned block whose pages are protected while copies are in flight, so that the host's raw accesses fault. A
+// system call does not fault but fails, so a page is protected only if every such access to it would be a race.
 //
 // Streams cannot use protected pages either, so they copy from and to a twin that follows the block. The block holds
 // the truth, except for the bytes of downloads in flight. Those are brought over when the host is ordered after them.
@@ -27,13 +30,15 @@ class GuardedBlock {
   // Before a copy is queued: brings the twin up to date, and returns its address for these bytes.
   void* stage(const Footprint& bytes);
 
-  // After it is queued.
-  void take_off(const Operand& copy, Moment moment);
+  void* twin_of(const Footprint& bytes) const { return std::bit_cast<void*>(bytes.begin() + size_); }
+
+  // This is called once the copy is queued. A download without values brings nothing.
+  void take_off(const Access& copy, bool has_values, Moment moment);
 
   void land(const Clock& finished);
 
   // Lets the host make an access, until the next settle(). If it races, it sees what has arrived so far.
-  void admit(const Operand& access);
+  void admit(const Access& access);
   void settle();
 
   // A fault on a page that can be read must be a write.
@@ -43,7 +48,6 @@ class GuardedBlock {
   enum Level : uint8_t { kClosed, kReadable, kOpen };
 
   struct Page {
-    uint32_t uploads = 0;
     uint32_t downloads = 0;
     Level level = kOpen;
   };
@@ -57,10 +61,18 @@ class GuardedBlock {
     Footprint bytes;
     bool download;
     Actor stream;
+    bool has_values = true;
 
     auto operator<=>(const Flight&) const = default;
   };
 
+  struct Run {
+    uintptr_t begin;
+    uintptr_t end;
+  };
+
+  Level level_for(size_t page) const;
+  void cover(const Flight& flight);
   size_t page_of(uintptr_t address) const { return (address - begin_) / page_size(); }
   Pages all() const { return {.first = 0, .end = pages_.size()}; }
   Pages pages_of(const Footprint& bytes) const;
@@ -76,11 +88,14 @@ class GuardedBlock {
   void protect_each(Pages pages, const Wanted& wanted);
 
   const uintptr_t begin_;
-  const size_t size_;  // In whole pages.
+  const size_t used_;  // The program asked for this many bytes.
+  const size_t size_;  // It is a number of whole pages.
   std::vector<Page> pages_;
   Pages unsettled_{.first = SIZE_MAX, .end = 0};
   size_t longest_flight_ = 0;
-  std::map<Flight, uint64_t> flights_;  // With the time of the latest such copy.
+  std::map<Flight, uint64_t> flights_;  // Each has the time of the latest such copy.
+  RangeMap<Run> in_flight_;
+  RangeMap<Run> downloading_;
 };
 
 }  // namespace keel::sanitizer

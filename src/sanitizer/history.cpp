@@ -1,6 +1,6 @@
 #include "sanitizer/history.h"
 
-#include <ranges>
+#include "sanitizer/limits.h"
 
 namespace keel::sanitizer {
 
@@ -10,12 +10,15 @@ std::vector<History::Entry> History::add(const Entry& entry, const Clock& clock)
     return rivals;
   }
   const Footprint bytes(entry.bytes);
-  for (const Entry& earlier : std::views::reverse(entries_)) {
-    const auto is_on_its_stream = [&](const Entry& rival) { return rival.moment.actor == earlier.moment.actor; };
+  for (const Entry& earlier : entries_) {
     if ((entry.written || earlier.written) && !(entry.by_owner && earlier.by_owner) &&
-        !clock.includes(earlier.moment) && bytes.intersects(Footprint(earlier.bytes)) &&
-        std::ranges::none_of(rivals, is_on_its_stream)) {
-      rivals.push_back(earlier);
+        !clock.includes(earlier.moment) && bytes.intersects(Footprint(earlier.bytes))) {
+      const auto known = std::ranges::find(rivals, earlier.moment.actor, [](const Entry& e) { return e.moment.actor; });
+      if (known == rivals.end()) {
+        rivals.push_back(earlier);
+      } else if (known->serial < earlier.serial) {
+        *known = earlier;
+      }
     }
   }
   // Whatever would race with one of these will race with the new one, but the owner's are not held against the owner.
@@ -24,9 +27,11 @@ std::vector<History::Entry> History::add(const Entry& entry, const Clock& clock)
            clock.includes(earlier.moment) && bytes.covers(Footprint(earlier.bytes));
   });
   if (entries_.full()) {
-    entries_.drop_first(kMaxEntries / 4);
+    note_limit("races between ranks with old accesses: they touched over 8,192 separate parts of a symmetric buffer");
+    entries_.erase_if([&](const Entry& old) { return old.serial + (kMaxEntries * 3 / 4) < added_; });
   }
   entries_.push_back(entry);
+  (entries_.end() - 1)->serial = ++added_;
   return rivals;
 }
 
@@ -37,6 +42,7 @@ void History::set_signal(const Footprint& bytes, std::optional<uint64_t> value, 
   }
   erase_signals(bytes);
   if (signals_.full()) {
+    note_limit("races between ranks: they use over 1,024 words of one symmetric buffer as signals");
     erase_signals(signals_.begin()->bytes());
   }
   signals_.push_back({.begin = bytes.begin(), .size = bytes.end() - bytes.begin(), .value = value, .clock = {}});

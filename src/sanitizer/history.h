@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "runtime/footprint.h"
-#include "sanitizer/bulletin.h"
+#include "sanitizer/clock_log.h"
 
 namespace keel::sanitizer {
 
@@ -26,6 +26,7 @@ class History {
     FixedText<64> op;
     Frame place;
     Frame caller;
+    uint64_t serial = 0;  // The history counts its entries.
   };
 
   // Returns each other stream's latest access that it races with, unless both are the owner's: that rank's own checker
@@ -55,12 +56,12 @@ class History {
     StoredClock clock;
   };
 
-  // Past this many, the oldest are dropped. That can hide a race but never invents one.
-  static constexpr size_t kMaxEntries = 1024;
+  static constexpr size_t kMaxEntries = 8192;
 
   bool is_unchecked_;
+  uint64_t added_;
   FixedList<Entry, kMaxEntries> entries_;
-  FixedList<Signal, 128> signals_;
+  FixedList<Signal, 1024> signals_;
   StoredClock possible_signals_;
 };
 

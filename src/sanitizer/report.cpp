@@ -43,7 +43,7 @@ std::string describe(const Use& access, std::string_view device_type) {
              concat(access.op.empty() ? "through a pointer, as NumPy does," : access.op,
                     in_backward ? concat(" in ", access.place->node) : "", " on ",
                     access.rank >= 0 ? concat("rank ", access.rank, ", on ") : "",
-                    name_of(access.moment.actor, device_type), kIndent, Place::describe(access.place)));
+                    name_of(access.moment.actor, device_type), kIndent, SourceLocation::describe(access.place)));
 }
 
 bool is_a_groups(const Use& access) { return access.moment.actor.stream >= Device::kFirstLeased; }
@@ -63,24 +63,28 @@ std::string account_of(const Report& report, std::string_view device_type) {
   using Kind = Report::Kind;
   const auto& [kind, first, second, allocation] = report;
   if (kind == Kind::kFreed) {
-    return concat("keel: a graph's replay ", verb_of(first), "s memory that has been freed",
-                  row("capture", concat(first.op, kIndent, Place::describe(first.place))),
-                  row("free", concat(format_bytes(allocation.size), kIndent, Place::describe(allocation.place))),
-                  row("replay", concat("on ", name_of(second.moment.actor, device_type), kIndent,
-                                       Place::describe(second.place))));
+    return concat(
+        "keel: a graph's replay ", verb_of(first), "s memory that has been freed",
+        row("capture", concat(first.op, kIndent, SourceLocation::describe(first.place))),
+        row("free", concat(format_bytes(allocation.size), kIndent, SourceLocation::describe(allocation.place))),
+        row("replay",
+            concat("on ", name_of(second.moment.actor, device_type), kIndent, SourceLocation::describe(second.place))));
   }
   if (allocation.rank >= 0) {
     return concat("keel: ", first.rank != second.rank ? "race between ranks" : "stream race", ": nothing orders rank ",
                   first.rank, "'s ", verb_of(first), " and rank ", second.rank, "'s ", verb_of(second),
                   describe(first, device_type), describe(second, device_type),
                   row("memory", concat(format_bytes(allocation.size), " of symmetric memory on rank ", allocation.rank,
-                                       kIndent, Place::describe(allocation.place))));
+                                       kIndent, SourceLocation::describe(allocation.place))));
   }
-  const std::string memory = concat(format_bytes(allocation.size), ", ", kind == Kind::kReuse ? "now freed, " : "",
-                                    allocation.owner.is_host() ? "pinned" : "allocated", " on ",
-                                    name_of(allocation.owner, device_type), kIndent, Place::describe(allocation.place));
+  const std::string memory =
+      concat(format_bytes(allocation.size), ", ", kind == Kind::kReuse ? "now freed, " : "",
+             allocation.owner.is_host() ? "pinned" : "allocated", " on ", name_of(allocation.owner, device_type),
+             kIndent, SourceLocation::describe(allocation.place));
   if (kind == Kind::kUnwritten) {
-    return concat("keel: arithmetic on unwritten memory", describe(second, device_type), row("memory", memory));
+    const std::string on_cpu = concat("allocated on the CPU", kIndent, SourceLocation::describe(allocation.place));
+    return concat("keel: arithmetic on unwritten memory", describe(second, device_type),
+                  row("memory", allocation.owner.is_host() ? on_cpu : memory));
   }
   const std::string headline =
       kind == Kind::kReuse

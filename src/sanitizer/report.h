@@ -5,14 +5,14 @@
 
 #include "runtime/clock.h"
 #include "runtime/notes.h"
-#include "runtime/place.h"
+#include "runtime/source_location.h"
 
 namespace keel::sanitizer {
 
 struct Use {
   Moment moment;
   std::string_view op;  // Empty for the host's access through a pointer.
-  const Place* place;
+  const SourceLocation* place;
   bool written;
   int rank = -1;  // Only in a race on symmetric memory that another rank has a part in.
 };
@@ -20,7 +20,7 @@ struct Use {
 struct Allocation {
   Actor owner;  // The stream that it was made on; the host for pinned memory.
   size_t size;
-  const Place* place;
+  const SourceLocation* place;
   bool recycled = true;  // False if its stream's other allocations never share its memory, as with a graph's.
   int rank = -1;         // As in a Use.
 };

@@ -76,7 +76,7 @@ void Sanitizer::order_after(Actor actor, const Clock& clock) {
 }
 
 void Sanitizer::allocate(const void* address, size_t size, Actor owner, const Capture* capture) {
-  const Place* place = hooks_.locate();
+  const SourceLocation* place = hooks_.locate();
   const Lock lock(mutex_);
   const auto allocation = [&](const Capture* seen_from) {
     return Allocation{.owner = owner, .size = size, .place = place, .recycled = capture == seen_from};
@@ -118,10 +118,16 @@ void Sanitizer::free(const void* address) {
   }
 }
 
-void Sanitizer::launch(Actor stream, std::string_view op, std::span<const Operand> operands) {
-  const Place* place = hooks_.locate();
+void Sanitizer::launch(Actor stream, std::string_view op, std::span<const Access> accesses,
+                       const std::shared_ptr<ExactAccesses>& exact) {
+  const SourceLocation* place = hooks_.locate();
   const Lock lock(mutex_);
-  checker_.launch(stream, intern(op), place, operands);
+  checker_.launch(stream, intern(op), place, accesses, Access::kDevice, exact);
+}
+
+void Sanitizer::decide() {
+  const Lock lock(mutex_);
+  checker_.decide();
 }
 
 void Sanitizer::begin_capture(const Capture& capture) {
@@ -130,11 +136,11 @@ void Sanitizer::begin_capture(const Capture& capture) {
 }
 
 void Sanitizer::launch_captured(const Capture& capture, Actor stream, const Clock& after, std::string_view op,
-                                const Place* place, std::span<const Operand> operands) {
+                                const SourceLocation* place, std::span<const Access> accesses) {
   const Lock lock(mutex_);
   Checker& checker = captures_.at(&capture);
   checker.order_after(stream, after);
-  checker.launch(stream, intern(op), place, operands);
+  checker.launch(stream, intern(op), place, accesses);
 }
 
 void Sanitizer::end_capture(const Capture& capture) {
@@ -142,21 +148,21 @@ void Sanitizer::end_capture(const Capture& capture) {
   captures_.erase(&capture);
 }
 
-void Sanitizer::launch_pinned_copy(Actor stream, std::string_view op, const Operand& pinned,
+void Sanitizer::launch_pinned_copy(Actor stream, std::string_view op, const Access& pinned, bool has_values,
                                    const std::function<void(void*)>& queue) {
-  const Place* place = hooks_.locate();
+  const SourceLocation* place = hooks_.locate();
   Lock lock(mutex_);
   GuardedBlock* block = block_at(pinned.bytes.begin());
   if (block == nullptr) {
     throw Error(op, " was given pinned memory that has been freed");
   }
-  void* twin = block->stage(pinned.bytes);
+  void* twin = has_values ? block->stage(pinned.bytes) : block->twin_of(pinned.bytes);
   lock.unlock();
   // Only now is it in flight. Otherwise another thread's synchronisation could land it before it is queued.
   queue(twin);
   lock.lock();
   intercept_faults(handle_fault);
-  block->take_off(pinned, checker_.launch(stream, intern(op), place, {&pinned, 1}));
+  block->take_off(pinned, has_values, checker_.launch(stream, intern(op), place, {&pinned, 1}));
   set_busy(*block, true);
 }
 
@@ -165,21 +171,25 @@ bool Sanitizer::has_flights(const void* address) {
   return busy_.contains(block_at(number(address)));
 }
 
-void Sanitizer::admit_host(std::string_view op, const Operand& operand) {
+void Sanitizer::admit_host(std::string_view op, const Access& access) {
   Lock lock(mutex_);
-  admit(lock, intern(op), operand, hooks_.locate);
+  admit(lock, intern(op), access, hooks_.locate);
 }
 
-void Sanitizer::admit(Lock& lock, std::string_view op, const Operand& operand,
-                      const std::function<const Place*()>& locate) {
-  if (checker_.host_would_race(operand)) {
-    lock.unlock();
-    const Place* place = locate();
-    lock.lock();
-    checker_.check_host(op, place, operand);
+void Sanitizer::admit(Lock& lock, std::string_view op, const Access& access,
+                      const std::function<const SourceLocation*()>& locate) {
+  // A CPU tensor may also be a view of the device's memory, which the launch has been checked for.
+  if (access.bytes.empty() || block_at(access.bytes.begin()) == nullptr) {
+    return;
   }
-  if (GuardedBlock* block = block_at(operand.bytes.begin()); block != nullptr && !operand.bytes.empty()) {
-    block->admit(operand);
+  if (checker_.host_would_race(access)) {
+    lock.unlock();
+    const SourceLocation* place = locate();
+    lock.lock();
+    checker_.check_host(op, place, access);
+  }
+  if (GuardedBlock* block = block_at(access.bytes.begin())) {
+    block->admit(access);
   }
 }
 
@@ -196,7 +206,8 @@ bool Sanitizer::handle_fault(Fault fault) {
   Lock lock(self->mutex_);
   const GuardedBlock* block = self->block_at(fault.address);
   if (block != nullptr) {
-    self->admit(lock, "", {.bytes = Footprint(fault.address, 1), .written = block->readable(fault.address)}, [self] {
+    const Access::Mode mode = block->readable(fault.address) ? Access::kWrite : Access::kRead;
+    self->admit(lock, "", {.bytes = Footprint(fault.address, 1), .mode = mode}, [self] {
       Fault::run_on_its_thread(self->hooks_.trace_fault);
       return self->hooks_.read_trace();
     });
@@ -240,7 +251,7 @@ void Sanitizer::clear() {
 }
 
 void Sanitizer::keep(const Report& report) {
-  const std::pair<const Place*, const Place*> places =
+  const std::pair<const SourceLocation*, const SourceLocation*> places =
       std::minmax(report.first.place, report.second.place, std::less());
   if (reported_.contains(places) || suppressed_.contains({report.kind, places.first, places.second})) {
     return;

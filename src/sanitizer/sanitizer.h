@@ -11,21 +11,30 @@
 #include "sanitizer/guarded_block.h"
 #include "sanitizer/suppressions.h"
 
+// The sanitizer's checkers: for races within a rank and between ranks, and for unwritten memory. They know nothing of
+// PyTorch, and the observers of commands tell them what the program asks for.
+//
+// Ordering: they decide by vector clocks and in the order of the launches, so no report depends on timing. Any thread
+// may call a Sanitizer, a RankChecker or an UnwrittenTracker. The other classes do not lock.
+//
+// Lifetime: reports and the names in them last as long as the Sanitizer.
+//
+// Failure: a report never stops the program. A checker that meets a limit may miss a fault, never invents one, and
+// calls note_limit().
 namespace keel::sanitizer {
 
-// The race checker, with the guard on pinned pages and the reports so far. Any thread may call it. A process has one
-// at a time.
+// The race checker, with the guard on pinned pages and the reports so far. A process has one at a time.
 class Sanitizer {
  public:
   struct Hooks {
-    std::function<const Place*()> locate;           // The calling thread's place. No lock is held: it may need the GIL.
+    std::function<const SourceLocation*()> locate;  // The calling thread's place. No lock is held: it may need the GIL.
     std::function<void(const Report&)> announce;    // Once for each pair of places.
     std::function<void(bool any)> flights_changed;  // Whether any pinned copy is in flight.
 
     // The place of a page fault, in two halves: the first is safe in its signal handler, and the second is for any
     // thread.
     void (*trace_fault)() = [] {};
-    const Place* (*read_trace)() = []() -> const Place* { return nullptr; };
+    const SourceLocation* (*read_trace)() = []() -> const SourceLocation* { return nullptr; };
   };
 
   explicit Sanitizer(Hooks hooks);
@@ -46,23 +55,27 @@ class Sanitizer {
   void erase_stream(const void* address, Actor stream);
   void free(const void* address);
 
-  void launch(Actor stream, std::string_view op, std::span<const Operand> operands);
+  // This checks the device's accesses. With `exact`, call decide() once the work has run.
+  void launch(Actor stream, std::string_view op, std::span<const Access> accesses,
+              const std::shared_ptr<ExactAccesses>& exact = nullptr);
+  void decide();
 
   // Captured work does not run, so it is checked only against the rest of its capture. `after` is by the capture's
   // clocks.
   void begin_capture(const Capture& capture);
   void launch_captured(const Capture& capture, Actor stream, const Clock& after, std::string_view op,
-                       const Place* place, std::span<const Operand> operands);
+                       const SourceLocation* place, std::span<const Access> accesses);
   void end_capture(const Capture& capture);
 
-  // A copy between a device and pinned memory. `queue` queues it, with the address to use for the pinned side.
-  void launch_pinned_copy(Actor stream, std::string_view op, const Operand& pinned,
+  // A copy between a device and pinned memory. `queue` queues it, with the address to use for the pinned side. One
+  // without values is checked, and moves no data.
+  void launch_pinned_copy(Actor stream, std::string_view op, const Access& pinned, bool has_values,
                           const std::function<void(void* address)>& queue);
 
   bool has_flights(const void* address);
 
   // Checks the host's access and opens the pages for it, until protect_again().
-  void admit_host(std::string_view op, const Operand& operand);
+  void admit_host(std::string_view op, const Access& access);
   void protect_again();
 
   // For what is found elsewhere.
@@ -86,7 +99,8 @@ class Sanitizer {
   static bool handle_fault(Fault fault);
   static void watch_for_forks();
 
-  void admit(Lock& lock, std::string_view op, const Operand& operand, const std::function<const Place*()>& locate);
+  void admit(Lock& lock, std::string_view op, const Access& access,
+             const std::function<const SourceLocation*()>& locate);
   void keep(const Report& report);
   void set_busy(GuardedBlock& block, bool busy);
   GuardedBlock* block_at(uintptr_t address);
@@ -100,11 +114,11 @@ class Sanitizer {
   std::set<GuardedBlock*> busy_;
   std::set<std::string, std::less<>> names_;
   std::array<std::string_view, 61> recent_names_;  // By the address that each was given at.
-  std::set<std::pair<const Place*, const Place*>> reported_;
+  std::set<std::pair<const SourceLocation*, const SourceLocation*>> reported_;
   std::vector<Report> reports_;
   Suppressions suppressions_;
   std::function<void(const std::string&)> note_suppressed_;
-  std::set<std::tuple<Report::Kind, const Place*, const Place*>> suppressed_;
+  std::set<std::tuple<Report::Kind, const SourceLocation*, const SourceLocation*>> suppressed_;
 };
 
 }  // namespace keel::sanitizer

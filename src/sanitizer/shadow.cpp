@@ -1,48 +1,116 @@
 #include "sanitizer/shadow.h"
 
+#include "sanitizer/limits.h"
+
 namespace keel::sanitizer {
 namespace {
 
-// How far back to look for pieces that a new one replaces.
-constexpr ptrdiff_t kRecent = 16;
+// A new touch replaces only ones that are at most this far back in the list.
+constexpr ptrdiff_t kReplaceable = 16;
 
 }  // namespace
 
-void Shadow::add(const Footprint& bytes, const Use& access, const Clock& finished) {
-  const auto is_finished = [&](const Piece& piece) { return finished.includes(piece.access.moment); };
-  pieces_.erase(pieces_.begin(), std::ranges::find_if_not(pieces_, is_finished));
-
-  const auto is_replaced = [&](const Piece& piece) {
-    return (access.written || !piece.access.written) && bytes.covers(piece.bytes);
-  };
-  const auto recent = pieces_.end() - std::min(kRecent, std::ssize(pieces_));
-  pieces_.erase(std::remove_if(recent, pieces_.end(), is_replaced), pieces_.end());
-
-  if (pieces_.size() == kMaxPieces) {
-    shrink();
+std::vector<Touch> Touch::parts() const {
+  if (exact == nullptr) {
+    return {*this};
   }
-  if (pieces_.empty()) {
-    hull_ = bytes;
-  }
-  hull_.include(bytes);
-  pieces_.push_back({.bytes = bytes, .access = access});
-}
-
-// A loop over a tensor's rows leaves pieces that adjoin. A merged piece keeps the earlier time.
-void Shadow::shrink() {
-  const auto newer = pieces_.begin() + (kMaxPieces / 2);
-  auto kept = pieces_.begin();
-  for (auto next = kept + 1; next != newer; ++next) {
-    if (kept->bytes.dense() && next->bytes.dense() && kept->bytes.end() == next->bytes.begin() &&
-        kept->access.written == next->access.written && kept->access.place == next->access.place) {
-      kept->bytes = Footprint(kept->bytes.begin(), next->bytes.end() - kept->bytes.begin());
-    } else if (++kept != next) {
-      *kept = std::move(*next);
+  std::vector<Touch> found;
+  for (const Access& access : *exact->known()) {
+    if (access.bytes.intersects(bytes)) {
+      found.push_back({.bytes = access.bytes, .use = use});
+      found.back().use.written = access.writes();
     }
   }
-  pieces_.erase(kept + 1, newer);
-  const size_t excess = pieces_.size() - std::min(pieces_.size(), kMaxPieces * 3 / 4);
-  pieces_.erase(pieces_.begin(), pieces_.begin() + static_cast<ptrdiff_t>(excess));
+  return found;
+}
+
+bool Touch::conflicts_with(const Touch& other) const {
+  const auto begin_of = [](const Touch& touch) { return touch.bytes.begin(); };
+  std::vector<Touch> theirs = other.parts();
+  std::ranges::sort(theirs, {}, begin_of);
+  size_t longest = 0;
+  for (const Touch& touch : theirs) {
+    longest = std::max(longest, touch.bytes.end() - touch.bytes.begin());
+  }
+  return std::ranges::any_of(parts(), [&](const Touch& own) {
+    const uintptr_t from = own.bytes.begin() - std::min(own.bytes.begin(), longest);
+    return std::any_of(std::ranges::lower_bound(theirs, from, {}, begin_of),
+                       std::ranges::lower_bound(theirs, own.bytes.end(), {}, begin_of), [&](const Touch& near) {
+                         return (own.use.written || near.use.written) && own.bytes.intersects(near.bytes);
+                       });
+  });
+}
+
+void Shadow::add(Touch touch, const Clock& finished) {
+  const auto is_replaced = [&](const Touch& earlier) {
+    return touch.exact == nullptr && (touch.use.written || !earlier.use.written) && touch.bytes.covers(earlier.bytes);
+  };
+  // A loop that uses a whole tensor again and again gets here.
+  if (recent_.back().bytes == touch.bytes && is_replaced(recent_.back())) {
+    recent_.back() = std::move(touch);
+    return;
+  }
+  const auto is_finished = [&](const Touch& earlier) { return finished.includes(earlier.use.moment); };
+  recent_.erase(recent_.begin(), std::ranges::find_if_not(recent_, is_finished));
+  if (older_ != nullptr && finished.includes(older_->latest)) {
+    older_.reset();
+  }
+  const auto near = recent_.end() - std::min(kReplaceable, std::ssize(recent_));
+  recent_.erase(std::remove_if(near, recent_.end(), is_replaced), recent_.end());
+
+  if (recent_.size() >= longest_list_) {
+    shorten_list();
+  }
+  if (recent_.empty() && older_ == nullptr) {
+    hull_ = touch.bytes;
+  }
+  hull_.include(touch.bytes);
+  recent_.push_back(std::move(touch));
+}
+
+// A bounded touch stays in the list until its work has run.
+void Shadow::shorten_list() {
+  const auto kept = std::find_if_not(recent_.begin(), recent_.end() - kReplaceable, std::mem_fn(&Touch::is_known));
+  if (older_ != nullptr &&
+      (older_->dense[0].size() + older_->dense[1].size() > kMostRuns || older_->strided.size() > kMostStrided)) {
+    note_limit(
+        "races with old accesses: a stream touched over a million separate ranges of one tensor, or over 65,536 "
+        "strided views, and the host never waited for it");
+    older_.reset();
+  }
+  older_ = older_ != nullptr ? std::move(older_) : std::make_unique<Older>();
+  for (const Touch& touch : std::ranges::subrange(recent_.begin(), kept)) {
+    older_->latest = touch.use.moment;
+    for (const auto& [bytes, use, exact] : touch.parts()) {
+      if (bytes.dense()) {
+        older_->dense[use.written ? 1 : 0].insert({.begin = bytes.begin(), .end = bytes.end(), .use = use});
+      } else {
+        older_->strided.insert_or_assign({bytes, use.written}, use);
+      }
+    }
+  }
+  recent_.erase(recent_.begin(), kept);
+  longest_list_ = std::max(kShortList, 2 * recent_.size());
+}
+
+std::vector<Touch> Shadow::older_conflicts(const Footprint& bytes, bool written,
+                                           const std::function<bool(Moment)>& is_ordered) const {
+  std::vector<Touch> found;
+  const auto consider = [&](const Footprint& touched, const Use& use) {
+    if ((written || use.written) && touched.intersects(bytes) && !is_ordered(use.moment)) {
+      found.push_back({.bytes = touched, .use = use});
+    }
+  };
+  for (const RangeMap<Run>& runs : std::span(older_->dense).last(written ? 2 : 1)) {
+    for (const Run& run : runs.between(bytes.begin(), bytes.end())) {
+      consider(Footprint(run.begin, run.end - run.begin), run.use);
+    }
+  }
+  for (const auto& [key, use] : older_->strided) {
+    consider(key.first, use);
+  }
+  std::ranges::sort(found, std::greater(), [](const Touch& touch) { return touch.use.moment.time; });
+  return found;
 }
 
 }  // namespace keel::sanitizer

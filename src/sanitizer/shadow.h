@@ -1,49 +1,90 @@
 #pragma once
 
+#include <map>
+#include <memory>
 #include <vector>
 
-#include "runtime/footprint.h"
+#include "commands/access.h"
+#include "runtime/range_map.h"
 #include "sanitizer/report.h"
 
 namespace keel::sanitizer {
 
-// What one stream has done to one allocation, as far as it can still be part of a race.
+// One launch's access to one allocation.
+struct Touch {
+  bool is_known() const { return exact == nullptr || exact->known() != nullptr; }
+
+  // Once it is known, this gives the exact touches that a bounded one stands for.
+  std::vector<Touch> parts() const;
+
+  // Both must be known.
+  bool conflicts_with(const Touch& other) const;
+
+  Footprint bytes;
+  Use use;
+  std::shared_ptr<const ExactAccesses> exact = nullptr;  // With this, `bytes` and `use.written` are only bounds.
+};
+
+// What one stream has done to one allocation, as far as it can still be part of a race. The latest touches are in a
+// list, which is all that most allocations need. Older ones are kept by address.
 class Shadow {
  public:
-  // Past this many different pieces, the oldest are merged or dropped. That can hide a race but never invents one.
-  static constexpr size_t kMaxPieces = 4096;
+  static constexpr size_t kMostRuns = size_t{1} << 20;
+  static constexpr size_t kMostStrided = size_t{1} << 16;
 
-  Shadow(const Footprint& bytes, const Use& access) : pieces_{{.bytes = bytes, .access = access}}, hull_(bytes) {}
+  explicit Shadow(Touch first) : hull_(first.bytes) { recent_.push_back(std::move(first)); }
 
-  const Use& latest() const { return pieces_.back().access; }
+  const Use& latest() const { return recent_.back().use; }
 
   // `finished` is what nothing can race with any more.
-  void add(const Footprint& bytes, const Use& access, const Clock& finished);
+  void add(Touch touch, const Clock& finished);
 
-  // The latest access that touches these bytes, is not ordered before, and writes if the newcomer does not.
-  template <class IsOrdered>
-  const Use* find_conflict(const Footprint& bytes, bool written, const IsOrdered& is_ordered) const {
+  // This visits the touches that may share a byte with an access, are not ordered before it, and write if it does not.
+  // The latest comes first, and `visit` returns true to stop.
+  template <class IsOrdered, class Visit>
+  void find_conflicts(const Footprint& bytes, bool written, const IsOrdered& is_ordered, const Visit& visit) const {
     if (is_ordered(latest().moment) || !hull_.intersects(bytes)) {
-      return nullptr;
+      return;
     }
-    for (auto piece = pieces_.rbegin(); piece != pieces_.rend() && !is_ordered(piece->access.moment); ++piece) {
-      if ((written || piece->access.written) && piece->bytes.intersects(bytes)) {
-        return &piece->access;
+    for (auto touch = recent_.rbegin(); touch != recent_.rend(); ++touch) {
+      if (is_ordered(touch->use.moment) ||
+          ((written || touch->use.written) && touch->bytes.intersects(bytes) && visit(*touch))) {
+        return;
       }
     }
-    return nullptr;
+    if (older_ != nullptr && !is_ordered(older_->latest)) {
+      for (const Touch& touch : older_conflicts(bytes, written, is_ordered)) {
+        if (visit(touch)) {
+          return;
+        }
+      }
+    }
   }
 
  private:
-  struct Piece {
-    Footprint bytes;
-    Use access;
+  static constexpr size_t kShortList = 64;
+
+  struct Run {
+    uintptr_t begin;
+    uintptr_t end;
+    Use use;
   };
 
-  void shrink();
+  // It has the latest read and the latest write of each byte or strided footprint.
+  struct Older {
+    Moment latest{};
+    std::array<RangeMap<Run>, 2> dense;  // The index is whether they were written.
+    std::map<std::pair<Footprint, bool>, Use> strided;
+  };
 
-  std::vector<Piece> pieces_;  // In order of time. Never empty.
-  Footprint hull_;             // Around them all. It spares a loop over rows or columns a search at each step.
+  void shorten_list();
+  std::vector<Touch> older_conflicts(const Footprint& bytes, bool written,
+                                     const std::function<bool(Moment)>& is_ordered) const;
+
+  std::vector<Touch> recent_;  // It is in order of time, and never empty.
+  Footprint hull_;             // It spans all touches, which spares a loop over rows or columns a search at each step.
+  std::unique_ptr<Older> older_;
+  size_t longest_list_ = kShortList;
 };
 
 }  // namespace keel::sanitizer

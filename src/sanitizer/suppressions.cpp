@@ -24,7 +24,7 @@ std::vector<std::string> names_of(const Use& access, bool with_caller) {
     return {operator_of(access)};
   }
   std::vector<std::string> names;
-  for (const Place* place = access.place; place != nullptr; place = with_caller ? place->caller : nullptr) {
+  for (const SourceLocation* place = access.place; place != nullptr; place = with_caller ? place->caller : nullptr) {
     std::string module = place->short_file();
     for (const std::string& file : {place->file, module}) {
       names.insert(names.end(), {file, concat(file, ":", place->line), concat(file, ":", place->function)});
@@ -73,7 +73,7 @@ std::string Suppressions::rule_for(const Report& report) {
     return concat(type_of(report), ":^", operator_of(access), "$");
   }
   // A package's lines move with its releases. In the user's own code a function would cover too much.
-  const Place& place = *access.place;
+  const SourceLocation& place = *access.place;
   std::string pattern =
       concat(place.short_file(), ":", place.caller != nullptr ? place.function : std::to_string(place.line));
   // What a file of rules, or a log, would read otherwise.

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <atomic>
-#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -12,7 +10,7 @@
 namespace keel::sanitizer {
 
 // The device bytes that nothing has written, each with the allocation that it was fresh from. Where being exact would
-// cost too much, bytes count as written, so a doubt never becomes a report. Any thread may call it.
+// cost too much, bytes count as written, so a doubt never becomes a report.
 class Unwritten {
  public:
   struct Run {
@@ -21,7 +19,7 @@ class Unwritten {
     Allocation origin;
   };
 
-  bool none() const { return count_.load(std::memory_order_relaxed) == 0; }
+  bool none() const { return runs_.size() == 0; }
 
   void add(const Footprint& bytes, const Allocation& origin);
 
@@ -34,16 +32,14 @@ class Unwritten {
   // True if all that it spans is unwritten, and of one origin.
   bool covers(const Footprint& bytes) const;
 
-  // In order, and cut to the range.
+  // They are in order, and cut to the range.
   std::vector<Run> between(uintptr_t begin, uintptr_t end) const;
 
-  // For a copy of bytes as they lie.
+  // This follows a copy of bytes as they lie.
   void copy(uintptr_t to, uintptr_t from, size_t bytes);
 
  private:
-  mutable std::mutex mutex_;
   RangeMap<Run> runs_;
-  std::atomic<size_t> count_{0};
 };
 
 }  // namespace keel::sanitizer

@@ -65,7 +65,7 @@ struct Window::Wait {
       return "this process is exiting";
     }
     if (waited < timeout && !(after_first && window->failed_)) {
-      return roster.watch != nullptr ? roster.watch->linger(widened(std::move(waiting))).value_or("") : "";
+      return roster.watch != nullptr ? roster.watch->check_for_deadlock(widened(std::move(waiting))).value_or("") : "";
     }
     return concat(missing.empty() ? "the signal" : roster.name(missing), " did not arrive within ", timeout.count(),
                   " ms");

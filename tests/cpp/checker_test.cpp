@@ -5,6 +5,7 @@
 #include <set>
 
 #include "random_views.h"
+#include "sanitizer/limits.h"
 #include "support.h"
 
 namespace keel::test {
@@ -153,15 +154,16 @@ class Program {
   }
 
   void access(uintptr_t address, int stream) {
-    std::vector<Operand> operands;
+    std::vector<Access> operands;
     if (stream != kHost) {
       oracle.before[stream].set(step_);
     }
     for (int count = 1 + pick(2); count > 0; --count) {
       const View view = View::random(random_, address);
-      const Operand& operand = operands.emplace_back(Operand{.bytes = view.footprint(), .written = pick(2) == 0});
+      const Access& operand = operands.emplace_back(
+          Access{.bytes = view.footprint(), .mode = pick(2) == 0 ? Access::kWrite : Access::kRead});
       oracle.access(tensors_.at(address),
-                    {.step = step_, .stream = stream, .bytes = view.bytes(), .written = operand.written});
+                    {.step = step_, .stream = stream, .bytes = view.bytes(), .written = operand.writes()});
       if (stream == kHost) {
         checker_.check_host("op", &places_[step_], operand);
       }
@@ -173,7 +175,7 @@ class Program {
 
   std::mt19937 random_;
   int step_ = 0;
-  std::array<Place, kSteps> places_;
+  std::array<SourceLocation, kSteps> places_;
   std::array<std::pair<Clock, Steps>, 3> events_;
   std::map<uintptr_t, Oracle::Tensor> tensors_;
   Checker checker_{[this](const Report& report) {
@@ -196,12 +198,12 @@ TEST(Checker, ReportsWhatTheOracleDoesOnRandomPrograms) {
 
 class ManyPieces : public ::testing::Test {
  protected:
-  static constexpr size_t kRows = 5 * Shadow::kMaxPieces;
+  static constexpr size_t kRows = 50'000;
 
   ManyPieces() { checker.allocate(8, {.owner = actor(0), .size = 8 * kRows, .place = nullptr}); }
 
   void write(int stream, size_t row) {
-    checker.launch(actor(stream), "op", nullptr, {{{.bytes = Footprint(8 + (8 * row), 8), .written = true}}});
+    checker.launch(actor(stream), "op", nullptr, {{{.bytes = Footprint(8 + (8 * row), 8), .mode = Access::kWrite}}});
   }
 
   int reports = 0;
@@ -216,7 +218,7 @@ TEST_F(ManyPieces, TheFirstOfVeryManyRowsIsStillRemembered) {
   EXPECT_EQ(reports, 1);
 }
 
-TEST_F(ManyPieces, MergingThemInventsNoRace) {
+TEST_F(ManyPieces, KeepingThemByAddressInventsNoRace) {
   for (size_t row = 0; row < kRows; ++row) {
     write(0, row);
     if (row == 10) {
@@ -225,6 +227,76 @@ TEST_F(ManyPieces, MergingThemInventsNoRace) {
   }
   write(1, 10);
   EXPECT_EQ(reports, 0);
+}
+
+TEST_F(ManyPieces, EachOfVeryManyScatteredRowsIsRemembered) {
+  for (size_t row = 0; row < kRows; row += 2) {
+    write(0, row * 7919 % kRows);
+  }
+  for (size_t row = 0; row < kRows; ++row) {
+    write(1, row);
+  }
+  EXPECT_EQ(reports, kRows / 2);
+  EXPECT_TRUE(take_limits().empty());
+}
+
+TEST_F(ManyPieces, DroppingSomeIsNoted) {
+  for (size_t step = 0; step < Shadow::kMostStrided + 200; ++step) {
+    const auto stride = static_cast<int64_t>(2 + step);
+    const Footprint two_bytes(std::bit_cast<void*>(uintptr_t{8}), 1, {{2}}, {{stride}});
+    checker.launch(actor(0), "op", nullptr, {{{.bytes = two_bytes, .mode = Access::kRead}}});
+  }
+  EXPECT_EQ(take_limits().size(), 1);
+}
+
+class BoundedAccesses : public ManyPieces {
+ protected:
+  // The kernel may touch any row.
+  std::shared_ptr<ExactAccesses> launch_kernel(int stream) {
+    auto exact = std::make_shared<ExactAccesses>();
+    checker.launch(actor(stream), "kernel", nullptr,
+                   {{{.bytes = Footprint(8, 8 * kRows), .mode = Access::kUpdate, .is_bound = true}}},
+                   Access::kBothSides, exact);
+    return exact;
+  }
+
+  void finish(ExactAccesses& exact, size_t row, Access::Mode mode = Access::kWrite) {
+    exact.publish({{.bytes = Footprint(8 + (8 * row), 8), .mode = mode}});
+    checker.decide();
+  }
+};
+
+TEST_F(BoundedAccesses, RaceOnlyWhereTheyReallyMeet) {
+  const std::array kernels{launch_kernel(0), launch_kernel(1), launch_kernel(2), launch_kernel(3)};
+  finish(*kernels[3], 2, Access::kRead);
+  finish(*kernels[0], 1);
+  finish(*kernels[2], 2, Access::kRead);
+  EXPECT_EQ(reports, 0);
+  finish(*kernels[1], 1, Access::kRead);
+  EXPECT_EQ(reports, 1);
+}
+
+TEST_F(BoundedAccesses, AreJudgedByTheClocksOfTheirLaunch) {
+  const auto kernel = launch_kernel(0);
+  write(1, 5);
+  checker.order_after(Actor::host(), checker.clock_of_device(0));
+  write(2, 5);
+  checker.free(8);
+  EXPECT_EQ(reports, 0);
+  finish(*kernel, 5);
+  EXPECT_EQ(reports, 1);
+}
+
+TEST_F(BoundedAccesses, HideNoEarlierAccess) {
+  write(0, 5);
+  for (size_t row = 100; row < 300; ++row) {
+    finish(*launch_kernel(0), row);
+  }
+  write(1, 6);
+  EXPECT_EQ(reports, 0);
+  write(1, 5);
+  write(1, 100);
+  EXPECT_EQ(reports, 2);
 }
 
 }  // namespace

@@ -20,32 +20,32 @@ int races_in_a_ring(bool waits_for_readers) {
     const int next = (team.rank + 1) % kRanks;
     checker.set_rank(team.rank);
     checker.allocate({.start = memory.data(), .size = kSize, .pad_offset = kSize, .pad_size = 0}, nullptr);
-    team.card = {.status = {}, .bulletin = checker.bulletin(), .history = checker.history_of(memory.data())};
+    team.card = {.status = {}, .clock_log = checker.clock_log(), .history = checker.history_of(memory.data())};
     team.introduce("");
     checker.attach(memory.data(), theirs, next, Shared<sanitizer::History>::open(team.cards[next].history));
-    sanitizer::Crossing barrier{.gives = {1}, .takes = {{.channel = 1, .from = {}}}};
+    RankOrdering barrier{.gives = {1}, .takes = {{.channel = 1, .from = {}}}};
     for (const ranks::Card& card : team.cards) {
-      checker.get_to_know(card.bulletin);
-      barrier.takes[0].from.push_back(card.bulletin);
+      checker.get_to_know(card.clock_log);
+      barrier.takes[0].from.push_back(card.clock_log);
     }
 
     Clock seen;
-    const auto run = [&](const std::vector<sanitizer::Operand>& operands) {
+    const auto run = [&](const std::vector<Access>& operands) {
       constexpr Actor kStream{.device = 0, .stream = 0};
-      const auto passage =
-          checker.launch(kStream, seen, "op", nullptr, operands, operands.empty() ? barrier : sanitizer::Crossing());
+      const auto pending =
+          checker.launch(kStream, seen, "op", nullptr, operands, operands.empty() ? barrier : RankOrdering());
       seen.tick(kStream);
-      checker.enter(*passage);
+      checker.enter(*pending);
       if (operands.empty()) {
         team.gather("");
       }
-      checker.leave(*passage, /*has_failed=*/false);
+      checker.leave(*pending, /*has_failed=*/false);
     };
-    // More laps than a bulletin keeps posts.
+    // More laps than a clock_log keeps posts.
     for (int lap = 0; lap < 300; ++lap) {
-      run({{.bytes = {memory.data(), kSize}, .written = true}});
+      run({{.bytes = {memory.data(), kSize}, .mode = Access::kWrite}});
       run({});
-      run({{.bytes = {theirs + 8, 8}, .written = false}});
+      run({{.bytes = {theirs + 8, 8}, .mode = Access::kRead}});
       if (waits_for_readers) {
         run({});
       }

@@ -3,7 +3,7 @@
 #include <array>
 #include <set>
 
-#include "runtime/deputy.h"
+#include "runtime/serial_executor.h"
 #include "support.h"
 
 namespace keel::test {
@@ -58,16 +58,16 @@ TEST(Region, ANestedOneIsParallelOnlyInsideOneThatIs) {
   }
 }
 
-TEST(Deputy, RunsEveryThreadsTasksOnOneAndPassesOnWhatTheyThrow) {
-  Deputy deputy("deputy");
+TEST(SerialExecutor, RunsEveryThreadsTasksOnOneAndPassesOnWhatTheyThrow) {
+  SerialExecutor executor("executor");
   std::multiset<std::thread::id> runners;
   const auto note = [&] { runners.insert(std::this_thread::get_id()); };
   in_region(4, [&](int /*number*/) {
     Region::member()->region->barrier();
-    deputy.run(note);
+    executor.run(note);
   });
   EXPECT_EQ(runners.count(*runners.begin()), 4);
-  EXPECT_THROW(deputy.run([] { throw std::range_error(""); }), std::range_error);
+  EXPECT_THROW(executor.run([] { throw std::range_error(""); }), std::range_error);
 }
 
 }  // namespace

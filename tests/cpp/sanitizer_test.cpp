@@ -27,8 +27,8 @@ class PinnedPages : public ::testing::Test {
 
   void copy(size_t offset, size_t size, KeelCopyKind kind, int stream = 0) {
     const bool download = kind == KEEL_DEVICE_TO_HOST;
-    const Operand pinned{.bytes = {block + offset, size}, .written = download};
-    sanitizer.launch_pinned_copy({.device = 0, .stream = stream}, "copy", pinned, [&](void* twin) {
+    const Access pinned{.bytes = {block + offset, size}, .mode = download ? Access::kWrite : Access::kRead};
+    sanitizer.launch_pinned_copy({.device = 0, .stream = stream}, "copy", pinned, /*has_values=*/true, [&](void* twin) {
       void* far = &on_device[offset];
       device.stream(stream).copy(download ? twin : far, download ? far : twin, size, kind);
     });
@@ -70,7 +70,7 @@ TEST_F(PinnedPages, AnUploadTakesTheBytesOfAnEarlierDownloadThatHasNotArrived) {
 }
 
 TEST_F(PinnedPages, AnUploadMayBeReadButNotWritten) {
-  copy(0, 10, KEEL_HOST_TO_DEVICE);
+  copy(0, kSize, KEEL_HOST_TO_DEVICE);
   device.stream(0).drain();
   EXPECT_EQ(at(5), 0);
   EXPECT_TRUE(sanitizer.reports().empty());
@@ -80,7 +80,28 @@ TEST_F(PinnedPages, AnUploadMayBeReadButNotWritten) {
 }
 
 TEST_F(PinnedPages, AnEarlyReadIsReportedAndSeesWhatHasArrived) {
-  copy(0, 10, KEEL_DEVICE_TO_HOST);
+  copy(0, kSize, KEEL_DEVICE_TO_HOST);
+  device.stream(0).drain();
+  EXPECT_EQ(at(5), 7);
+  EXPECT_EQ(sanitizer.reports().size(), 1);
+}
+
+TEST_F(PinnedPages, ASystemCallMayUseTheRestOfAPage) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  copy(100, 10'000, KEEL_DEVICE_TO_HOST);
+  copy(20'000, 10, KEEL_HOST_TO_DEVICE);
+  EXPECT_EQ(write(ends[1], block, 100), 100);
+  EXPECT_EQ(read(ends[0], block + 20'010, 100), 100);
+  std::ranges::for_each(ends, close);
+  synchronize();
+  EXPECT_TRUE(sanitizer.reports().empty());
+}
+
+TEST_F(PinnedPages, SmallCopiesThatFillAPageGuardIt) {
+  for (size_t offset = 0; offset < GuardedBlock::page_size(); offset += 256) {
+    copy(offset, 256, KEEL_DEVICE_TO_HOST);
+  }
   device.stream(0).drain();
   EXPECT_EQ(at(5), 7);
   EXPECT_EQ(sanitizer.reports().size(), 1);
@@ -95,7 +116,7 @@ TEST_F(PinnedPages, ThreadsThatEachWaitForTheirOwnCopiesAreNotReported) {
         const size_t offset = stream * kSize / 4;
         for (char round = 0; round < 100; ++round) {
           on_device[offset] = round;
-          copy(offset, 64, KEEL_DEVICE_TO_HOST, stream);
+          copy(offset, kSize / 4, KEEL_DEVICE_TO_HOST, stream);
           synchronize(stream);
           EXPECT_EQ(at(offset), round);
         }
@@ -108,7 +129,7 @@ TEST_F(PinnedPages, ThreadsThatEachWaitForTheirOwnCopiesAreNotReported) {
 TEST_F(PinnedPages, AnotherFaultReachesTheHandlerThatWasThere) {
   const auto crash = [this] {
     std::signal(SIGSEGV, [](int) { _exit(42); });
-    copy(0, 10, KEEL_DEVICE_TO_HOST);
+    copy(0, kSize, KEEL_DEVICE_TO_HOST);
     *static_cast<volatile char*>(mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) = 1;
   };
   GTEST_FLAG_SET(death_test_style, "threadsafe");

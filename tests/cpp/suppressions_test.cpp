@@ -10,12 +10,12 @@ namespace {
 
 using namespace sanitizer;
 
-const Place* place(const char* file, int line, const char* function, const Place* caller = nullptr) {
-  return Place::of({.file = file, .line = line, .function = function, .node = {}, .caller = caller});
+const SourceLocation* place(const char* file, int line, const char* function, const SourceLocation* caller = nullptr) {
+  return SourceLocation::of({.file = file, .line = line, .function = function, .node = {}, .caller = caller});
 }
 
-Report race(const Place* on_default, const Place* on_side, Report::Kind kind = Report::Kind::kRace) {
-  const auto use = [](int stream, const Place* at) {
+Report race(const SourceLocation* on_default, const SourceLocation* on_side, Report::Kind kind = Report::Kind::kRace) {
+  const auto use = [](int stream, const SourceLocation* at) {
     return Use{.moment = {.actor = {.device = 0, .stream = stream}, .time = 1},
                .op = "aten::add",
                .place = at,
@@ -43,7 +43,8 @@ TEST(Suppressions, APatternMatchesAsItsRegularExpressionDoes) {
 }
 
 TEST(Suppressions, ARuleMayNameAFileAFunctionOrAModuleOfEitherAccess) {
-  const Place* inner = place("/env/site-packages/lib/part/ddp.py", 7, "setup", place("/work/train.py", 3, "main"));
+  const SourceLocation* inner =
+      place("/env/site-packages/lib/part/ddp.py", 7, "setup", place("/work/train.py", 3, "main"));
   const Report report = race(place("/work/model.py", 9, "forward"), inner);
   for (const char* rule : {"race:lib/*", "race:^lib.part.ddp$", "race:^setup$", "race:ddp.py:7$", "race:train.py:main",
                            "race:^/work/model.py$", "race_top:setup", "race:nothing\nrace:forward"}) {
@@ -57,11 +58,12 @@ TEST(Suppressions, ARuleMayNameAFileAFunctionOrAModuleOfEitherAccess) {
 
 TEST(Suppressions, EachReportIsSilencedByTheRuleThatItShows) {
   using enum Report::Kind;
-  const std::array<const Place*, 4> places{nullptr, place("", 0, ""), place("^a #b\n*$.py", 1, "f"),
-                                           place("/x/dist-packages/a.py", 2, "<lambda>", place("b.py", 1, "g"))};
+  const std::array<const SourceLocation*, 4> places{
+      nullptr, place("", 0, ""), place("^a #b\n*$.py", 1, "f"),
+      place("/x/dist-packages/a.py", 2, "<lambda>", place("b.py", 1, "g"))};
   for (const Report::Kind kind : {kRace, kReuse, kFreed, kUnwritten}) {
-    for (const Place* first : places) {
-      for (const Place* second : places) {
+    for (const SourceLocation* first : places) {
+      for (const SourceLocation* second : places) {
         const Report report = race(first, second, kind);
         const std::string rule = Suppressions::rule_for(report);
         EXPECT_TRUE(silences(rule, report)) << rule;

@@ -1,8 +1,10 @@
 #include "sanitizer/unwritten.h"
 
-#include <thread>
-
 #include "random_views.h"
+#include "runtime/gate.h"
+#include "sanitizer/limits.h"
+#include "sanitizer/poison.h"
+#include "sanitizer/unwritten_tracker.h"
 #include "support.h"
 
 namespace keel::test {
@@ -36,10 +38,9 @@ void compare_with_a_set_of_bytes(Unwritten& unwritten, uintptr_t base) {
   }
 }
 
-TEST(UnwrittenBytes, AgreeWithASetOnEachOfTwoThreads) {
+TEST(UnwrittenBytes, AgreeWithASet) {
   Unwritten unwritten;
-  const std::jthread other([&] { compare_with_a_set_of_bytes(unwritten, 4096); });
-  compare_with_a_set_of_bytes(unwritten, 4096 + View::kSpace);
+  compare_with_a_set_of_bytes(unwritten, 4096);
 }
 
 TEST(UnwrittenBytes, ACopyTakesItsSourcesState) {
@@ -60,6 +61,36 @@ TEST(UnwrittenBytes, AWriteOfTooManyPiecesCountsForAllThatItSpans) {
   unwritten.add(Footprint(column.begin, (2 * kRows) - 1), kOrigin);
   unwritten.remove(column.footprint());
   EXPECT_TRUE(unwritten.none());
+  EXPECT_EQ(take_limits().size(), 1);
+}
+
+TEST(UnwrittenBytes, UpdatesKeepTheirOrderBehindOneThatWaitsForItsStream) {
+  Device device(host_driver(), options(kMiB), 0);
+  UnwrittenTracker tracker;
+  std::vector<int> order;
+  Gate gate;
+  gate.hold(device.stream(0), std::chrono::seconds(20));
+  for (int number = 0; number < 300; ++number) {
+    const auto update = [&order, number](Unwritten&) { order.push_back(number); };
+    number % 3 == 2 ? tracker.add(update) : tracker.add_after(device.stream(number % 3), [] {}, update);
+  }
+  EXPECT_FALSE(tracker.try_now([](Unwritten&) { return true; }));
+  gate.open();
+  device.drain();
+  EXPECT_TRUE(tracker.is_idle());
+  EXPECT_EQ(order.size(), 300);
+  EXPECT_TRUE(std::ranges::is_sorted(order));
+}
+
+TEST(Poison, IsFoundWhereItHasNotBeenOverwritten) {
+  const SourceLocation* place = SourceLocation::of({.file = "a.py", .line = 3, .function = {}, .node = {}});
+  std::vector<std::byte> memory(kMiB);
+  poison(memory, place);
+  std::fill_n(memory.begin(), 4 * kKiB, std::byte{1});
+  const auto runs = find_poison(memory);
+  ASSERT_EQ(runs.size(), 1);
+  EXPECT_EQ(runs[0].end - runs[0].begin, 4 * kKiB);
+  EXPECT_EQ(runs[0].origin.place, place);
 }
 
 }  // namespace

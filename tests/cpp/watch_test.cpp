@@ -60,15 +60,15 @@ TEST(Watch, EndsTheWaitsOfARingThatReceivesFirst) {
     std::string error;
     stream.call([&] {
       const collectives::Route route{.kind = collectives::Route::kReceives, .peer = (team.rank + 1) % 3};
-      const collectives::Errand errand{
+      const collectives::CurrentCall current{
           .call = {.name = "recv", .place = nullptr}, .stream = &stream, .route = route, .number = 1};
-      collectives::t_errand = &errand;
+      collectives::t_current_call = &current;
       try {
         communicator.pipes().receive(route.peer, {});
       } catch (const ranks::RankError& failure) {
         error = failure.what();
       }
-      collectives::t_errand = nullptr;
+      collectives::t_current_call = nullptr;
     });
     held.wait(stream);
     for (const PooledEvent done = device.record(held); !done->wait_briefly();) {

@@ -13,18 +13,18 @@ namespace keel::host {
 namespace {
 
 // What a rank tells the others after each step.
-struct Notice {
+struct StepResult {
   sockaddr_un address;
   socklen_t length;
   std::array<char, 128> failure;
 };
 
 // The sender's rank, with two descriptors attached.
-struct Parcel {
-  Parcel() = default;
-  Parcel(const Parcel&) = delete;
-  Parcel& operator=(const Parcel&) = delete;
-  ~Parcel() = default;
+struct DescriptorMessage {
+  DescriptorMessage() = default;
+  DescriptorMessage(const DescriptorMessage&) = delete;
+  DescriptorMessage& operator=(const DescriptorMessage&) = delete;
+  ~DescriptorMessage() = default;
 
   int32_t rank = -1;
   iovec body{.iov_base = &rank, .iov_len = sizeof(rank)};
@@ -48,7 +48,7 @@ bool is_own_user(const Descriptor& connection) {
   return getsockopt(connection.number(), SOL_SOCKET, SO_PEERCRED, &other, &length) == 0 && other.uid == geteuid();
 }
 
-Descriptor listen_at_any_name(Notice& notice) {
+Descriptor listen_at_any_name(StepResult& notice) {
   Descriptor listener = new_socket();
   auto* address = reinterpret_cast<sockaddr*>(&notice.address);
   notice.address.sun_family = AF_UNIX;
@@ -60,13 +60,13 @@ Descriptor listen_at_any_name(Notice& notice) {
 }
 
 // The parcel waits in the listener's backlog, so nobody blocks.
-void send_to(const Notice& peer, int32_t own_rank, std::array<int, 2> descriptors) {
+void send_to(const StepResult& peer, int32_t own_rank, std::array<int, 2> descriptors) {
   const Descriptor connection = new_socket();
   checked(connect(connection.number(), reinterpret_cast<const sockaddr*>(&peer.address), peer.length), "connect");
   if (!is_own_user(connection)) {
     throw std::runtime_error("a rank belongs to another user");
   }
-  Parcel parcel;
+  DescriptorMessage parcel;
   parcel.rank = own_rank;
   cmsghdr* header = CMSG_FIRSTHDR(&parcel.message);
   header->cmsg_level = SOL_SOCKET;
@@ -80,7 +80,7 @@ std::vector<std::array<Descriptor, 2>> receive_all(const Descriptor& listener, c
   std::vector<std::array<Descriptor, 2>> received(team.size);
   for (int missing = team.size - 1; missing > 0;) {
     const Descriptor connection(checked(accept4(listener.number(), nullptr, nullptr, SOCK_CLOEXEC), "accept"));
-    Parcel parcel;
+    DescriptorMessage parcel;
     if (!is_own_user(connection) ||
         recvmsg(connection.number(), &parcel.message, MSG_CMSG_CLOEXEC | MSG_DONTWAIT) != sizeof(parcel.rank)) {
       continue;
@@ -99,14 +99,14 @@ std::vector<std::array<Descriptor, 2>> receive_all(const Descriptor& listener, c
 
 // A rank whose step fails still tells the others, so that none waits for it.
 template <class Step>
-std::vector<Notice> together(const KeelTeam& team, const Step& step) {
-  Notice mine{};
+std::vector<StepResult> together(const KeelTeam& team, const Step& step) {
+  StepResult mine{};
   try {
     step(mine);
   } catch (const std::exception& error) {
     std::snprintf(mine.failure.data(), mine.failure.size(), "%s", error.what());
   }
-  std::vector<Notice> all(team.size);
+  std::vector<StepResult> all(team.size);
   if (team.gather(team.context, &mine, sizeof(mine), all.data()) != KEEL_OK) {
     throw std::runtime_error("the ranks did not meet");
   }
@@ -129,8 +129,8 @@ int checked(int result, const char* call) {
 
 std::vector<std::array<Descriptor, 2>> trade_descriptors(const KeelTeam& team, std::array<int, 2> mine) {
   Descriptor listener;
-  const auto listeners = together(team, [&](Notice& notice) { listener = listen_at_any_name(notice); });
-  together(team, [&](Notice&) {
+  const auto listeners = together(team, [&](StepResult& notice) { listener = listen_at_any_name(notice); });
+  together(team, [&](StepResult&) {
     for (int rank = 0; rank < team.size; ++rank) {
       if (rank != team.rank) {
         send_to(listeners[rank], team.rank, mine);

@@ -47,7 +47,7 @@ SharedMemory::SharedMemory(const Descriptor& file, size_t size) : length_(length
 
 SharedMemory::~SharedMemory() { munmap(data_, length_); }
 
-int Pulse::own_file() {
+int LivenessLock::own_file() {
   static const int file = [] {
     const int number = checked(memfd_create("keel-pulse", MFD_CLOEXEC), "memfd_create");
     const flock lock = whole_file();
@@ -57,9 +57,9 @@ int Pulse::own_file() {
   return file;
 }
 
-std::shared_ptr<const Pulse> Pulse::of(Descriptor file) {
+std::shared_ptr<const LivenessLock> LivenessLock::of(Descriptor file) {
   static std::mutex mutex;
-  static auto* const known = new std::map<ino_t, std::weak_ptr<const Pulse>>;
+  static auto* const known = new std::map<ino_t, std::weak_ptr<const LivenessLock>>;
   const ino_t identity = status_of(file.number()).st_ino;
   const std::scoped_lock lock(mutex);
   if (identity == status_of(own_file()).st_ino) {
@@ -68,15 +68,15 @@ std::shared_ptr<const Pulse> Pulse::of(Descriptor file) {
     kept->push_back(std::exchange(file, Descriptor()));
   }
   std::erase_if(*known, [](const auto& entry) { return entry.second.expired(); });
-  std::shared_ptr<const Pulse> pulse = (*known)[identity].lock();
+  std::shared_ptr<const LivenessLock> pulse = (*known)[identity].lock();
   if (!pulse) {
-    pulse.reset(new Pulse(std::move(file)));
+    pulse.reset(new LivenessLock(std::move(file)));
     (*known)[identity] = pulse;
   }
   return pulse;
 }
 
-bool Pulse::beats() const {
+bool LivenessLock::beats() const {
   flock lock = whole_file();
   return fcntl(file_.number(), F_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
 }

@@ -4,12 +4,12 @@
 #include <memory>
 
 #include "descriptors.h"
-#include "futex/bell.h"
+#include "futex/event_count.h"
 
 namespace keel::host {
 
 // A mapping of a file that has no name, so that nothing is left when its last process dies. After the caller's bytes it
-// holds a bell, which wakes those who wait for one of its words to change.
+// holds a changes, which wakes those who wait for one of its words to change.
 class SharedMemory {
  public:
   static Descriptor create(size_t size);
@@ -24,7 +24,7 @@ class SharedMemory {
     return std::atomic_ref(*reinterpret_cast<uint64_t*>(data_ + offset));
   }
 
-  Bell& bell() const { return *reinterpret_cast<Bell*>(data_ + length_ - sizeof(Bell)); }
+  EventCount& changes() const { return *reinterpret_cast<EventCount*>(data_ + length_ - sizeof(EventCount)); }
 
  private:
   static size_t length_for(size_t size);
@@ -35,18 +35,18 @@ class SharedMemory {
 
 // Tells whether another process is alive. Each holds a lock on a file of its own, which the kernel drops at its death.
 // Unlike a socket, a lock is not inherited by forked workers; unlike a process id, it crosses namespaces.
-class Pulse {
+class LivenessLock {
  public:
   // For giving to others.
   static int own_file();
 
   // One for each process, however many windows it shares.
-  static std::shared_ptr<const Pulse> of(Descriptor file);
+  static std::shared_ptr<const LivenessLock> of(Descriptor file);
 
   bool beats() const;
 
  private:
-  explicit Pulse(Descriptor file) : file_(std::move(file)) {}
+  explicit LivenessLock(Descriptor file) : file_(std::move(file)) {}
 
   Descriptor file_;  // None for this process.
 };

@@ -11,7 +11,7 @@
 struct KeelWindow {
   struct Rank {
     std::shared_ptr<const keel::host::SharedMemory> memory;
-    std::shared_ptr<const keel::host::Pulse> pulse;  // Null for this rank.
+    std::shared_ptr<const keel::host::LivenessLock> pulse;  // Null for this rank.
   };
 
   std::vector<Rank> ranks;
@@ -25,7 +25,7 @@ using namespace std::chrono_literals;
 
 constexpr auto kYieldTime = 200us;
 
-// A peer that writes a word through its mapping rings no bell.
+// A peer that writes a word through its mapping notifies nobody.
 constexpr auto kLongestSleep = 5ms;
 
 struct Allocation {
@@ -73,11 +73,12 @@ const Allocation& allocation_at(void* address) {
 
 KeelStatus window_open(KeelDevice* /*device*/, const KeelTeam* team, void* address, size_t size, KeelWindow** window) {
   const Allocation& mine = allocation_at(address);
-  auto files = trade_descriptors(*team, {mine.file.number(), Pulse::own_file()});
+  auto files = trade_descriptors(*team, {mine.file.number(), LivenessLock::own_file()});
   std::vector<KeelWindow::Rank> ranks(team->size, {.memory = mine.memory, .pulse = nullptr});
   for (int32_t rank = 0; rank < team->size; ++rank) {
     if (auto& [memory, pulse] = files[rank]; rank != team->rank) {
-      ranks[rank] = {.memory = std::make_shared<SharedMemory>(memory, size), .pulse = Pulse::of(std::move(pulse))};
+      ranks[rank] = {.memory = std::make_shared<SharedMemory>(memory, size),
+                     .pulse = LivenessLock::of(std::move(pulse))};
     }
   }
   *window = new KeelWindow{.ranks = std::move(ranks), .own = team->rank};
@@ -102,7 +103,7 @@ KeelStatus get(KeelStream* stream, KeelWindow* window, int32_t rank, size_t offs
 KeelStatus signal(KeelStream* stream, KeelWindow* window, int32_t rank, size_t offset, KeelSignal how, uint64_t value) {
   return ready_if(stream->push([=, memory = window->ranks[rank].memory.get()] {
     how == KEEL_SIGNAL_ADD ? memory->word(offset) += value : memory->word(offset) = value;
-    memory->bell().ring();
+    memory->changes().notify();
   }));
 }
 
@@ -118,7 +119,7 @@ void await(const SharedMemory& memory, size_t offset, KeelAwait how, uint64_t va
     if (waited < kYieldTime) {
       sched_yield();  // There may be more ranks than cores.
     } else if (patience.keep_waiting(patience.payload, waited / 1ms) != 0) {
-      memory.bell().sleep([&] { return memory.word(offset) != seen; }, kLongestSleep);
+      memory.changes().wait([&] { return memory.word(offset) != seen; }, kLongestSleep);
     } else {
       return;
     }

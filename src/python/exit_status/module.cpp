@@ -12,7 +12,7 @@
 
 namespace {
 
-struct Wishes {
+struct ExitOverrides {
   pid_t process = 0;
   int in_place_of_success = 0;
   bool forgives = false;
@@ -23,10 +23,10 @@ struct Wishes {
 void on_process_exit(int status, void* argument);
 
 // A forked child starts with none. They are never destroyed, since they are needed last.
-Wishes& wishes() {
-  static Wishes* const kept = [] {
+ExitOverrides& overrides() {
+  static ExitOverrides* const kept = [] {
     on_exit(on_process_exit, nullptr);
-    return new Wishes;
+    return new ExitOverrides;
   }();
   if (kept->process != getpid()) {
     *kept = {};
@@ -36,7 +36,7 @@ Wishes& wishes() {
 }
 
 int settled(int status) {
-  const Wishes& wished = wishes();
+  const ExitOverrides& wished = overrides();
   if (status % 256 == 0 || wished.forgives) {
     return wished.in_place_of_success;
   }
@@ -55,11 +55,11 @@ void on_process_exit(int status, void* /*argument*/) {
 }
 
 PyObject* replace_success(PyObject* /*module*/, PyObject* arguments) {
-  return PyArg_ParseTuple(arguments, "i", &wishes().in_place_of_success) != 0 ? Py_NewRef(Py_None) : nullptr;
+  return PyArg_ParseTuple(arguments, "i", &overrides().in_place_of_success) != 0 ? Py_NewRef(Py_None) : nullptr;
 }
 
 PyObject* forgive_failure(PyObject* /*module*/, PyObject* /*arguments*/) {
-  wishes().forgives = true;
+  overrides().forgives = true;
   Py_RETURN_NONE;
 }
 
@@ -69,8 +69,8 @@ PyObject* append_on_failure(PyObject* /*module*/, PyObject* arguments) {
   if (PyArg_ParseTuple(arguments, "yS", &path, &note) == 0) {
     return nullptr;
   }
-  wishes().path = path;
-  wishes().note.assign(PyBytes_AsString(note), PyBytes_Size(note));
+  overrides().path = path;
+  overrides().note.assign(PyBytes_AsString(note), PyBytes_Size(note));
   Py_RETURN_NONE;
 }
 

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "core/backend.h"
-#include "core/breach.h"
+#include "core/refusal.h"
 #include "core/torch_version.h"
 #include "runtime/capture.h"
 #include "runtime/process.h"
@@ -29,7 +29,7 @@ bool is_capturing() {
 }
 
 void check_not_capturing(const char* action) {
-  breach_unless(!is_capturing(), "Cannot ", action,
+  reject_unless(!is_capturing(), "Cannot ", action,
                 " during CUDA graph capture. If you need this call to be captured, please file an issue. Current "
                 "cudaStreamCaptureStatus: cudaStreamCaptureStatusActive");
 }
@@ -39,13 +39,13 @@ uint64_t random_seed() { return c10::detail::getNonDeterministicRandom(/*is_cuda
 class DeviceGenerator final : public c10::GeneratorImpl {
  public:
   DeviceGenerator(c10::Device device, std::shared_ptr<SharedState> state)
-      : GeneratorImpl(device, c10::DispatchKeySet(profile().dense)), shared_(std::move(state)) {}
+      : GeneratorImpl(device, c10::DispatchKeySet(target().dense)), shared_(std::move(state)) {}
 
   DeviceGenerator(c10::Device device, RandomState start) : DeviceGenerator(device, std::make_shared<SharedState>()) {
     state() = start;
   }
 
-  static c10::DeviceType device_type() { return profile().type; }
+  static c10::DeviceType device_type() { return target().type; }
 
   RandomState next() {
     const std::scoped_lock lock(shared_->mutex);
@@ -101,7 +101,7 @@ class DeviceGenerator final : public c10::GeneratorImpl {
 
   void restart(RandomState start) {
     TORCH_CHECK(start.offset % kOffsetStep == 0, "offset must be a multiple of ", kOffsetStep);
-    breach_unless(start.seed == state().seed || !is_capturing(),
+    reject_unless(start.seed == state().seed || !is_capturing(),
                   "CUDAGeneratorImpl::set_current_seed can be called during stream capture only if new seed is the "
                   "same as the original seed.");
     state() = start;
@@ -154,7 +154,7 @@ void check_admitted(const at::Generator& generator, const Stream& stream) {
   std::unique_lock lock(shared.mutex);
   const bool is_admitted = shared.capture.lock().get() == stream.capture();
   lock.unlock();
-  breach_unless(is_admitted || release::kCapturesGeneratorsLazily,
+  reject_unless(is_admitted || release::kCapturesGeneratorsLazily,
                 release::kNamesUnregisteredGenerators
                     ? "RNG op during graph capture but generator is not registered with the capturing graph."
                     : "Attempt to increase offset for a CUDA generator not in capture mode.",

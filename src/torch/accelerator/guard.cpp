@@ -4,9 +4,9 @@
 
 #include "accelerator/registration.h"
 #include "allocators/device_allocator.h"
+#include "commands/synchronize.h"
 #include "core/backend.h"
-#include "core/breach.h"
-#include "core/synchronize.h"
+#include "core/refusal.h"
 #include "core/torch_version.h"
 
 namespace keel {
@@ -22,7 +22,7 @@ ProgramEvent& event_at(void* event) {
 
 class Guard final : public c10::impl::DeviceGuardImplInterface {
  public:
-  c10::DeviceType type() const override { return profile().type; }
+  c10::DeviceType type() const override { return target().type; }
 
   // Autograd asks at its first backward pass, even one on the CPU.
   c10::DeviceIndex deviceCount() const noexcept override {
@@ -139,6 +139,6 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
 
 }  // namespace
 
-void register_guard() { c10::impl::registerDeviceGuard(profile().type, new Guard); }
+void register_guard() { c10::impl::registerDeviceGuard(target().type, new Guard); }
 
 }  // namespace keel

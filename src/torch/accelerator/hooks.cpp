@@ -8,8 +8,8 @@
 #include "allocators/device_allocator.h"
 #include "allocators/pinned_allocator.h"
 #include "allocators/registered_memory.h"
+#include "commands/synchronize.h"
 #include "core/backend.h"
-#include "core/synchronize.h"
 
 namespace keel {
 namespace {
@@ -64,7 +64,7 @@ class Hooks : public Interface {
     if (const auto region = backend::symmetric_heap().find(data)) {
       return backend::torch_device(region->device().index());
     }
-    TORCH_CHECK(false, "The address ", data, " is not in the memory of any ", profile().name, " device");
+    TORCH_CHECK(false, "The address ", data, " is not in the memory of any ", target().name, " device");
   }
 };
 
@@ -118,7 +118,7 @@ class CudaHooks final : public Hooks<at::CUDAHooksInterface> {
 }  // namespace
 
 void register_hooks() {
-  if (!profile().is_cuda()) {
+  if (target().is_private_use()) {
     at::RegisterPrivateUse1HooksInterface(new KeelHooks);
     return;
   }

@@ -5,8 +5,8 @@
 
 #include "accelerator/registration.h"
 #include "core/backend.h"
-#include "core/spans.h"
 #include "core/torch_version.h"
+#include "observers/profiler.h"
 #include "runtime/error.h"
 #include "runtime/process.h"
 
@@ -16,6 +16,9 @@
 
 namespace keel {
 namespace {
+
+using observers::Span;
+using observers::Spans;
 
 using libkineto::ActivityType;
 
@@ -57,10 +60,10 @@ libkineto::ResourceInfo lane(int device, int stream) {
 
 class Session final : public libkineto::IActivityProfilerSession {
  public:
-  void start() override { Profiled::start_collecting(); }
-  void stop() override { spans_ = Profiled::stop_collecting(); }
-  void pushCorrelationId(uint64_t id) override { Profiled::enter_operator(id); }
-  void popCorrelationId() override { Profiled::leave_operator(); }
+  void start() override { observers::start_profiling(); }
+  void stop() override { spans_ = observers::stop_profiling(); }
+  void pushCorrelationId(uint64_t id) override { observers::enter_operator(id); }
+  void popCorrelationId() override { observers::leave_operator(); }
 
   void processTrace(libkineto::ActivityLogger& logger) override {
     processTrace(logger, [](int32_t) { return nullptr; }, Span::now_ns(), 0);
@@ -106,8 +109,8 @@ class Session final : public libkineto::IActivityProfilerSession {
       activity.addMetadata("correlation", id);
       return activity;
     };
-    auto& launch = add(profile().is_cuda() ? ActivityType::CUDA_RUNTIME : ActivityType::PRIVATEUSE1_RUNTIME,
-                       is_copy ? profile().copy_call : profile().kernel_call, span.launch_began, span.launch_ended);
+    auto& launch = add(target().is_private_use() ? ActivityType::PRIVATEUSE1_RUNTIME : ActivityType::CUDA_RUNTIME,
+                       is_copy ? target().copy_call : target().kernel_call, span.launch_began, span.launch_ended);
     launch.device = libkineto::processId();
     launch.resource = launch.threadId = span.thread;
     launch.flow.start = 1;
@@ -158,14 +161,14 @@ void register_profiler() {
   const auto make = [] { return std::make_unique<Profiler>(); };
 #if KEEL_HAS_PROFILER_REGISTRY
   torch::profiler::impl::PrivateUse1ProfilerRegistry::instance().registerFactory(make);
-  if (profile().is_cuda()) {
+  if (!target().is_private_use()) {
     // PyTorch hands the factory to Kineto only when it profiles PrivateUse1.
     torch::profiler::impl::PrivateUse1ProfilerRegistry::instance().onKinetoInit();
   }
 #else
   libkineto::api().registerProfilerFactory(make);
 #endif
-  if (profile().is_cuda()) {
+  if (!target().is_private_use()) {
     register_profiler_stubs();
   }
 }

@@ -5,8 +5,8 @@
 #include <torch/csrc/profiler/stubs/base.h>
 
 #include "accelerator/registration.h"
+#include "commands/synchronize.h"
 #include "core/backend.h"
-#include "core/synchronize.h"
 
 namespace keel {
 namespace {

@@ -7,8 +7,10 @@
 
 #include "allocators/device_allocator.h"
 #include "allocators/pinned_allocator.h"
+#include "commands/synchronize.h"
 #include "core/backend.h"
-#include "core/staging.h"
+#include "core/warnings.h"
+#include "observers/staging.h"
 
 namespace keel {
 namespace {
@@ -51,12 +53,18 @@ void register_device() {
   register_guard();
   register_hooks();
   register_profiler();
-  c10::SetAllocator(profile().type, &device_allocator(), /*priority=*/UINT8_MAX);
-  at::setHostAllocator(profile().type, &pinned_allocator(), /*priority=*/UINT8_MAX);
-  Staging::allocate_with(allocate_pinned_for);
+  c10::SetAllocator(target().type, &device_allocator(), /*priority=*/UINT8_MAX);
+  at::setHostAllocator(target().type, &pinned_allocator(), /*priority=*/UINT8_MAX);
+  g_after_host_wait = emit_deferred_warnings;
+  if (!backend::driver().host_addressable()) {
+    observers::start_staging([](const Stream& stream, size_t bytes) {
+      const auto block = std::make_shared<c10::DataPtr>(allocate_pinned_for(stream, bytes));
+      return std::shared_ptr<void>(block, block->get());
+    });
+  }
   follow_allocator_settings();
   // Until this has run, PyTorch answers "not pinned" without asking.
-  at::globalContext().lazyInitDevice(profile().type);
+  at::globalContext().lazyInitDevice(target().type);
 }
 
 }  // namespace keel

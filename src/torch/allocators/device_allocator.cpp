@@ -1,13 +1,13 @@
 #include "allocators/device_allocator.h"
 
-#include "allocators/accounts.h"
+#include "allocators/purpose.h"
 #include "allocators/stats.h"
+#include "commands/memory_commands.h"
+#include "commands/work.h"
 #include "core/backend.h"
-#include "core/dry_run.h"
-#include "core/lent.h"
-#include "core/sanitizing.h"
-#include "core/seam.h"
+#include "core/graph_input.h"
 #include "core/torch_version.h"
+#include "runtime/capture.h"
 #include "runtime/error.h"
 #include "runtime/process.h"
 
@@ -25,65 +25,51 @@ void tell_profiler(void* address, int64_t size, int device) {
                                    stats.all.reserved_bytes.current(), backend::torch_device(device));
 }
 
-void forget_unwritten(const memory::Block& block) {
-  if (g_unwritten != nullptr) {
-    g_unwritten->remove(Footprint(block.data(), block.size));
-  }
-}
+struct FreeBlock final : Free {
+  explicit FreeBlock(memory::Block* block) : Free(MemoryKind::kDevice, block->data(), block), own(block) {}
 
-// A dry run always has a census.
-void note_new(const memory::Block& block, const Stream& stream) {
-  accounts::note_allocation(block, stream);
-  if (g_dry_run != nullptr) {
-    g_dry_run->knowledge.set({block.data(), block.size}, dry::Value::kBlank);
-  }
-}
-
-// The addresses may go back to the system, and come again as the host's.
-void note_gone(const memory::Block& block) {
-  accounts::note_free(block);
-  if (g_dry_run != nullptr) {
-    g_dry_run->knowledge.set({block.data(), block.size}, dry::Value::kReal);
-  }
-}
-
-void free_block(void* context) {
-  if (auto* block = static_cast<memory::Block*>(context); !process::forked()) {
-    if (g_sanitizer != nullptr) [[unlikely]] {
-      g_sanitizer->free(block->data());
-      forget_unwritten(*block);
+  void execute(const Submission& /*submission*/) override {
+    if (own->watched) [[unlikely]] {
+      own->watched = false;
+      GraphInput::note_free(address);
     }
-    if (accounts::g_censuses != nullptr) [[unlikely]] {
-      note_gone(*block);
-    }
-    void* const address = block->data();
-    if (block->watched) [[unlikely]] {
-      block->watched = false;
-      Lent::note_free(address);
-    }
-    const auto size = static_cast<int64_t>(block->size);
-    const int device = block->pool->device().index();
-    backend::allocator(device).free(block);
+    const auto size = static_cast<int64_t>(own->size);
+    const int device = own->pool->device().index();
+    backend::allocator(device).free(own);
     if (c10::memoryProfilingEnabled()) [[unlikely]] {
       tell_profiler(address, -size, device);
     }
   }
+
+  memory::Block* own;
+};
+
+void free_block(void* context) {
+  if (!process::forked()) {
+    submit(FreeBlock(static_cast<memory::Block*>(context)));
+  }
 }
 
-c10::DataPtr hand_out(memory::Block* block, const Stream& stream) {
-  const int index = stream.device().index();
-  c10::DataPtr data(block->data(), block, free_block, backend::torch_device(index));
-  if (g_sanitizer != nullptr) [[unlikely]] {
-    g_sanitizer->allocate(data.get(), block->requested, stream.actor(), stream.capture());
-    forget_unwritten(*block);  // A replay may have left some in a graph's free memory.
-  }
-  if (accounts::g_censuses != nullptr) [[unlikely]] {
-    note_new(*block, stream);
-  }
-  if (c10::memoryProfilingEnabled()) [[unlikely]] {
-    tell_profiler(data.get(), static_cast<int64_t>(block->size), index);
-  }
-  return data;
+// `take` gets the block from the device's allocator.
+template <class Take>
+c10::DataPtr allocate_block(Stream& stream, size_t bytes, memory::PoolId pool, const Take& take) {
+  struct AllocateBlock final : Allocate {
+    AllocateBlock(size_t bytes, const Take& take) : Allocate(MemoryKind::kDevice, bytes), take(take) {}
+
+    void execute(const Submission& submission) override {
+      const int device = submission.stream().device().index();
+      block = take(backend::allocator(device));
+      address = block->data();
+      if (c10::memoryProfilingEnabled()) [[unlikely]] {
+        tell_profiler(address, static_cast<int64_t>(block->size), device);
+      }
+    }
+
+    const Take& take;
+  } command(bytes, take);
+  command.pool = pool;
+  submit(command, &stream);
+  return {command.address, command.block, free_block, backend::torch_device(stream.device().index())};
 }
 
 void copy_bytes(Stream& stream, std::string_view op, void* to, const void* from, size_t bytes) {
@@ -120,9 +106,7 @@ class DeviceAllocator final : public c10::DeviceAllocator {
     }
     for (int index = 0; index < backend::device_count(); ++index) {
       backend::allocator(index).empty_cache();
-      if (accounts::g_censuses != nullptr) {
-        accounts::note_empty_cache(index);
-      }
+      submit(EmptyCache(index));
     }
     backend::scratch().trim();
   }
@@ -131,9 +115,7 @@ class DeviceAllocator final : public c10::DeviceAllocator {
     Stream& user = backend::unwrap(stream);
     if (auto* block = data.cast_context<memory::Block>(free_block)) {
       allocator_of(*block).record_stream(block, user);
-      if (g_sanitizer != nullptr) {
-        g_sanitizer->record_stream(block->data(), user.actor());
-      }
+      submit(RecordStream(block->data(), /*is_undone=*/false), &user);
     }
   }
 
@@ -196,11 +178,9 @@ c10::DataPtr allocate_on(Stream& stream, size_t bytes) {
   const Capture* capture = stream.capture();
   const memory::PoolId pool = capture != nullptr ? capture->pool() : backend::current_pool(index);
   try {
-    return hand_out(backend::allocator(index).allocate(bytes, stream, pool), stream);
+    return allocate_block(stream, bytes, pool,
+                          [&](memory::Allocator& engine) { return engine.allocate(bytes, stream, pool); });
   } catch (const OutOfMemory& error) {
-    if (accounts::g_censuses != nullptr) {
-      accounts::note_failure(stream, bytes, pool);
-    }
     if (g_observe_out_of_memory != nullptr) {
       g_observe_out_of_memory(index, bytes);
     }
@@ -211,19 +191,18 @@ c10::DataPtr allocate_on(Stream& stream, size_t bytes) {
 void erase_stream(const c10::DataPtr& data, Stream& stream) {
   if (auto* block = data.cast_context<memory::Block>(free_block)) {
     allocator_of(*block).erase_stream(block, stream);
-    if (g_sanitizer != nullptr) {
-      g_sanitizer->erase_stream(block->data(), stream.actor());
-    }
+    submit(RecordStream(block->data(), /*is_undone=*/true), &stream);
   }
 }
 
-c10::DataPtr allocate_again(const Stream& stream, const memory::BlockInfo& was) {
-  return hand_out(backend::allocator(stream.device().index()).allocate_again(was), stream);
+c10::DataPtr allocate_again(Stream& stream, const memory::BlockInfo& was) {
+  return allocate_block(stream, was.requested, 0,
+                        [&](memory::Allocator& engine) { return engine.allocate_again(was); });
 }
 
 // Programs do this to the parameters that they gather, as FSDP does.
 void resize_storage(const c10::Storage& storage, size_t bytes) {
-  const accounts::Purpose purpose(memory::Census::kParameters);
+  const AllocationPurpose purpose(memory::Census::kParameters);
   c10::StorageImpl& resized = *storage.unsafeGetStorageImpl();
   move_storage(resized, allocate_for(resized, bytes), bytes);
 }

@@ -18,7 +18,7 @@ void erase_stream(const c10::DataPtr& data, Stream& stream);
 c10::DataPtr allocate_on(Stream& stream, size_t bytes);
 
 // For a private pool that is being put back as it was.
-c10::DataPtr allocate_again(const Stream& stream, const memory::BlockInfo& was);
+c10::DataPtr allocate_again(Stream& stream, const memory::BlockInfo& was);
 
 // Called on the failing thread, before the error is thrown. Python sets it.
 inline void (*g_observe_out_of_memory)(int device, size_t bytes) = nullptr;

@@ -1,23 +1,59 @@
 #include "allocators/pinned_allocator.h"
 
+#include <map>
+
+#include "commands/memory_commands.h"
 #include "core/backend.h"
-#include "core/dry_run.h"
+#include "runtime/process.h"
 
 namespace keel {
 namespace {
 
-// PyTorch is given its allocator at activation, but the mode is not known until something is pinned.
-class Deferred final : public PinnedAllocator {
+PinnedAllocator& allocator_of_the_mode() {
+  return pinned_memory_is_expandable() ? expandable_pinned_allocator() : bucketed_pinned_allocator();
+}
+
+struct AllocatePinned final : Allocate {
+  AllocatePinned(PinnedAllocator& inner, size_t bytes) : Allocate(MemoryKind::kPinned, bytes), inner(inner) {}
+
+  void execute(const Submission& /*submission*/) override {
+    data = inner.allocate(room + (alignment > 1 ? alignment : 0));
+    address = static_cast<std::byte*>(data.get()) + (-reinterpret_cast<uintptr_t>(data.get()) % alignment);
+  }
+
+  PinnedAllocator& inner;
+  c10::DataPtr data;
+};
+
+// PyTorch is given this allocator at activation, but the mode is not known until something is pinned. A block that
+// observers have seen is wrapped, so that they see its free too.
+class Pinned final : public PinnedAllocator {
  public:
+  static Pinned& instance() {
+    static auto* const allocator = new Pinned;
+    return *allocator;
+  }
+
   c10::DataPtr allocate(size_t bytes) override {
-    c10::DataPtr block = choose().allocate(bytes);
-    if (g_dry_run != nullptr && bytes != 0) {
-      g_dry_run->knowledge.add_host_block(block.get(), bytes);
+    if (bytes == 0 || !has_observers()) {
+      return inner().allocate(bytes);
     }
-    return block;
+    AllocatePinned command(inner(), bytes);
+    submit(command);
+    const std::scoped_lock lock(mutex_);
+    wrapped_.emplace(command.address, std::move(command.data));
+    has_wrapped_ = true;
+    return {command.address, command.address, free_wrapped, c10::kCPU};
   }
 
   bool record_event(void* address, void* context, c10::Stream stream) override {
+    if (has_wrapped_) {
+      const std::scoped_lock lock(mutex_);
+      if (const auto found = wrapped_.find(address); found != wrapped_.end()) {
+        address = found->second.get();
+        context = found->second.get_context();
+      }
+    }
     PinnedAllocator* chosen = chosen_;
     return chosen != nullptr && chosen->record_event(address, context, stream);
   }
@@ -27,20 +63,36 @@ class Deferred final : public PinnedAllocator {
     return chosen != nullptr && chosen->contains(address);
   }
 
-  void empty_cache() override { choose().empty_cache(); }
-  at::HostStats get_stats() override { return choose().get_stats(); }
-  void reset_accumulated_stats() override { choose().reset_accumulated_stats(); }
-  void reset_peak_stats() override { choose().reset_peak_stats(); }
+  void empty_cache() override { inner().empty_cache(); }
+  at::HostStats get_stats() override { return inner().get_stats(); }
+  void reset_accumulated_stats() override { inner().reset_accumulated_stats(); }
+  void reset_peak_stats() override { inner().reset_peak_stats(); }
 
  private:
-  PinnedAllocator& choose() {
+  static void free_wrapped(void* address) {
+    if (!process::forked()) {
+      submit(Free(MemoryKind::kPinned, address));
+      instance().unwrap(address);
+    }
+  }
+
+  // The caller frees it, without the lock.
+  c10::DataPtr unwrap(void* address) {
+    const std::scoped_lock lock(mutex_);
+    return std::move(wrapped_.extract(address).mapped());
+  }
+
+  PinnedAllocator& inner() {
     if (chosen_ == nullptr) [[unlikely]] {
-      chosen_ = backend::settings().sanitize ? &guarded_pinned_allocator() : &unguarded_pinned_allocator();
+      chosen_ = &allocator_of_the_mode();
     }
     return *chosen_;
   }
 
   std::atomic<PinnedAllocator*> chosen_{nullptr};
+  std::atomic<bool> has_wrapped_{false};
+  std::mutex mutex_;
+  std::map<void*, c10::DataPtr> wrapped_;
 };
 
 }  // namespace
@@ -50,19 +102,12 @@ bool pinned_memory_is_expandable() {
   return backend::memory_config().pinned_expandable() && backend::driver().pinned_virtual_memory != nullptr;
 }
 
-PinnedAllocator& pinned_allocator() {
-  static auto* const instance = new Deferred;
-  return *instance;
-}
-
-PinnedAllocator& unguarded_pinned_allocator() {
-  return pinned_memory_is_expandable() ? expandable_pinned_allocator() : bucketed_pinned_allocator();
-}
+PinnedAllocator& pinned_allocator() { return Pinned::instance(); }
 
 c10::DataPtr allocate_pinned_for(const Stream& stream, size_t bytes) {
-  c10::DataPtr block = unguarded_pinned_allocator().allocate(bytes);
+  c10::DataPtr block = allocator_of_the_mode().allocate(bytes);
   if (bytes != 0) {
-    unguarded_pinned_allocator().record_event(block.get(), block.get_context(), backend::torch_stream(stream));
+    allocator_of_the_mode().record_event(block.get(), block.get_context(), backend::torch_stream(stream));
   }
   return block;
 }

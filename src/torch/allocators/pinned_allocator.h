@@ -22,14 +22,11 @@ bool pinned_memory_is_expandable();
 
 PinnedAllocator& pinned_allocator();
 
-// With and without the sanitizer's layout. The first takes its blocks from the second.
-PinnedAllocator& guarded_pinned_allocator();
-PinnedAllocator& unguarded_pinned_allocator();
-
-// For Keel's own use. It may be freed as soon as the work that needs it is queued on that stream.
+// This is for Keel's own use, and no observer sees it. It may be freed as soon as the work that needs it is queued on
+// that stream.
 c10::DataPtr allocate_pinned_for(const Stream& stream, size_t bytes);
 
-// The two modes.
+// These are the two modes.
 PinnedAllocator& expandable_pinned_allocator();
 PinnedAllocator& bucketed_pinned_allocator();
 

@@ -6,9 +6,9 @@
 #include <mutex>
 #include <regex>
 
-#include "allocators/accounts.h"
 #include "allocators/device_allocator.h"
-#include "core/profile.h"
+#include "allocators/purpose.h"
+#include "core/target.h"
 #include "core/torch_version.h"
 #include "runtime/bytes.h"
 #include "runtime/process.h"
@@ -63,7 +63,7 @@ struct Handle {
 };
 
 size_t read_blas_size() {
-  const int major = profile().capability() / 10;
+  const int major = target().gpu.capability / 10;
   const bool is_large = major == 9 || (major > 9 && release::kHasLargeBlackwellWorkspace);
   const size_t usual = is_large ? 32 * kMiB : (8 * kMiB) + (128 * kKiB);
   const auto text = c10::utils::get_env("CUBLAS_WORKSPACE_CONFIG");
@@ -118,13 +118,13 @@ void keep(Library library, Stream& stream) {
 }  // namespace
 
 c10::DataPtr take(Stream& stream, size_t bytes) {
-  const accounts::Purpose purpose(memory::Census::kTemporaries);
-  return profile().gpu ? allocate_on(stream, bytes) : c10::DataPtr();
+  const AllocationPurpose purpose(memory::Census::kTemporaries);
+  return target().counts_runtime_memory ? allocate_on(stream, bytes) : c10::DataPtr();
 }
 
 c10::DataPtr take_estimate(Stream& stream, size_t bytes) {
   try {
-    const accounts::Purpose purpose(memory::Census::kEstimates);
+    const AllocationPurpose purpose(memory::Census::kEstimates);
     return take(stream, bytes);
   } catch (const c10::OutOfMemoryError&) {
     return {};

@@ -1,53 +1,37 @@
 #pragma once
 
 #include <ATen/core/TensorBase.h>
-#include <c10/util/FunctionRef.h>
 #include <c10/util/SmallVector.h>
 
-#include "runtime/footprint.h"
+#include "commands/access.h"
 
 namespace keel {
 
-// Some bytes that a step touches, and how.
-struct Access {
-  enum Mode : uint8_t { kRead = 1, kWrite = 2, kUpdate = kRead | kWrite };
-  enum Side : uint8_t { kDevice, kHost };
-
-  // Empty where the tensor has no data, for which the operator itself raises the error.
-  static Access of(const at::TensorBase& tensor, Mode mode);
-
-  bool reads() const { return (mode & kRead) != 0; }
-  bool writes() const { return (mode & kWrite) != 0; }
-  std::byte* address() const { return std::bit_cast<std::byte*>(bytes.begin()); }
-
-  Footprint bytes;
-  Mode mode;
-  Side side = kDevice;
-  c10::ScalarType type = c10::kByte;
-
-  // This many bytes before the first belong with it, so that it keeps its distance to their other users.
-  size_t lead = 0;
-};
-
 using Accesses = c10::SmallVector<Access, 6>;
 
-// Where a step finds the first byte of each access, when a stage has given it other memory to work on.
-using Addresses = c10::SmallVector<std::byte*, 6>;
+inline Access::Elements elements_of(c10::ScalarType type) {
+  if (type == c10::kLong || type == c10::kInt) {
+    return Access::kIndices;
+  }
+  return c10::isIntegralType(type, /*includeBool=*/true) ? Access::kBytesOrFlags : Access::kRealNumbers;
+}
 
-Addresses addresses_of(const Accesses& accesses);
-
-// Accesses that overlap, and so must move together.
-struct Extent {
-  // How far into an aligned block it must go for its elements to stay aligned.
-  size_t padding() const { return reinterpret_cast<uintptr_t>(begin) % alignof(std::max_align_t); }
-
-  const std::byte* begin;
-  size_t size;
-  bool is_overwritten;  // Nothing reads it, and every byte is written.
-};
-
-// Gives the chosen accesses new places. `place` returns where an extent's first byte goes.
-void relocate(const Accesses& accesses, Addresses& addresses, c10::function_ref<bool(const Access&)> is_chosen,
-              c10::function_ref<std::byte*(const Extent&)> place);
+// It is empty where the tensor has no data, for which the operator itself raises the error.
+inline Access access_of(const at::TensorBase& tensor, Access::Mode mode) {
+  const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
+  const auto* base = static_cast<const std::byte*>(impl.unsafe_storage().data());
+  const Access::Side side = impl.is_cpu() ? Access::kHost : Access::kDevice;
+  if (base == nullptr) {
+    return {.bytes = Footprint(base, 0), .mode = mode, .side = side};
+  }
+  const std::byte* first = base + (impl.storage_offset() * impl.itemsize());
+  const c10::IntArrayRef sizes = impl.sizes();
+  const c10::IntArrayRef strides = impl.strides();
+  return {.bytes = impl.is_contiguous() ? Footprint(first, tensor.nbytes())
+                                        : Footprint(first, impl.itemsize(), sizes, strides),
+          .mode = mode,
+          .side = side,
+          .elements = elements_of(tensor.scalar_type())};
+}
 
 }  // namespace keel

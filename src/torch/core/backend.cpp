@@ -6,20 +6,18 @@
 #include <deque>
 #include <numeric>
 
-#include "core/breach.h"
+#include "core/refusal.h"
+#include "observers/launch_blocking.h"
 #include "runtime/bytes.h"
 #include "runtime/notes.h"
 #include "runtime/process.h"
 #include "runtime/shared_file.h"
-#include "runtime/visibility.h"
 #include "runtime/words.h"
 
 namespace keel::backend {
 namespace {
 
 constexpr size_t kScratchCapacity = 512 * kMiB;
-constexpr uint64_t kDryCapacity = 1024 * kGiB;   // More than any GPU has.
-constexpr uint64_t kNpuCapacity = 62420 * kMiB;  // What torch_npu reports for an Ascend 910B3.
 
 struct OpenDevice {
   OpenDevice(const Driver& driver, const KeelOptions& options, int index, const memory::Config& config)
@@ -70,27 +68,23 @@ struct Current {
 
 constinit thread_local Current t_current;
 
-constexpr const char* kTenants = "_KEEL_TENANTS";
+constexpr const char* kSharesFile = "_KEEL_DEVICE_SHARES";
 
 const char* variable(const char* name) { return std::getenv(name); }  // NOLINT(concurrency-mt-unsafe)
 
 // A vendor's driver has applied the variable already.
-bool applies_visibility() { return profile().is_a_chip() && has_host_driver(); }
+bool applies_visibility() { return target().is_a_chip && has_host_driver(); }
 
-const char* visibility_list() {
-  return variable(profile().is_npu() ? "ASCEND_RT_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES");
-}
+const char* visibility_list() { return variable(target().visibility_variable); }
 
 std::vector<int> find_visible_devices() {
   if (const char* list = applies_visibility() ? visibility_list() : nullptr) {
-    return (profile().is_npu() ? visible_ascend_devices : keel::visible_devices)(list, g_state->installed_devices);
+    return target().parse_visibility(list, g_state->installed_devices);
   }
   std::vector<int> all(g_state->installed_devices);
   std::iota(all.begin(), all.end(), 0);
   return all;
 }
-
-bool is_a_vendors() { return profile().is_cuda() || profile().is_npu(); }
 
 bool has_inherited(Poison poison) {
   const pid_t poisoner = g_state->poisoners.at(static_cast<size_t>(poison));
@@ -101,32 +95,30 @@ void check_for_fork() {
   const std::string message = concat("Cannot re-initialize ", g_words.runtime, " in forked subprocess. To use ",
                                      g_words.runtime, " with multiprocessing, you must use the 'spawn' start method");
   TORCH_CHECK(!process::forked(), message);
-  breach_unless(!has_inherited(Poison::kPyTorch), message,
+  reject_unless(!has_inherited(Poison::kPyTorch), message,
                 "\nkeel: the parent process had counted the devices, as torch.cuda.is_available() does.");
   if (has_inherited(Poison::kDriver)) {
-    breach(cuda_error(CudaError::kInitialization,
+    reject(cuda_error(CudaError::kInitialization,
                       "keel: this process was forked after its parent had counted the devices, as the first backward() "
                       "does. Use the 'spawn' start method."));
   }
 }
 
-// Without a model the variable is ignored, so with it set there is no telling which device a process means.
 void share_with_the_run(Device& device) {
-  const bool is_known = profile().is_a_chip() || (profile().is_cuda() && variable("CUDA_VISIBLE_DEVICES") == nullptr);
-  if (const auto path = is_known && has_host_driver() ? file_of_the_run(kTenants) : std::nullopt) {
-    device.share_with_others(Tenancy::join(*path, g_state->visible_devices[device.index()], device.info().total_memory,
-                                           /*is_enforced=*/profile().is_a_chip()));
+  if (const auto path = applies_visibility() ? file_of_the_run(kSharesFile) : std::nullopt) {
+    device.share_with_others(
+        SharedCapacity::join(*path, g_state->visible_devices[device.index()], device.info().total_memory));
   }
 }
 
 void open_devices() {
   check_for_fork();
-  TORCH_CHECK(device_count() > 0, "No ", profile().is_npu() ? "" : concat(g_words.runtime, " "), g_words.device,
-              "s are available");
+  TORCH_CHECK(device_count() > 0, "No ", target().id == Target::kNpu ? "" : concat(g_words.runtime, " "),
+              g_words.device, "s are available");
   settle_memory_config();
   process::watch_for_forks();
   const std::scoped_lock lock(g_state->mutex);
-  if (is_a_vendors() && !g_state->devices[0]) {
+  if (target().is_a_chip && !g_state->devices[0]) {
     g_state->settings.launch_blocking = Settings::read(std::getenv).launch_blocking;
   }
   for (int index = 0; index < device_count(); ++index) {
@@ -139,6 +131,9 @@ void open_devices() {
   if (!g_state->scratch) {
     g_state->scratch = std::make_unique<memory::Scratch>(std::min(kScratchCapacity, process::spare_addresses()));
     leave_note("used");
+    if (g_state->settings.launch_blocking) {
+      observers::start_launch_blocking();
+    }
   }
   g_state->initialized.store(true, std::memory_order_release);
 }
@@ -161,11 +156,8 @@ int checked_id(c10::Stream stream) {
 
 }  // namespace
 
-std::vector<std::string> load(const std::filesystem::path& driver_folder, std::optional<Gpu> gpu) {
-  const Settings asked = Settings::read(std::getenv);
-  const uint64_t without_chip = asked.dry_run ? kDryCapacity : 0;
-  const uint64_t without_model = asked.as_npu ? kNpuCapacity : without_chip;
-  auto state = std::make_unique<State>(driver_folder, gpu ? gpu->memory : without_model);
+std::vector<std::string> load(const std::filesystem::path& driver_folder, const Target& chosen) {
+  auto state = std::make_unique<State>(driver_folder, chosen.memory);
   state->memory_config = &state->memory_configs.emplace_back(memory::Config::read(std::getenv, state->warnings));
   const Driver& driver = state->driver;
   driver.check(driver.device_count(&state->options, &state->installed_devices), "device_count");
@@ -173,7 +165,7 @@ std::vector<std::string> load(const std::filesystem::path& driver_folder, std::o
   if (state->memory_config.load()->expandable_segments && driver.virtual_memory == nullptr) {
     state->warnings.emplace_back("The allocator setting expandable_segments has no effect with this driver");
   }
-  choose_profile(state->settings, gpu);
+  set_target(chosen);
   g_state = state.release();
   return g_state->warnings;
 }
@@ -200,7 +192,7 @@ bool has_host_driver() { return std::string_view(g_state->driver.name) == "host"
 const memory::Config& memory_config() { return *g_state->memory_config.load(); }
 
 void settle_memory_config() {
-  if (!is_a_vendors() || initialized()) {
+  if (!target().is_a_chip || initialized()) {
     return;
   }
   std::unique_lock lock(g_state->mutex);
@@ -238,7 +230,7 @@ std::vector<int> visible_devices() {
 }
 
 std::string identity_of(int index) {
-  const char* run = has_host_driver() ? variable(kTenants) : nullptr;
+  const char* run = has_host_driver() ? variable(kSharesFile) : nullptr;
   const char* list = applies_visibility() ? nullptr : visibility_list();
   return concat(run != nullptr ? run : "", " ", list != nullptr ? list : "", " ", visible_devices().at(index));
 }
@@ -269,7 +261,7 @@ memory::Allocator& allocator(int index) {
 Stream& current_stream(int index) { return device(index).stream(t_current.streams[index]); }
 
 void add_overhead(Device& device, uint64_t bytes) {
-  if (profile().gpu && has_host_driver() && device.info().total_memory > 4 * kGiB) {
+  if (target().counts_runtime_memory && has_host_driver() && device.info().total_memory > 4 * kGiB) {
     device.add_overhead(bytes);
   }
 }
@@ -314,7 +306,7 @@ int checked_index(int index) {
 }
 
 int checked_index(c10::Device device) {
-  TORCH_CHECK(profile().owns(device), "Expected a ", profile().name, " device, but got: ", device);
+  TORCH_CHECK(target().owns(device), "Expected a ", target().name, " device, but got: ", device);
   return checked_index(device.index());
 }
 

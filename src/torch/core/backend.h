@@ -5,19 +5,24 @@
 
 #include <filesystem>
 
-#include "core/profile.h"
+#include "core/target.h"
 #include "memory/allocator.h"
 #include "memory/scratch.h"
 #include "runtime/device.h"
 #include "runtime/settings.h"
 #include "symmetric/heap.h"
 
-// The process's one driver with its devices, and each thread's current device and streams.
+// What every layer that knows PyTorch stands on: the process's one driver with its devices, each thread's current
+// device and streams, the target, and the differences between PyTorch's releases.
+//
+// Ordering: load() comes first and opens no device, so the process may still fork. The first use opens them all.
+// Lifetime: nothing here is ever destroyed, since tensors may be freed at any point of the process's exit.
+// Failure: a child that was forked after the devices were opened gets an error from every use, and its frees do
+// nothing.
 namespace keel::backend {
 
-// Reads the settings, chooses the profile and loads the driver. It opens no device, so the process may still fork.
-// Returns warnings.
-std::vector<std::string> load(const std::filesystem::path& driver_folder, std::optional<Gpu> gpu);
+// This reads the settings, loads the driver and sets the target. It returns warnings about the settings.
+std::vector<std::string> load(const std::filesystem::path& driver_folder, const Target& chosen);
 
 // Skips the kernels that are still queued and waits for those that are running, before PyTorch is torn down.
 void shut_down() noexcept;
@@ -51,7 +56,7 @@ bool initialized() noexcept;
 enum class Poison : uint8_t { kDriver, kPyTorch };
 void poison_forks(Poison poison) noexcept;
 
-// Only once initialised.
+// This needs the devices to be open.
 memory::Scratch& scratch();
 
 symmetric::Heap& symmetric_heap();
@@ -88,7 +93,7 @@ void set_current_stream(c10::Stream stream);
 
 Stream& unwrap(c10::Stream stream);
 
-inline c10::Device torch_device(int index) { return {profile().type, static_cast<c10::DeviceIndex>(index)}; }
+inline c10::Device torch_device(int index) { return {target().type, static_cast<c10::DeviceIndex>(index)}; }
 
 inline c10::Stream torch_stream(int device, int id) {
   return c10::Stream(c10::Stream::UNSAFE, torch_device(device), id);

@@ -45,7 +45,7 @@ class DdpTimer final : public c10d::Timer {
 
 void register_ddp_timer() {
   c10d::TimerRegistry()->Register(
-      profile().type, [](c10::Device device) { return std::make_unique<DdpTimer>(device); }, c10::REGISTRY_PREFERRED);
+      target().type, [](c10::Device device) { return std::make_unique<DdpTimer>(device); }, c10::REGISTRY_PREFERRED);
 }
 
 }  // namespace keel::distributed

@@ -13,7 +13,7 @@ namespace {
 using Events = std::vector<std::shared_ptr<Event>>;
 
 // The communicator of a group that is gone, kept until the jobs that are queued behind other work have failed.
-struct Leftover {
+struct RetiredCommunicator {
   std::unique_ptr<collectives::Communicator> communicator;
   Events events;
 };
@@ -21,7 +21,7 @@ struct Leftover {
 struct Registry {
   std::mutex mutex;
   std::vector<std::weak_ptr<Group>> groups;
-  std::list<Leftover> leftovers;
+  std::list<RetiredCommunicator> leftovers;
 };
 
 Registry& registry() {
@@ -32,11 +32,12 @@ Registry& registry() {
 bool (*g_is_handling_ctrl_c)() = [] { return false; };
 
 void drop_finished_leftovers() {
-  std::list<Leftover> leftovers;  // Destroyed without the lock, since that may wait.
+  std::list<RetiredCommunicator> leftovers;  // Destroyed without the lock, since that may wait.
   std::unique_lock lock(registry().mutex);
   leftovers.swap(registry().leftovers);
   without_lock(lock, [&] {
-    leftovers.remove_if([](const Leftover& left) { return std::ranges::all_of(left.events, &Event::finished); });
+    leftovers.remove_if(
+        [](const RetiredCommunicator& left) { return std::ranges::all_of(left.events, &Event::finished); });
   });
   registry().leftovers.splice(registry().leftovers.end(), leftovers);
 }
@@ -133,12 +134,12 @@ void Group::queue(Stream& stream, Lane lane, std::optional<collectives::Route> r
   if (state.last) {
     stream.wait(*state.last);
   }
-  const collectives::Errand errand{.call = call,
-                                   .stream = &stream,
-                                   .route = route.value_or(Lane()),
-                                   .number = route ? peers().count(*route) : UINT64_MAX};
-  stream.call([&communicator = *communicator_, &stream, errand, job = std::move(job)] {
-    collectives::t_errand = &errand;
+  const collectives::CurrentCall current{.call = call,
+                                         .stream = &stream,
+                                         .route = route.value_or(Lane()),
+                                         .number = route ? peers().count(*route) : UINT64_MAX};
+  stream.call([&communicator = *communicator_, &stream, current, job = std::move(job)] {
+    collectives::t_current_call = &current;
     try {
       if (process::exiting()) {
         communicator.peers().fail("this process is exiting");  // Kernels are being skipped, so the data would be wrong.
@@ -146,9 +147,9 @@ void Group::queue(Stream& stream, Lane lane, std::optional<collectives::Route> r
       job(communicator);
     } catch (const std::exception& error) {
       communicator.peers().abandon(error.what());
-      stream.fail(failure_of(errand.call.name, error));
+      stream.fail(failure_of(current.call.name, error));
     }
-    collectives::t_errand = nullptr;
+    collectives::t_current_call = nullptr;
   });
   const Uninterruptible uninterruptible;
   std::shared_ptr<Event> done = stream.device().record(stream);

@@ -5,8 +5,9 @@
 #include <map>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
+#include "commands/rank_commands.h"
+#include "commands/rank_ordering.h"
 #include "core/library.h"
-#include "core/sanitizing.h"
 #include "core/silence.h"
 #include "distributed/store_team.h"
 #include "distributed/watching.h"
@@ -72,7 +73,7 @@ void wait_watched(ranks::Watch& watch, const HostCall& call, c10d::Work& work) {
         waiting.missing.push_back({.rank = rank});
       }
     }
-    if (const auto report = watch.linger(waiting)) {
+    if (const auto report = watch.check_for_deadlock(waiting)) {
       process::note_failure_raised();
       C10_THROW_ERROR(DistBackendError, concat("keel: ", call.name, " failed: ", *report));
     }
@@ -95,12 +96,10 @@ class HostKernel final : public c10::OperatorKernel {
     const bool is_collective = argument("tag").isNone();
     const HostCall call{.group = group,
                         .name = name_,
-                        .sequence = sanitizer::channel_of({c10::get_hash(group->getGroupName(), is_collective)}),
+                        .sequence = channel_of({c10::get_hash(group->getGroupName(), is_collective)}),
                         .number = is_collective ? count_collective(group) : 0,
                         .root = argument("root_rank").toOptional<int64_t>()};
-    if (g_sanitizer != nullptr) {
-      g_rank_checker->meet_on_host(call.sequence, /*counted=*/is_collective, g_sanitizer->clock_of(Actor::host()));
-    }
+    submit(HostCollective(call.sequence, /*is_counted=*/is_collective));
     ranks::Watch* watch = is_collective ? started_watch() : nullptr;
     if (watch != nullptr) {
       watch->note_calls(call.sequence, call.number);

@@ -12,7 +12,7 @@ using Targets = std::vector<collectives::Target>;
 void queue_move(Operation& operation, const collectives::Label& label, bool shared, Sources outgoing,
                 const Targets& incoming) {
   operation.queue(
-      [=, outgoing = std::move(outgoing)](collectives::Communicator& communicator, const Whereabouts& at) {
+      [=, outgoing = std::move(outgoing)](collectives::Communicator& communicator, const AddressMap& at) {
         communicator.move(label, shared, at(outgoing), at(incoming));
       },
       [&](int rank) { return !incoming[rank].empty(); });

@@ -1,6 +1,6 @@
 // What ProcessGroupNCCL checks in each collective. Where one tensor is not checked here, it is not checked there.
 
-#include "core/breach.h"
+#include "core/refusal.h"
 #include "distributed/nccl_group.h"
 #include "distributed/nccl_rules.h"
 
@@ -69,7 +69,7 @@ ProcessGroup::Result NcclGroup::_allgather_base(at::Tensor& output, at::Tensor& 
 
 ProcessGroup::Result NcclGroup::allgather_coalesced(std::vector<Tensors>& outputs, Tensors& inputs,
                                                     const c10d::AllgatherOptions& options) {
-  breach(refusal<c10::NotImplementedError>("ProcessGroupNCCL does not support allgather_coalesced"));
+  reject(refusal<c10::NotImplementedError>("ProcessGroupNCCL does not support allgather_coalesced"));
   return ProcessGroup::allgather_coalesced(outputs, inputs, options);
 }
 

@@ -1,7 +1,7 @@
 #include "distributed/nccl_connections.h"
 
 #include "core/backend.h"
-#include "core/breach.h"
+#include "core/refusal.h"
 #include "distributed/nccl_rules.h"
 #include "distributed/watching.h"
 
@@ -12,8 +12,8 @@ uint64_t identity_of(int device) { return c10::get_hash(ranks::machine_name(), b
 
 collectives::Target bytes_of(uint64_t& identity) { return std::as_writable_bytes(std::span(&identity, 1)); }
 
-void breach_as_duplicate(const std::string& who, std::optional<int> device) {
-  breach(nccl::invalid_usage(concat("Duplicate GPU detected : ", who, " both on ",
+void reject_duplicate(const std::string& who, std::optional<int> device) {
+  reject(nccl::invalid_usage(concat("Duplicate GPU detected : ", who, " both on ",
                                     device ? concat("CUDA device ", *device) : "one CUDA device",
                                     "\nkeel: each rank needs a device of its own. Call torch.cuda.set_device() before "
                                     "the first collective.")));
@@ -68,12 +68,6 @@ void NcclConnections::connect(const char* name, int device, Lane lane, Trade tra
 
 void NcclConnections::meet(const char* name, int device, Lane lane, Trade trade) {
   const ranks::Roster& roster = group_.peers().roster();
-  if (!group_.follows_nccl()) {
-    if (roster.size() > 1 && lane == Lane() && store_->add(concat("keel/users of ", identity_of(device)), 1) == 2) {
-      breach_as_duplicate(concat("rank ", roster.rank, " and another"), device);
-    }
-    return;
-  }
   if (ranks_ > 1 && lane == Lane()) {
     backend::add_overhead(backend::device(device), backend::kCommunicatorBytes);
   }
@@ -96,8 +90,8 @@ void NcclConnections::check_distinct(const Identities& identities, int device) c
   for (auto one = identities.begin(); one != identities.end(); ++one) {
     const auto twin = std::find(one + 1, identities.end(), *one);
     if (*one != 0 && twin != identities.end() && (*one == mine || !is_shared)) {
-      breach_as_duplicate(concat("rank ", one - identities.begin(), " and rank ", twin - identities.begin()),
-                          is_shared ? std::optional(device) : std::nullopt);
+      reject_duplicate(concat("rank ", one - identities.begin(), " and rank ", twin - identities.begin()),
+                       is_shared ? std::optional(device) : std::nullopt);
     }
   }
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/backend.h"
-#include "core/breach.h"
+#include "core/refusal.h"
 #include "distributed/nccl_rules.h"
 
 namespace keel::distributed {
@@ -12,7 +12,7 @@ using collectives::Route;
 
 NcclGroup::NcclGroup(const c10::intrusive_ptr<c10d::Store>& store, const ranks::Roster& roster,
                      const MakeGloo& make_gloo)
-    : ProcessGroup(store, roster, make_gloo, "nccl", /*follows_nccl=*/profile().gpu.has_value()),
+    : ProcessGroup(store, roster, make_gloo, "nccl", /*follows_nccl=*/true),
       make_gloo_(make_gloo),
       connections_(*group(), store, roster.size()) {}
 
@@ -52,7 +52,7 @@ void NcclGroup::connect(const char* name, at::TensorList tensors) {
 
 void NcclGroup::connect(const char* name, c10::Device device) {
   if (const auto bound = getBoundDeviceId(); bound && *bound != device) {
-    breach(refusal<c10::DistBackendError>(
+    reject(refusal<c10::DistBackendError>(
         "Attempt to perform collective on tensor not on device passed to init_process_group\nTensor found on device ",
         device, " but backend constrained to ", *bound));
   }
@@ -61,9 +61,6 @@ void NcclGroup::connect(const char* name, c10::Device device) {
 
 // Given no device, ProcessGroupNCCL guesses one, and never the current one.
 ProcessGroup::Result NcclGroup::barrier(const c10d::BarrierOptions& options) {
-  if (!group()->follows_nccl()) {
-    return ProcessGroup::barrier(options);
-  }
   c10d::BarrierOptions placed = options;
   if (placed.device_ids.empty()) {
     const auto by_rank = static_cast<int>(getBackendOptions()->global_ranks_in_group[rank_] % backend::device_count());
@@ -87,7 +84,7 @@ ProcessGroup::Result NcclGroup::recv(Tensors& tensors, int peer, int /*tag*/) {
 ProcessGroup::Result NcclGroup::point_to_point(const char* name, Tensors& tensors, Route route) {
   nccl::check_dense_for_transfer(tensors);
   nccl::check_type(tensors);
-  if (!group()->follows_nccl() || tensors.empty()) {
+  if (tensors.empty()) {
     connect(name, tensors);
     return transfer(tensors, route, route);
   }

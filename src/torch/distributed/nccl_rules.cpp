@@ -1,7 +1,7 @@
 #include "distributed/nccl_rules.h"
 
-#include "core/breach.h"
-#include "core/profile.h"
+#include "core/refusal.h"
+#include "core/target.h"
 #include "distributed/reducers.h"
 
 namespace keel::distributed::nccl {
@@ -10,7 +10,7 @@ namespace {
 template <class Exception, class... Parts>
 void require(bool condition, const Parts&... parts) {
   if (!condition) [[unlikely]] {
-    breach(refusal<Exception>(parts...));
+    reject(refusal<Exception>(parts...));
   }
 }
 
@@ -45,7 +45,7 @@ void check_contiguous(at::TensorList tensors) {
 
 void check_dense_for_transfer(at::TensorList tensors) {
   require<c10::ValueError>(std::ranges::all_of(tensors, is_dense), "Tensors for P2P must be non-overlapping and dense");
-  if (profile().gpu && !std::ranges::all_of(tensors, lies_in_order)) {
+  if (!std::ranges::all_of(tensors, lies_in_order)) {
     TORCH_WARN_ONCE(
         "Detected non-contiguous tensor in P2P operations. It is user responsibility to guarantee that source and "
         "destination tensors have the same contiguity format.");
@@ -83,8 +83,8 @@ void check_reduction(at::TensorList tensors, const c10d::ReduceOp& op) {
     require<c10::ValueError>(op != Op::BAND && op != Op::BOR && op != Op::BXOR, "Cannot use ReduceOp.", name_of(op),
                              " with NCCL");
     // From NCCL's enqueue.cc.
-    if (is_narrow && profile().gpu && profile().capability() < 90) {
-      breach(nccl_error("invalid argument", "ncclInvalidArgument: Invalid value for an argument.",
+    if (is_narrow && target().gpu.capability < 90) {
+      reject(nccl_error("invalid argument", "ncclInvalidArgument: Invalid value for an argument.",
                         "FP8 reduction support begins with sm90 capable devices."));
     }
   }

@@ -2,7 +2,7 @@
 
 #include <torch/csrc/distributed/c10d/Types.hpp>
 
-// What ProcessGroupNCCL asks of a call's tensors. Each is a breach() if it fails.
+// What ProcessGroupNCCL asks of a call's tensors. Each is a reject() if it fails.
 namespace keel::distributed::nccl {
 
 // check_gpu_single_tensor in ProcessGroupNCCL.cpp, for a collective and for a send or receive.

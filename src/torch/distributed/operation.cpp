@@ -2,17 +2,17 @@
 
 #include <numeric>
 
-#include "allocators/accounts.h"
+#include "allocators/purpose.h"
 #include "core/backend.h"
-#include "core/sanitizing.h"
-#include "core/seam.h"
 #include "distributed/watching.h"
 #include "plan/layout.h"
 
 namespace keel::distributed {
 
-Whereabouts::Whereabouts(const Accesses& accesses, const Addresses& addresses) {
-  for (size_t index = 0; index < accesses.size(); ++index) {
+AddressMap::AddressMap(const Submission& submission) : largest_with_values_(submission.largest_with_values) {
+  const std::span<const Access> accesses = submission.as<keel::Work>().accesses();
+  const std::span<std::byte* const> addresses = submission.moved;
+  for (size_t index = 0; index < addresses.size(); ++index) {
     if (addresses[index] != accesses[index].address()) {
       moves_.push_back({.from = accesses[index].bytes, .to = addresses[index]});
     }
@@ -42,7 +42,7 @@ collectives::Source Operation::read(const at::Tensor& tensor, Order order) {
   return bytes_of(admit(tensor, /*keeps_values=*/true, order), Access::kRead);
 }
 
-collectives::Target Operation::target(const at::Tensor& tensor, bool keeps_values, Order order) {
+collectives::Target Operation::written(const at::Tensor& tensor, bool keeps_values, Order order) {
   const at::Tensor plain = admit(tensor, keeps_values, order);
   if (!plain.is_same(tensor)) {
     copies_back_.emplace_back(tensor.variable_data(), plain);
@@ -89,43 +89,38 @@ collectives::Label Operation::label(c10::ScalarType type, int64_t count, std::st
 }
 
 void Operation::queue(Job job, c10::function_ref<bool(int)> hears) {
-  std::optional<sanitizer::Crossing> crossing;
-  if (g_sanitizer != nullptr) {
-    const ranks::Roster& roster = group_->peers().roster();
-    crossing = {.gives = {roster.id}, .takes = {{.channel = roster.id, .from = {}}}};
-    for (int rank = 0; rank < roster.size(); ++rank) {
-      if (rank != roster.rank && hears(rank)) {
-        crossing->takes[0].from.push_back(roster.cards[rank].bulletin);
-      }
+  const ranks::Roster& roster = group_->peers().roster();
+  RankOrdering ordering{.gives = {roster.id}, .takes = {{.channel = roster.id, .from = {}}}};
+  for (int rank = 0; rank < roster.size(); ++rank) {
+    if (rank != roster.rank && hears(rank)) {
+      ordering.takes[0].from.push_back(roster.cards[rank].clock_log);
     }
   }
-  push(std::move(job), collectives::Route(), std::move(crossing));
+  push(std::move(job), collectives::Route(), std::move(ordering));
 }
 
 void Operation::queue(Job job, collectives::Route route) {
-  std::optional<sanitizer::Crossing> crossing;
-  if (g_sanitizer != nullptr && !backend::settings().is_alone) {
+  std::optional<RankOrdering> ordering;
+  if (!backend::settings().is_alone) {
     const ranks::Roster& roster = group_->peers().roster();
-    const auto channel = [&](uint64_t from, uint64_t to) {
-      return sanitizer::channel_of({roster.id, route.set, from, to});
-    };
+    const auto channel = [&](uint64_t from, uint64_t to) { return channel_of({roster.id, route.set, from, to}); };
     if (route.kind == collectives::Route::kSends) {
-      crossing = {.gives = {channel(roster.rank, route.peer)}};
+      ordering = {.gives = {channel(roster.rank, route.peer)}};
     } else {
-      crossing = {
-          .takes = {{.channel = channel(route.peer, roster.rank), .from = {roster.cards[route.peer].bulletin}}}};
+      ordering = {
+          .takes = {{.channel = channel(route.peer, roster.rank), .from = {roster.cards[route.peer].clock_log}}}};
     }
   }
-  push(std::move(job), route, std::move(crossing));
+  push(std::move(job), route, std::move(ordering));
 }
 
 void Operation::fence() {
-  push([](collectives::Communicator&, const Whereabouts&) {}, std::nullopt, std::nullopt);
+  push([](collectives::Communicator&, const AddressMap&) {}, std::nullopt, std::nullopt);
 }
 
 void Operation::add_buffer(int64_t bytes) {
   if (group_->follows_nccl()) {
-    const accounts::Purpose purpose(memory::Census::kTemporaries);
+    const AllocationPurpose purpose(memory::Census::kTemporaries);
     const c10::StreamGuard callers(guard_.original_stream());
     tensors_.push_back(at::empty({bytes}, at::device(guard_.current_device()).dtype(c10::kByte)));
   }
@@ -133,33 +128,32 @@ void Operation::add_buffer(int64_t bytes) {
 
 // A rank that is alone computes what small collectives would give if all ranks were alike. What it receives from one
 // other rank is unknown.
-IfUnknown Operation::choice_in_dry_run(std::optional<collectives::Route> route) const {
+IfUnknown Operation::choice_without_values(std::optional<collectives::Route> route) const {
   if (!backend::settings().is_alone) {
     return IfUnknown::kAlwaysRuns;
   }
   const auto add = [](size_t total, const Access& access) { return total + access.bytes.run_bytes(); };
   const bool is_mirrored = route == collectives::Route() && std::ranges::any_of(accesses_, &Access::reads) &&
-                           std::accumulate(accesses_.begin(), accesses_.end(), size_t{0}, add) <= DryRun::kSmallBytes;
+                           std::accumulate(accesses_.begin(), accesses_.end(), size_t{0}, add) <= kMiB;
   return is_mirrored ? IfUnknown::kRunsOnZeros : IfUnknown::kNeverRuns;
 }
 
-void Operation::push(Job job, std::optional<collectives::Route> route, std::optional<sanitizer::Crossing> crossing) {
-  // A graph may keep the step for longer than the group lives.
-  auto queue = [weak = std::weak_ptr(group_), lane = lane_, route, call = call_, accesses = accesses_,
-                job = std::move(job)](Stream& stream, const Addresses& addresses) {
+void Operation::push(Job job, std::optional<collectives::Route> route, std::optional<RankOrdering> ordering) {
+  // A graph may keep the work for longer than the group lives.
+  auto queue = [weak = std::weak_ptr(group_), lane = lane_, route, call = call_,
+                job = std::move(job)](const Submission& submission) {
     const auto group = weak.lock();
     TORCH_CHECK_WITH(DistBackendError, group != nullptr, "keel: the graph's ", call.name,
                      " belongs to a process group that has been destroyed");
-    group->queue(stream, lane, route, call,
-                 [job, at = Whereabouts(accesses, addresses)](collectives::Communicator& communicator) {
-                   job(communicator, at);
-                 });
+    group->queue(
+        submission.stream(), lane, route, call,
+        [job, at = AddressMap(submission)](collectives::Communicator& communicator) { job(communicator, at); });
   };
-  const IfUnknown if_unknown = choice_in_dry_run(route);
-  Task step({.name = call_.name, .kind = Label::kCommunication}, Task::kCpu, std::exchange(accesses_, {}),
-            std::move(queue), std::move(crossing));
-  step.if_unknown = if_unknown;
-  enqueue(stream_, step);
+  const IfUnknown if_unknown = choice_without_values(route);
+  Task work({.name = call_.name, .kind = Command::kCollective}, Task::kCpu, std::exchange(accesses_, {}),
+            std::move(queue), std::move(ordering));
+  work.if_unknown = if_unknown;
+  enqueue(stream_, work);
   for (const auto& [to, from] : std::exchange(copies_back_, {})) {
     to.copy_(from);
   }

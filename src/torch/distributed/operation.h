@@ -2,18 +2,18 @@
 
 #include <c10/core/StreamGuard.h>
 
+#include "commands/rank_ordering.h"
+#include "commands/work.h"
 #include "core/access.h"
-#include "core/dry_run.h"
 #include "distributed/group.h"
 #include "distributed/work.h"
-#include "sanitizer/crossing.h"
 
 namespace keel::distributed {
 
 // Tells a job where the bytes that it was given are by the time it runs, which differs if they have been staged.
-class Whereabouts {
+class AddressMap {
  public:
-  Whereabouts(const Accesses& accesses, const Addresses& addresses);
+  explicit AddressMap(const Submission& submission);
 
   template <class Byte>
   std::span<Byte> operator()(std::span<Byte> bytes) const {
@@ -33,8 +33,8 @@ class Whereabouts {
   }
 
  private:
-  // A dry run's ranks still meet, so that they agree on their calls, but of a large tensor they send only a token.
-  static size_t sent_part_of(size_t bytes) { return g_dry_run != nullptr && bytes > DryRun::kSmallBytes ? 64 : bytes; }
+  // Ranks always meet, so that they agree on their calls, but of a tensor without values they send only a token.
+  size_t sent_part_of(size_t bytes) const { return bytes > largest_with_values_ ? 64 : bytes; }
 
   struct Move {
     Footprint from;
@@ -42,6 +42,7 @@ class Whereabouts {
   };
 
   std::vector<Move> moves_;
+  size_t largest_with_values_;
 };
 
 // Prepares one call of the backend: picks its stream, which is current while this exists, and turns its tensors into
@@ -59,14 +60,14 @@ class Operation {
 
   collectives::Source read(const at::Tensor& tensor, Order order = kGroups);
   collectives::Target write(const at::Tensor& tensor, Order order = kGroups) {
-    return target(tensor, /*keeps_values=*/false, order);
+    return written(tensor, /*keeps_values=*/false, order);
   }
-  collectives::Target update(const at::Tensor& tensor) { return target(tensor, /*keeps_values=*/true, kGroups); }
+  collectives::Target update(const at::Tensor& tensor) { return written(tensor, /*keeps_values=*/true, kGroups); }
 
   // The name, then what else the ranks must agree on. A count of -1 is left out.
   collectives::Label label(c10::ScalarType type, int64_t count, std::string_view detail = "") const;
 
-  using Job = std::function<void(collectives::Communicator&, const Whereabouts&)>;
+  using Job = std::function<void(collectives::Communicator&, const AddressMap&)>;
 
   // A job runs on the bytes that have been read, written and updated since the last. A collective is ordered only after
   // the ranks that it `hears`, since on a chip it need not wait for the others.
@@ -84,12 +85,12 @@ class Operation {
 
  private:
   Stream& choose_stream(const at::Tensor& tensor, bool async) const;
-  collectives::Target target(const at::Tensor& tensor, bool keeps_values, Order order);
+  collectives::Target written(const at::Tensor& tensor, bool keeps_values, Order order);
   at::Tensor admit(const at::Tensor& tensor, bool keeps_values, Order order);
   collectives::Target bytes_of(const at::Tensor& plain, Access::Mode mode);
 
-  IfUnknown choice_in_dry_run(std::optional<collectives::Route> route) const;
-  void push(Job job, std::optional<collectives::Route> route, std::optional<sanitizer::Crossing> crossing);
+  IfUnknown choice_without_values(std::optional<collectives::Route> route) const;
+  void push(Job job, std::optional<collectives::Route> route, std::optional<RankOrdering> ordering);
 
   const std::shared_ptr<Group>& group_;
   const ranks::Call call_;
@@ -99,7 +100,7 @@ class Operation {
   std::vector<at::Tensor> tensors_;
   std::vector<at::Tensor> stand_ins_;
   std::vector<std::pair<at::Tensor, at::Tensor>> copies_back_;  // To, from.
-  Accesses accesses_;
+  std::vector<Access> accesses_;
 };
 
 }  // namespace keel::distributed

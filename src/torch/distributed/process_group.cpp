@@ -95,7 +95,7 @@ ProcessGroup::Result ProcessGroup::barrier(const c10d::BarrierOptions& options) 
   const at::Tensor nothing = at::empty({0}, backend::torch_device(backend::checked_index(index)));
   Operation operation(group_, "barrier", nothing, options.asyncOp);
   operation.queue(
-      [count = size_](Communicator& communicator, const Whereabouts& /*at*/) {
+      [count = size_](Communicator& communicator, const AddressMap& /*at*/) {
         communicator.move({"barrier()"}, /*shared=*/true, std::vector<collectives::Source>(count),
                           std::vector<collectives::Target>(count));
       },
@@ -120,7 +120,7 @@ ProcessGroup::Result ProcessGroup::transfer(Tensors& tensors, Route route, Lane 
   if (sends) {
     operation.queue(
         [route, bytes = operation.read(tensors[0]), is_matched = group_->follows_nccl()](Communicator& communicator,
-                                                                                         const Whereabouts& at) {
+                                                                                         const AddressMap& at) {
           communicator.pipes(route.set).send(route.peer, at(bytes));
           if (is_matched) {
             communicator.pipes(route.set).await_receipt(route.peer);
@@ -129,7 +129,7 @@ ProcessGroup::Result ProcessGroup::transfer(Tensors& tensors, Route route, Lane 
         route);
   } else {
     operation.queue(
-        [route, bytes = operation.write(tensors[0])](Communicator& communicator, const Whereabouts& at) {
+        [route, bytes = operation.write(tensors[0])](Communicator& communicator, const AddressMap& at) {
           communicator.pipes(route.set).receive(route.peer, at(bytes));
         },
         route);

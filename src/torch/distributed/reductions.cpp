@@ -34,14 +34,14 @@ void queue_all_reduce(Operation& operation, const at::Tensor& tensor, const c10d
   const Source input = op == c10d::ReduceOp::PREMUL_SUM ? contribution(operation, tensor, op) : result;
   operation.queue([=, label = operation.label(tensor.scalar_type(), tensor.numel(), name_of(op))](
                       Communicator& communicator,
-                      const Whereabouts& at) { communicator.all_reduce(label, at(input), at(result), reducer); },
+                      const AddressMap& at) { communicator.all_reduce(label, at(input), at(result), reducer); },
                   [&](int) { return !result.empty(); });
 }
 
 void queue_reduce(Operation& operation, const collectives::Label& label, std::vector<Source> parts, Target result,
                   collectives::Reducer reducer) {
   operation.queue(
-      [=, parts = std::move(parts)](Communicator& communicator, const Whereabouts& at) {
+      [=, parts = std::move(parts)](Communicator& communicator, const AddressMap& at) {
         communicator.reduce(label, /*shared=*/false, at(parts), at(result), reducer);
       },
       [&](int) { return !result.empty(); });

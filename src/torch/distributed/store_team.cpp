@@ -5,7 +5,7 @@
 #include <numeric>
 #include <thread>
 
-#include "core/sanitizing.h"
+#include "commands/rank_commands.h"
 #include "distributed/group.h"
 #include "distributed/watching.h"
 #include "runtime/notes.h"
@@ -50,7 +50,7 @@ class Meeting {
     const auto all_have_come = [&](ranks::Duration waited) {
       missing.erase(missing.begin(), std::ranges::find_if_not(missing, has_come));
       if (roster_.watch != nullptr && waited >= ranks::Watch::kPatience) {
-        linger({.roster = roster_, .call = call, .stream = nullptr, .waited = waited}, missing);
+        check_for_deadlock({.roster = roster_, .call = call, .stream = nullptr, .waited = waited}, missing);
       }
       return missing.empty();
     };
@@ -72,7 +72,7 @@ class Meeting {
   std::string key_of(int rank) const { return prefix_ + std::to_string(rank); }
   bool has_come(int rank) const { return store_.check({key_of(rank)}); }
 
-  void linger(ranks::Waiting waiting, std::span<const int> awaited) const {
+  void check_for_deadlock(ranks::Waiting waiting, std::span<const int> awaited) const {
     const auto fail = [](const std::string& reason) {
       process::note_failure_raised();
       throw RankError(reason);
@@ -88,7 +88,7 @@ class Meeting {
       }
       waiting.missing.push_back({.rank = rank});
     }
-    if (const auto report = roster_.watch->linger(waiting)) {
+    if (const auto report = roster_.watch->check_for_deadlock(waiting)) {
       fail(*report);
     }
   }
@@ -115,17 +115,6 @@ std::vector<std::string> meet(c10d::Store& store, const Roster& roster, ranks::C
     }
   }
   return texts;
-}
-
-void introduce_sanitizers(ranks::Team& team) {
-  g_rank_checker->set_rank(team.world_ranks[team.rank]);
-  team.card.bulletin = g_rank_checker->bulletin();
-  team.greet = [channel = c10::get_hash(team.group, team.world_ranks)](const std::vector<ranks::Card>& cards) {
-    for (const ranks::Card& card : cards) {
-      g_rank_checker->get_to_know(card.bulletin);
-    }
-    g_rank_checker->meet_on_host(channel, /*counted=*/true, g_sanitizer->clock_of(Actor::host()));
-  };
 }
 
 }  // namespace
@@ -177,9 +166,7 @@ ranks::Team team_of(const c10::intrusive_ptr<c10d::Store>& store, const Roster& 
   // Not every launcher sets RANK.
   leave_note("joined", Fields{{"as", std::to_string(roster.world_ranks[roster.rank])}});
   team.cards = expected_cards(roster);
-  if (g_sanitizer != nullptr) {
-    introduce_sanitizers(team);
-  }
+  submit(Rendezvous(team));
   return team;
 }
 

@@ -1,11 +1,12 @@
 #include "distributed/symmetric_memory.h"
 
+#include "commands/memory_commands.h"
+#include "commands/rank_commands.h"
 #include "core/backend.h"
-#include "core/lent.h"
-#include "core/sanitizing.h"
+#include "core/graph_input.h"
 #include "core/torch_version.h"
 #include "distributed/store_team.h"
-#include "distributed/window_steps.h"
+#include "distributed/window_commands.h"
 #include "runtime/process.h"
 
 namespace keel::distributed {
@@ -33,25 +34,22 @@ class Handle final : public symm_mem::SymmetricMemory {
 
   void barrier(int channel, size_t timeout_ms) override {
     window_->check_channel(channel);
-    WindowSteps(*window_, "barrier").barrier(channel, Duration(timeout_ms));
+    WindowCommands(*window_, "barrier").barrier(channel, Duration(timeout_ms));
   }
 
   // It never waits, since signals are counted.
   void put_signal(int rank, int channel, size_t /*timeout_ms*/) override {
     window_->check_channel(channel);
-    WindowSteps(*window_, "put_signal").put_signal(rank, channel);
+    WindowCommands(*window_, "put_signal").put_signal(rank, channel);
   }
 
   void wait_signal(int rank, int channel, size_t timeout_ms) override {
     window_->check_channel(channel);
-    WindowSteps(*window_, "wait_signal").wait_signal(rank, channel, Duration(timeout_ms));
+    WindowCommands(*window_, "wait_signal").wait_signal(rank, channel, Duration(timeout_ms));
   }
 
-  // A kernel that is given these can order the ranks in ways that the sanitizer does not see.
   void** get_signal_pad_ptrs_dev() override {
-    if (g_sanitizer != nullptr) {
-      g_rank_checker->stop_checking(window_->region().data());
-    }
+    submit(ExposeSignals(window_->region().data()));
     return on_device(pads_, get_signal_pad_ptrs());
   }
 
@@ -88,17 +86,16 @@ class Handle final : public symm_mem::SymmetricMemory {
   at::Tensor world_ranks_;
 };
 
-class Allocator final : public symm_mem::SymmetricMemoryAllocator {
- public:
-  void* alloc(size_t size, int index, const std::optional<std::string>& /*group*/) override {
-    index = backend::checked_index(index);
+struct AllocateRegion final : Allocate {
+  AllocateRegion(size_t bytes, int index) : Allocate(MemoryKind::kSymmetric, bytes), index(index) {}
+
+  void execute(const Submission& /*submission*/) override {
     const auto world = find_group(kWorldGroup);
     const ranks::Team team = world ? team_of(world->getStore(), roster_of(*world), "symm_mem.empty") : ranks::Team();
     const auto allocate = [&] {
-      return backend::symmetric_heap().allocate(backend::device(index), world ? &team : nullptr, size,
+      return backend::symmetric_heap().allocate(backend::device(index), world ? &team : nullptr, bytes,
                                                 symm_mem::get_signal_pad_size());
     };
-    void* address = nullptr;
     try {
       try {
         address = allocate();
@@ -109,25 +106,38 @@ class Allocator final : public symm_mem::SymmetricMemoryAllocator {
     } catch (const OutOfMemory& error) {
       C10_THROW_ERROR(OutOfMemoryError, error.what());
     }
-    if (g_sanitizer != nullptr) {
-      g_sanitizer->allocate(address, size, Actor::whole_device(index));
-      const auto region = backend::symmetric_heap().find(address);
-      g_rank_checker->allocate(
-          {.start = address, .size = size, .pad_offset = region->pad_offset(), .pad_size = region->pad_size()},
-          Place::here());
-    }
-    return address;
+    region = backend::symmetric_heap().find(address).get();
+  }
+
+  int index;
+};
+
+struct MeetOverRegion final : Rendezvous {
+  MeetOverRegion(ranks::Team& team, std::shared_ptr<symmetric::Region> own, std::string group)
+      : Rendezvous(team, own.get()), own(std::move(own)), group(std::move(group)) {}
+
+  void execute(const Submission& /*submission*/) override {
+    window = backend::symmetric_heap().rendezvous(own, group, team);
+  }
+
+  std::shared_ptr<symmetric::Region> own;
+  std::string group;
+};
+
+class Allocator final : public symm_mem::SymmetricMemoryAllocator {
+ public:
+  void* alloc(size_t size, int index, const std::optional<std::string>& /*group*/) override {
+    AllocateRegion command(size, backend::checked_index(index));
+    submit(command);
+    return command.address;
   }
 
   void free(void* address) override {
     if (process::forked()) {
       return;
     }
-    if (g_sanitizer != nullptr) {
-      g_sanitizer->free(address);
-      g_rank_checker->free(address);
-    }
-    Lent::note_free(address);
+    submit(Free(MemoryKind::kSymmetric, address));
+    GraphInput::note_free(address);
     std::vector<c10::intrusive_ptr<Handle>> dropped;  // After the lock, since that may wait for the device.
     if (const std::scoped_lock lock(mutex_); handles_.contains(address)) {
       dropped = std::move(handles_.extract(address).mapped());
@@ -154,7 +164,7 @@ class Allocator final : public symm_mem::SymmetricMemoryAllocator {
   bool has_allocation(void* address) override { return backend::symmetric_heap().find(address) != nullptr; }
 #endif
   bool has_multicast_support(int /*device*/) override { return false; }
-  c10::DeviceType supported_device_type() override { return profile().type; }
+  c10::DeviceType supported_device_type() override { return target().type; }
   std::string name() override { return "KEEL"; }
 
  private:
@@ -162,31 +172,11 @@ class Allocator final : public symm_mem::SymmetricMemoryAllocator {
   std::map<void*, std::vector<c10::intrusive_ptr<Handle>>> handles_;
 };
 
-std::shared_ptr<Window> rendezvous_with_histories(const std::shared_ptr<symmetric::Region>& region,
-                                                  const std::string& group, ranks::Team team) {
-  using SharedHistory = Shared<sanitizer::History>;
-  std::vector<std::shared_ptr<SharedHistory>> histories;
-  team.card.history = g_rank_checker->history_of(region->data());
-  team.greet = [&histories, first = team.greet](const std::vector<ranks::Card>& cards) {
-    first(cards);
-    for (const ranks::Card& card : cards) {
-      histories.push_back(SharedHistory::open(card.history));
-    }
-  };
-  auto window = backend::symmetric_heap().rendezvous(region, group, team);
-  for (int rank = 0; std::cmp_less(rank, histories.size()); ++rank) {
-    if (rank != team.rank && histories[rank] && window->address(rank) != nullptr) {
-      g_rank_checker->attach(region->data(), window->address(rank), team.world_ranks[rank], histories[rank]);
-    }
-  }
-  return window;
-}
-
 }  // namespace
 
 void register_symmetric_memory() {
   static const auto* const allocator = new auto(c10::make_intrusive<Allocator>());  // Outlives PyTorch's registry.
-  symm_mem::register_allocator(profile().type, *allocator);
+  symm_mem::register_allocator(target().type, *allocator);
   symm_mem::register_availability((*allocator)->name(), *allocator);
 }
 
@@ -203,9 +193,10 @@ std::shared_ptr<Window> rendezvous(const void* address, const std::string& group
     refuse_meeting(*group->getStore(), roster_of(*group), kNotSymmetric);
     TORCH_CHECK_VALUE(false, kNotSymmetric);
   }
-  const ranks::Team team = team_of(group->getStore(), roster_of(*group), "rendezvous");
-  return g_sanitizer != nullptr ? rendezvous_with_histories(region, group_name, team)
-                                : heap.rendezvous(region, group_name, team);
+  ranks::Team team = team_of(group->getStore(), roster_of(*group), "rendezvous");
+  MeetOverRegion meeting(team, region, group_name);
+  submit(meeting);
+  return meeting.window;
 }
 
 const Window& window_of(symm_mem::SymmetricMemory& handle) {

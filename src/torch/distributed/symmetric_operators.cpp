@@ -3,15 +3,15 @@
 #include <ATen/MemoryOverlap.h>
 #include <torch/library.h>
 
+#include "commands/work.h"
 #include "core/backend.h"
 #include "core/library.h"
-#include "core/seam.h"
 #include "core/silence.h"
 #include "core/torch_version.h"
 #include "distributed/reducers.h"
 #include "distributed/store_team.h"
 #include "distributed/symmetric_memory.h"
-#include "distributed/window_steps.h"
+#include "distributed/window_commands.h"
 #include "plan/layout.h"
 
 namespace keel::distributed {
@@ -26,12 +26,12 @@ Access access_to(const at::Tensor& plain, Access::Mode mode) {
 }
 
 // A tensor's place in a window. It is the same place on every rank, wherever in its buffer the tensor starts.
-class Spot {
+class WindowOffset {
  public:
-  Spot(const char* op, const Window& window, size_t offset) : steps_(window, op), offset_(offset) {}
+  WindowOffset(const char* op, const Window& window, size_t offset) : commands_(window, op), offset_(offset) {}
 
   // For one-sided operators, which cannot hold a rendezvous.
-  static Spot in_world(const char* op, const at::Tensor& tensor) {
+  static WindowOffset in_world(const char* op, const at::Tensor& tensor) {
     check_plain(op, tensor);
     const auto region = backend::symmetric_heap().find(tensor.storage().data());
     TORCH_CHECK_VALUE(region != nullptr, op, ": the tensor is not symmetric: allocate it with symm_mem.empty()");
@@ -40,41 +40,41 @@ class Spot {
     return {op, *window, tensor};
   }
 
-  static Spot in_group(const char* op, const at::Tensor& tensor, const std::string& group) {
+  static WindowOffset in_group(const char* op, const at::Tensor& tensor, const std::string& group) {
     const auto window = rendezvous(tensor.storage().data(), group);
     check_plain(op, tensor);
     return {op, *window, tensor};
   }
 
   static void check_plain(const char* op, const at::Tensor& tensor) {
-    TORCH_CHECK_VALUE(profile().owns(tensor.device()), op, ": expected a ", profile().name, " tensor, but got one on ",
+    TORCH_CHECK_VALUE(target().owns(tensor.device()), op, ": expected a ", target().name, " tensor, but got one on ",
                       tensor.device());
     TORCH_CHECK_VALUE(tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg(), op,
                       ": the tensor must be contiguous");
   }
 
-  const char* op() const { return steps_.name(); }
-  const Window& window() const { return steps_.window(); }
+  const char* op() const { return commands_.name(); }
+  const Window& window() const { return commands_.window(); }
   int rank() const { return window().roster().rank; }
   int ranks() const { return window().roster().size(); }
-  int checked(int64_t peer) const { return steps_.checked(peer); }
-  Spot after(size_t bytes) const { return {op(), window(), offset_ + bytes}; }
+  int checked(int64_t peer) const { return commands_.checked(peer); }
+  WindowOffset after(size_t bytes) const { return {op(), window(), offset_ + bytes}; }
 
-  void put(int64_t peer, const at::Tensor& from) const { steps_.put(peer, offset_, access_to(from, Access::kRead)); }
+  void put(int64_t peer, const at::Tensor& from) const { commands_.put(peer, offset_, access_to(from, Access::kRead)); }
 
   void get(int64_t peer, const at::Tensor& to) const {
     TORCH_CHECK_VALUE(to.device().index() == window().region().device().index(), op(),
                       ": the tensors are on different devices");
-    steps_.get(peer, offset_, access_to(to, Access::kWrite));
+    commands_.get(peer, offset_, access_to(to, Access::kWrite));
   }
 
   void barrier() const {
     window().check_channel(0);
-    steps_.barrier(window().collectives_channel(), {});
+    commands_.barrier(window().collectives_channel(), {});
   }
 
-  void set_word(int64_t peer, uint64_t value) const { steps_.set_word(peer, word(), value); }
-  void wait_for_word(int64_t peer, uint64_t value) const { steps_.wait_for_word(peer, word(), value); }
+  void set_word(int64_t peer, uint64_t value) const { commands_.set_word(peer, word(), value); }
+  void wait_for_word(int64_t peer, uint64_t value) const { commands_.wait_for_word(peer, word(), value); }
 
   // As the offset of a signal.
   size_t word() const {
@@ -85,65 +85,65 @@ class Spot {
   }
 
  private:
-  Spot(const char* op, const Window& window, const at::Tensor& tensor)
-      : Spot(op, window,
-             (tensor.storage_offset() * tensor.itemsize()) +
-                 (static_cast<const std::byte*>(tensor.storage().data()) - window.region().data())) {
+  WindowOffset(const char* op, const Window& window, const at::Tensor& tensor)
+      : WindowOffset(op, window,
+                     (tensor.storage_offset() * tensor.itemsize()) +
+                         (static_cast<const std::byte*>(tensor.storage().data()) - window.region().data())) {
     TORCH_CHECK_VALUE(window.region().holds(window.region().data() + offset_, tensor.nbytes()), op,
                       ": the tensor reaches beyond its symmetric allocation");
   }
 
-  WindowSteps steps_;  // The tensor or the handle keeps its window alive.
+  WindowCommands commands_;  // The tensor or the handle keeps its window alive.
   size_t offset_;
 };
 
-void put(const at::Tensor& tensor, int64_t peer) { Spot::in_world("nvshmem_put", tensor).put(peer, tensor); }
+void put(const at::Tensor& tensor, int64_t peer) { WindowOffset::in_world("nvshmem_put", tensor).put(peer, tensor); }
 
-void get(const at::Tensor& tensor, int64_t peer) { Spot::in_world("nvshmem_get", tensor).get(peer, tensor); }
+void get(const at::Tensor& tensor, int64_t peer) { WindowOffset::in_world("nvshmem_get", tensor).get(peer, tensor); }
 
 void get_out(const at::Tensor& out, const BoxedHandle& handle, int64_t offset, int64_t size, int64_t peer) {
   constexpr const char* kOp = "nvshmem_get_out";
-  Spot::check_plain(kOp, out);
+  WindowOffset::check_plain(kOp, out);
   const auto available = static_cast<int64_t>(handle->get_buffer_size() / out.itemsize());
   TORCH_CHECK_VALUE(offset >= 0 && size >= 0 && size <= out.numel() && size <= available - offset, kOp,
                     ": cannot read ", size, " elements at offset ", offset, " from a buffer of ", available,
                     " into a tensor of ", out.numel());
-  Spot(kOp, window_of(*handle), offset * out.itemsize()).get(peer, out.view(-1).narrow(0, 0, size));
+  WindowOffset(kOp, window_of(*handle), offset * out.itemsize()).get(peer, out.view(-1).narrow(0, 0, size));
 }
 
 // To the start of the peer's buffer.
 void put_signal(const at::Tensor& from, const BoxedHandle& handle, int64_t peer) {
   constexpr const char* kOp = "put_signal";
-  Spot::check_plain(kOp, from);
+  WindowOffset::check_plain(kOp, from);
   TORCH_CHECK_VALUE(from.nbytes() <= handle->get_buffer_size(), kOp, ": cannot put ", from.nbytes(),
                     " bytes into a buffer of ", handle->get_buffer_size());
   TORCH_CHECK_VALUE(from.device() == handle->get_device(), kOp, ": the tensors are on different devices");
   const Window& window = window_of(*handle);
   window.check_channel(0);
-  Spot(kOp, window, 0).put(peer, from);
-  WindowSteps(window, kOp).put_signal(peer, window.puts_channel());
+  WindowOffset(kOp, window, 0).put(peer, from);
+  WindowCommands(window, kOp).put_signal(peer, window.puts_channel());
 }
 
 void wait_signal(const BoxedHandle& handle, int64_t peer) {
   const Window& window = window_of(*handle);
   window.check_channel(0);
-  WindowSteps(window, "wait_signal").wait_signal(peer, window.puts_channel(), {});
+  WindowCommands(window, "wait_signal").wait_signal(peer, window.puts_channel(), {});
 }
 
 void put_with_signal(const at::Tensor& tensor, const at::Tensor& pad, int64_t signal, int64_t peer) {
-  const Spot data = Spot::in_world("nvshmem_put_with_signal", tensor);
-  const Spot flag = Spot::in_world("nvshmem_put_with_signal", pad);
+  const WindowOffset data = WindowOffset::in_world("nvshmem_put_with_signal", tensor);
+  const WindowOffset flag = WindowOffset::in_world("nvshmem_put_with_signal", pad);
   flag.word();  // It checks, before anything is sent.
   data.put(peer, tensor);
   flag.set_word(peer, signal);
 }
 
 void wait_for_signal(const at::Tensor& pad, int64_t signal, int64_t peer) {
-  Spot::in_world("nvshmem_wait_for_signal", pad).wait_for_word(peer, signal);
+  WindowOffset::in_world("nvshmem_wait_for_signal", pad).wait_for_word(peer, signal);
 }
 
 at::Tensor broadcast(const at::Tensor& tensor, int64_t root, const std::string& group) {
-  const Spot place = Spot::in_group("nvshmem_broadcast", tensor, group);
+  const WindowOffset place = WindowOffset::in_group("nvshmem_broadcast", tensor, group);
   const bool is_root = place.checked(root) == place.rank();
   place.barrier();
   if (!is_root) {
@@ -155,8 +155,8 @@ at::Tensor broadcast(const at::Tensor& tensor, int64_t root, const std::string& 
 
 at::Tensor all_to_all(const at::Tensor& input, const at::Tensor& out, const std::string& group) {
   constexpr const char* kOp = "nvshmem_all_to_all";
-  const Spot place = Spot::in_group(kOp, input, group);
-  Spot::check_plain(kOp, out);
+  const WindowOffset place = WindowOffset::in_group(kOp, input, group);
+  WindowOffset::check_plain(kOp, out);
   TORCH_CHECK_VALUE(input.dtype() == out.dtype() && input.numel() == out.numel() && input.numel() % place.ranks() == 0,
                     kOp, ": both tensors need the same type, and the same number of elements, divisible by ",
                     place.ranks());
@@ -171,19 +171,19 @@ at::Tensor all_to_all(const at::Tensor& input, const at::Tensor& out, const std:
 }
 
 // The sum over the ranks of what lies at the place, with the bits of the backend's all-reduce.
-at::Tensor sum_at(const Spot& place, const at::Tensor& like) {
+at::Tensor sum_at(const WindowOffset& place, const at::Tensor& like) {
   const collectives::Reducer reducer = reducer_for(c10d::ReduceOp::SUM, like.scalar_type());
   const at::Tensor parts = at::empty({place.ranks(), like.numel()}, like.options());
   at::Tensor total = at::empty(like.sizes(), like.options());
   for (int rank = 0; rank < place.ranks(); ++rank) {
     place.get(rank, parts[rank]);
   }
-  const auto add = [reducer, count = place.ranks(), size = total.nbytes()](Stream& stream, const Addresses& at) {
+  const auto add = [reducer, count = place.ranks(), size = total.nbytes()](const Submission& at) {
     std::vector<collectives::Source> sources(count);
     for (size_t rank = 0; rank < sources.size(); ++rank) {
-      sources[rank] = {at[0] + (rank * size), size};
+      sources[rank] = {at.address(0) + (rank * size), size};
     }
-    stream.call([=, result = collectives::Target(at[1], size)] { reducer(result, sources); });
+    at.stream().call([=, result = collectives::Target(at.address(1), size)] { reducer(result, sources); });
   };
   enqueue(
       backend::current_stream(like.device().index()),
@@ -195,7 +195,7 @@ void check_sum(const std::string& op) { TORCH_CHECK_VALUE(op == "sum", "Only 'su
 
 at::Tensor one_shot_all_reduce(const at::Tensor& input, const std::string& op, const std::string& group) {
   check_sum(op);
-  const Spot place = Spot::in_group("one_shot_all_reduce", input, group);
+  const WindowOffset place = WindowOffset::in_group("one_shot_all_reduce", input, group);
   place.barrier();
   at::Tensor total = sum_at(place, input);
   place.barrier();
@@ -205,9 +205,9 @@ at::Tensor one_shot_all_reduce(const at::Tensor& input, const std::string& op, c
 // Each rank sums one share, which no other touches, and puts it everywhere.
 at::Tensor two_shot_all_reduce(const at::Tensor& input, const std::string& op, const std::string& group) {
   check_sum(op);
-  const Spot whole = Spot::in_group("two_shot_all_reduce_", input, group);
+  const WindowOffset whole = WindowOffset::in_group("two_shot_all_reduce_", input, group);
   const at::Tensor share = input.view(-1).tensor_split(whole.ranks())[whole.rank()];
-  const Spot place = whole.after((share.storage_offset() - input.storage_offset()) * input.itemsize());
+  const WindowOffset place = whole.after((share.storage_offset() - input.storage_offset()) * input.itemsize());
   place.barrier();
   const at::Tensor total = sum_at(place, share);
   for (int rank = 0; rank < place.ranks(); ++rank) {
@@ -244,7 +244,7 @@ void register_symmetric_operators() {
             "int peer) -> ()");
   }
   const Silence silence;  // A CUDA build has kernels for these.
-  auto& library = new_library("symm_mem", profile().dense);
+  auto& library = new_library("symm_mem", target().dense);
   library.impl("nvshmem_put", boxed(put));
   library.impl("nvshmem_get", boxed(get));
   library.impl("nvshmem_get_out", boxed(get_out));

@@ -44,7 +44,7 @@ ranks::Call call_here(const char* name) {
     const std::scoped_lock lock(callers().mutex);
     callers().threads.insert(pthread_self());
   }
-  return {.name = name, .place = Place::here()};
+  return {.name = name, .place = SourceLocation::here()};
 }
 
 bool has_communicated(pthread_t thread) {

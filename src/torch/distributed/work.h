@@ -2,7 +2,7 @@
 
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
-#include "core/synchronize.h"
+#include "commands/synchronize.h"
 
 namespace keel::distributed {
 

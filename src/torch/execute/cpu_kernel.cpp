@@ -3,7 +3,7 @@
 #include <ATen/Parallel.h>
 #include <dlfcn.h>
 
-#include "core/synchronize.h"
+#include "core/warnings.h"
 #include "execute/switches.h"
 
 namespace keel::ops {

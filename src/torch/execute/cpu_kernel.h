@@ -6,8 +6,8 @@
 #include <c10/core/InferenceMode.h>
 
 #include "core/thread_flag.h"
+#include "plan/definition.h"
 #include "plan/kernel_state.h"
-#include "plan/substitute.h"
 
 // The one way in which Keel calls a CPU kernel, and the state of the thread that does.
 namespace keel::ops {
@@ -17,7 +17,7 @@ class CpuKernel {
  public:
   CpuKernel(const c10::OperatorHandle& handle, Values arguments, c10::DispatchKey key = c10::DispatchKey::CPU)
       : handle_(handle),
-        substitute_(key == c10::DispatchKey::CPU ? Substitute::find(handle, arguments) : nullptr),
+        substitute_(key == c10::DispatchKey::CPU ? find_substitute(handle, arguments) : nullptr),
         keys_(key) {}
 
   // Without any substitute, for one to call.

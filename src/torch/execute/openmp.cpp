@@ -99,17 +99,17 @@ void redirect_if_known() {
       "GOMP_critical_name_start", "GOMP_critical_name_end", "GOMP_loop_dynamic_next", "GOMP_loop_ordered_dynamic_next",
       "GOMP_ordered_start",       "GOMP_ordered_end",       "GOMP_sections_next",     "omp_get_num_procs",
       "omp_set_num_threads"};
+  constexpr std::string_view kPurpose = "runs a small kernel's OpenMP pieces on one thread";
   size_t found = 0;
   for (const std::string_view symbol : calls_of(kLibrary)) {
     if (std::ranges::find(redirections, symbol, &Redirection::symbol) != redirections.end()) {
       ++found;
     } else if ((symbol.starts_with("GOMP_") || symbol.starts_with("omp_")) && !harmless.contains(symbol)) {
-      return;
+      return note_not_redirected(kLibrary, kPurpose);
     }
   }
-  if (found == redirections.size()) {
-    redirect_calls(kLibrary, redirections);
-  }
+  found == redirections.size() ? redirect_calls(kLibrary, kPurpose, redirections)
+                               : note_not_redirected(kLibrary, kPurpose);
 }
 
 }  // namespace

@@ -76,7 +76,7 @@ void redirect_switches() {
         to("_ZNK2at7Context36deterministicFillUninitializedMemoryEv", fills_new_memory),
         to("_ZNK2at7Context16float32PrecisionENS_14Float32BackendENS_9Float32OpE", precision),
     };
-    redirect_calls("libtorch_cpu.so", getters);
+    redirect_calls("libtorch_cpu.so", "gives a kernel the switches of its launch", getters);
   });
 }
 

@@ -2,7 +2,7 @@
 
 #include "execute/openmp.h"
 #include "runtime/bytes.h"
-#include "runtime/deputy.h"
+#include "runtime/serial_executor.h"
 
 namespace keel::ops {
 namespace {
@@ -32,12 +32,12 @@ bool leads_own_team(const Stream& stream) {
 bool may_be_quick(const Plan& plan) {
   size_t bytes = 0;
   for (const Plan::Operand& operand : plan.operands) {
-    bytes += plan.op.traits.has(Traits::kIndexed) && operand.parameter == 0 ? 0 : operand.layout.span;
+    bytes += plan.op.definition.has(Traits::kIndexed) && operand.parameter == 0 ? 0 : operand.layout.span;
   }
   for (const Plan::Output& output : plan.outputs) {
     bytes += output.layout.span;
   }
-  return bytes <= kMostQuickBytes && !plan.op.traits.has(Traits::kSpins);
+  return bytes <= kMostQuickBytes && !plan.op.definition.has(Traits::kSpins);
 }
 
 void run_with_threads(Plan& plan, const Stream& stream, c10::function_ref<void()> kernel) {
@@ -58,7 +58,7 @@ void run_with_threads(Plan& plan, const Stream& stream, c10::function_ref<void()
   } else if (leads_own_team(stream)) {
     kernel();
   } else {
-    static auto* const shared_leader = new Deputy("keel-team");
+    static auto* const shared_leader = new SerialExecutor("keel-team");
     shared_leader->run(kernel);
   }
 }

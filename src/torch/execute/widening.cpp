@@ -49,7 +49,7 @@ at::Tensor unexpanded(at::Tensor tensor, int64_t dims) {
 }
 
 bool should_widen(const Plan& plan) {
-  if (!plan.op.traits.has(Traits::kMultiplies) || plan.op.argument("out_dtype", plan.arguments).isInt()) {
+  if (!plan.op.definition.has(Traits::kMultiplies) || plan.op.argument("out_dtype", plan.arguments).isInt()) {
     return false;
   }
   if (std::ranges::count_if(plan.operands, &Plan::Operand::written) > 1) {

@@ -1,13 +1,14 @@
 #include "execute/worker.h"
 
-#include "core/breach.h"
-#include "core/launch_stats.h"
+#include "commands/launch_stats.h"
+#include "core/backend.h"
+#include "core/refusal.h"
 #include "core/silence.h"
 #include "execute/shells.h"
 #include "execute/teams.h"
 #include "plan/library.h"
-#include "runtime/place.h"
 #include "runtime/process.h"
+#include "runtime/source_location.h"
 
 namespace keel::ops {
 namespace {
@@ -44,7 +45,7 @@ std::string bad_index(const Operator& op, Values arguments) {
 }
 
 // The exception being handled, as CUDA reports it and with what CUDA cannot tell.
-std::exception_ptr as_device_assert(const Operator& op, const Shells* shells, const Place* place) {
+std::exception_ptr as_device_assert(const Operator& op, const Shells* shells, const SourceLocation* place) {
   std::string cause = "its kernel failed";
   try {
     try {
@@ -59,9 +60,9 @@ std::exception_ptr as_device_assert(const Operator& op, const Shells* shells, co
     cause = error.what();
   }
   const std::string node = place != nullptr && !place->node.empty() ? " in " + place->node : "";
-  return cuda_error(CudaError::kAssert,
-                    c10::str("keel: ", op.name, node, ": ", cause, "\n  launched at ", Place::describe(place, "  "),
-                             "\n  As on a GPU, this process cannot use the device again."));
+  return cuda_error(CudaError::kAssert, c10::str("keel: ", op.name, node, ": ", cause, "\n  launched at ",
+                                                 SourceLocation::describe(place, "  "),
+                                                 "\n  As on a GPU, this process cannot use the device again."));
 }
 
 void run(Plan& plan, Record::Reader record, Stream& stream, std::unique_ptr<Shells>& shells) {
@@ -92,7 +93,7 @@ void execute(const void* record) noexcept {
   Record::Reader reader(record);
   const PlanRef plan(reader.read<Plan*>());
   Stream& stream = *reader.read<Stream*>();
-  const auto* const place = reader.read<const Place*>();
+  const auto* const place = reader.read<const SourceLocation*>();
   if (process::exiting()) {
     return;
   }

@@ -10,8 +10,33 @@ namespace keel::ops {
 // How many of a mask's elements are true, if that is known.
 using CountTrue = c10::function_ref<std::optional<int64_t>(const at::Tensor& mask)>;
 
-// Tensors without data. A size that depends on an unknown value takes its upper bound, which is noted as a doubt.
-// Nothing if the operator is not one of these.
+// This gives a tensor that has no data.
+at::Tensor without_values(c10::IntArrayRef sizes, c10::ScalarType type);
+
+// What a definition's bound is given.
+class BoundedCall {
+ public:
+  BoundedCall(const c10::OperatorHandle& handle, Values arguments, CountTrue count)
+      : handle(handle), arguments(arguments), first(arguments[0].toTensor()), count_(count) {}
+
+  c10::IValue operator[](const char* parameter) const;
+
+  // These tell the dry run's answer that a size is only a bound, or that a value is made up.
+  int64_t doubted(int64_t bound) const;
+  static void note_guess();
+
+  int64_t count_or_all(const at::Tensor& mask) const;
+
+  const c10::OperatorHandle& handle;
+  const Values arguments;
+  const at::Tensor& first;
+
+ private:
+  const CountTrue count_;
+};
+
+// These are tensors without data. A size that depends on an unknown value takes its upper bound, which is noted as a
+// doubt. Nothing if the operator is not one of these.
 std::optional<torch::jit::Stack> largest_results(const c10::OperatorHandle& handle, Values arguments, CountTrue count);
 
 // For a call that would wait for its values. Null if only its kernel can tell the results.

@@ -17,7 +17,7 @@ namespace {
 at::Tensor result_like(const Call& call) {
   const KernelScope scope;
   const ShapesOnly shapes_only;
-  if (call.op().traits.has(Traits::kLikeSelf) && !call.op().has_out) {
+  if (call.op().definition.has(Traits::kLikeSelf) && !call.op().has_out) {
     return at::empty_like(*call.operands()[0].tensor);
   }
   at::TensorIteratorConfig config;

@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "core/dry_run.h"
 #include "core/unsupported.h"
 #include "execute/allocations.h"
 #include "execute/openmp.h"
@@ -12,7 +11,7 @@
 #include "infer/rehearsal.h"
 #include "infer/structured.h"
 #include "infer/types.h"
-#include "plan/substitute.h"
+#include "plan/definition.h"
 
 namespace keel::ops {
 namespace {
@@ -27,8 +26,8 @@ std::unique_ptr<Plan> attempt(const Call& call, Way way) {
 
 bool infer_by_formula(const Call& call, Plan& plan) {
   const bool applies = !call.op().has_out && formulas::are_usual(call.arguments()) &&
-                       Substitute::find(call.op().handle, call.arguments()) == nullptr;
-  const formulas::Shapes shapes = applies ? call.op().traits.formula(call.arguments()) : formulas::Shapes();
+                       find_substitute(call.op().handle, call.arguments()) == nullptr;
+  const formulas::Shapes shapes = applies ? call.op().definition.shapes(call.arguments()) : formulas::Shapes();
   torch::jit::Stack results;
   for (const auto& shape : shapes) {
     results.emplace_back(shape ? Layout(plan.operands[0].layout.dtype, *shape).cpu_view(nullptr) : at::Tensor());
@@ -47,10 +46,11 @@ bool mixes_floating_types(const Call& call) {
   return types.size() > 1;
 }
 
-// A dry run cannot afford a whole rehearsal. The rules know which types CUDA lacks, which leaves types that do not
+// A dry run cannot afford a whole rehearsal. The checks know which types CUDA lacks, which leaves types that do not
 // match. A structured kernel gets here only if it has refused them for one element.
-bool is_refused_in_dry_run(const Call& call) {
-  const bool is_general = call.op().rule == Operator::Rule::kGeneral || call.op().rule == Operator::Rule::kFormula;
+bool is_refused_without_values(const Call& call) {
+  const bool is_general =
+      call.op().inference == Operator::Inference::kGeneral || call.op().inference == Operator::Inference::kFormula;
   if (!mixes_floating_types(call) || (is_general && call.op().returns_only_arguments())) {
     return false;
   }
@@ -63,9 +63,12 @@ std::unique_ptr<Plan> with_types_checked(const Call& call, std::unique_ptr<Plan>
   if (!plan || has_accepted_types(call)) {
     return plan;
   }
-  const auto is_large = [](const Plan::Output& output) { return output.layout.span > DryRun::kSmallIntegerBytes; };
-  if (is_never_computed(call) || (g_dry_run != nullptr && std::ranges::any_of(plan->outputs, is_large))) {
-    return is_refused_in_dry_run(call) ? nullptr : std::move(plan);
+  const auto is_large = [](const Plan::Output& output) {
+    const Access indices{.bytes = {nullptr, output.layout.span}, .mode = Access::kWrite, .elements = Access::kIndices};
+    return state_of({&indices, 1}) == Observer::Data::kTooLarge;
+  };
+  if (is_never_computed(call) || std::ranges::any_of(plan->outputs, is_large)) {
+    return is_refused_without_values(call) ? nullptr : std::move(plan);
   }
   // An operator that does not fit fails at once, and not after a rehearsal.
   for (const Plan::Output& output : plan->outputs) {
@@ -73,7 +76,7 @@ std::unique_ptr<Plan> with_types_checked(const Call& call, std::unique_ptr<Plan>
   }
   const Rehearsal rehearsal = rehearse(call, Budget::kCapacity);
   if (rehearsal.outcome == Rehearsal::kRefused) {
-    return call.op().traits.has(Traits::kChecksValues) ? std::move(plan) : nullptr;
+    return call.op().definition.has(Traits::kChecksValues) ? std::move(plan) : nullptr;
   }
   remember_accepted_types(call);
   plan->has_warned = rehearsal.has_warned;
@@ -85,7 +88,7 @@ std::unique_ptr<Plan> with_types_checked(const Call& call, std::unique_ptr<Plan>
 std::unique_ptr<Plan> infer_in_general(const Call& call) {
   Rehearsal rehearsal = rehearse(call, Budget::kSmall);
   const bool needs_other_values =
-      rehearsal.outcome == Rehearsal::kRefused && call.op().traits.has(Traits::kChecksValues);
+      rehearsal.outcome == Rehearsal::kRefused && call.op().definition.has(Traits::kChecksValues);
   if (rehearsal.outcome != Rehearsal::kTooLarge && !needs_other_values) {
     return std::move(rehearsal.plan);
   }
@@ -103,20 +106,20 @@ std::unique_ptr<Plan> infer_in_general(const Call& call) {
 }
 
 std::unique_ptr<Plan> infer_directly(const Call& call) {
-  switch (call.op().rule) {
-    case Operator::Rule::kStructured:
+  switch (call.op().inference) {
+    case Operator::Inference::kStructured:
       return attempt(call, infer_structured);
-    case Operator::Rule::kStructuredOut:
+    case Operator::Inference::kStructuredOut:
       return attempt(call, infer_structured_out);
-    case Operator::Rule::kPut:
+    case Operator::Inference::kPut:
       return attempt(call, infer_put);
-    case Operator::Rule::kElementwise:
+    case Operator::Inference::kElementwise:
       return attempt(call, infer_elementwise);
-    case Operator::Rule::kFormula:
+    case Operator::Inference::kFormula:
       return attempt(call, infer_by_formula);
-    case Operator::Rule::kOwn:
+    case Operator::Inference::kOwn:
       return std::make_unique<Plan>(call);
-    case Operator::Rule::kGeneral:
+    case Operator::Inference::kGeneral:
       break;
   }
   return nullptr;
@@ -130,10 +133,11 @@ std::unique_ptr<Plan> infer(const Call& call) {
   auto plan = infer_directly(call);
   if (!plan) {
     // Meta kernels do not check the values of a put.
-    return call.op().rule == Operator::Rule::kPut ? nullptr : infer_in_general(call);
+    return call.op().inference == Operator::Inference::kPut ? nullptr : infer_in_general(call);
   }
-  using enum Operator::Rule;
-  const bool knows_types = call.op().rule == kElementwise || call.op().rule == kFormula || call.op().rule == kOwn;
+  using enum Operator::Inference;
+  const bool knows_types =
+      call.op().inference == kElementwise || call.op().inference == kFormula || call.op().inference == kOwn;
   return knows_types ? std::move(plan) : with_types_checked(call, std::move(plan));
 }
 

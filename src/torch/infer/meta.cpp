@@ -5,7 +5,7 @@
 
 #include "infer/rehearsal.h"
 #include "infer/writes.h"
-#include "plan/substitute.h"
+#include "plan/definition.h"
 
 namespace keel::ops {
 namespace {
@@ -42,9 +42,9 @@ bool gives_the_cpus_strides(const Call& call) {
   const auto is_plain = [](const Call::Operand& operand) {
     return operand.tensor->strides() == c10::IntArrayRef(c10::contiguous_strides(operand.tensor->sizes()));
   };
-  const Traits& traits = call.op().traits;
-  return !traits.has(Traits::kMetaDiffers) &&
-         (!traits.has(Traits::kMetaNeedsPlain) || std::ranges::all_of(call.operands(), is_plain));
+  const Definition& definition = call.op().definition;
+  return !definition.has(Traits::kMetaDiffers) &&
+         (!definition.has(Traits::kMetaNeedsPlain) || std::ranges::all_of(call.operands(), is_plain));
 }
 
 }  // namespace
@@ -61,7 +61,7 @@ std::optional<torch::jit::Stack> results_by_meta(const c10::OperatorHandle& hand
                                                        return meta_like(real, is_out);
                                                      }));
   }
-  return g_runner(handle, stack, Traits::of(schema.name()).has(Traits::kMetaAsksDevice))
+  return g_runner(handle, stack, definition_of(schema.name()).has(Traits::kMetaAsksDevice))
              ? std::optional(std::move(stack))
              : std::nullopt;
 }
@@ -81,8 +81,8 @@ bool infer_by_meta(const Call& call, Plan& plan) {
   if (op.generator >= 0) {
     stack[op.generator] = c10::IValue();
   }
-  const bool as_cuda = profile().gpu && Substitute::find(op.handle, call.arguments()) != nullptr;
-  if (!g_runner(op.handle, stack, op.traits.has(Traits::kMetaAsksDevice) && !as_cuda)) {
+  const bool as_cuda = find_substitute(op.handle, call.arguments()) != nullptr;
+  if (!g_runner(op.handle, stack, op.definition.has(Traits::kMetaAsksDevice) && !as_cuda)) {
     return false;
   }
   for (size_t index = 0; index < operands.size(); ++index) {

@@ -2,7 +2,6 @@
 
 #include <cstdlib>
 
-#include "core/dry_run.h"
 #include "execute/openmp.h"
 #include "execute/shells.h"
 #include "execute/teams.h"
@@ -39,16 +38,14 @@ class Zeros {
  public:
   Zeros(const Call& call, Plan& plan) : record_(call, plan, {}) {
     const Accesses accesses = record_.accesses();
-    Addresses addresses(accesses.size(), nullptr);
-    relocate(
-        accesses, addresses, [](const Access&) { return true; },
-        [this](const Extent& extent) {
-          auto* block = static_cast<std::byte*>(
-              blocks_.emplace_back(std::calloc(extent.padding() + extent.size, 1), std::free).get());
-          TORCH_CHECK_WITH(OutOfMemoryError, block != nullptr, "The host has no room for a stand-in of ",
-                           format_bytes(extent.size));
-          return block + extent.padding();
-        });
+    std::vector<std::byte*> addresses(accesses.size(), nullptr);
+    relocate(accesses, addresses, Access::kBothSides, [this](const Extent& extent) {
+      auto* block = static_cast<std::byte*>(
+          blocks_.emplace_back(std::calloc(extent.padding() + extent.size, 1), std::free).get());
+      TORCH_CHECK_WITH(OutOfMemoryError, block != nullptr, "The host has no room for a stand-in of ",
+                       format_bytes(extent.size));
+      return block + extent.padding();
+    });
     record_ = record_.moved_to(addresses);
   }
 
@@ -123,7 +120,7 @@ Rehearsal rehearse(const Call& call, Budget budget) {
   const size_t capacity = std::min(capacity_of(call.stream()), is_dry ? kLargestDryAllocation : SIZE_MAX);
   const size_t limit = budget == Budget::kCapacity ? capacity : kSmallAllocation;
   // Zeros are valid indices, and ones valid divisors and probabilities.
-  const int first = call.op().traits.has(Traits::kNeedsOnes) ? 1 : 0;
+  const int first = call.op().definition.has(Traits::kNeedsOnes) ? 1 : 0;
   for (int value = first; value <= (is_dry ? first : 1); ++value) {
     try {
       return rehearse_on(value, call, limit);
@@ -149,10 +146,10 @@ bool is_small(const Call& call) {
     total += bytes;
     largest = std::max(largest, bytes);
   }
-  return total - (call.op().traits.has(Traits::kIndexed) ? largest : 0) <= kSmallOperands && g_has_small_budget;
+  return total - (call.op().definition.has(Traits::kIndexed) ? largest : 0) <= kSmallOperands && g_has_small_budget;
 }
 
-bool is_never_computed(const Call& call) { return g_dry_run != nullptr && !DryRun::are_small(call.reads()); }
+bool is_never_computed(const Call& call) { return state_of(call.reads()) == Observer::Data::kTooLarge; }
 
 void set_small_budget(bool enabled) { g_has_small_budget = enabled; }
 

@@ -32,7 +32,7 @@ Rehearsal rehearse(const Call& call, Budget budget);
 // Whether the operands are within Budget::kSmall.
 bool is_small(const Call& call);
 
-// Whether the run is dry, and the operands are too large for it.
+// Whether the operands are so large that work on them is skipped, as in a dry run.
 bool is_never_computed(const Call& call);
 
 // Tests use it to reach, with small tensors, the ways that large ones take.

@@ -37,7 +37,7 @@ at::Tensor one_element_of(const Call& call, const Call::Operand& operand) {
                              /*resizable=*/true);
   std::memset(storage.mutable_data(), 0, storage.nbytes());
   const at::Tensor tensor = layout.cpu_view(storage, 0);
-  const bool needs_ones = call.op().pointwise || call.op().traits.has(Traits::kNeedsOnes);
+  const bool needs_ones = call.op().pointwise || call.op().definition.has(Traits::kNeedsOnes);
   return needs_ones && c10::isIntegralType(layout.dtype, /*includeBool=*/false) ? tensor.fill_(1) : tensor;
 }
 
@@ -108,7 +108,7 @@ bool has_accepted_types(const Call& call) {
   if (const std::scoped_lock lock(accepted().mutex); accepted().signatures.contains(signature(call))) {
     return true;
   }
-  if (call.op().rule != Operator::Rule::kGeneral && call.op().rule != Operator::Rule::kFormula &&
+  if (call.op().inference != Operator::Inference::kGeneral && call.op().inference != Operator::Inference::kFormula &&
       run_on_one_element(call)) {
     remember_accepted_types(call);
     return true;

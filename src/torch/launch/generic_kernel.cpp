@@ -138,11 +138,6 @@ GenericKernel GenericKernel::of(const c10::OperatorHandle& handle) {
 
 // They can be unregistered and defined anew, so nothing about them is kept.
 void launch_foreign(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
-  // A kernel that was written for the device `keel` serves it under any name.
-  if (handle.hasKernelForDispatchKey(Profile::kKeel.dense)) {
-    handle.callBoxedForDispatchKey(Profile::kKeel.dense, *stack);
-    return;
-  }
   Operator op(handle);
   op.foreign = true;
   launch_on_stack(op, *stack);

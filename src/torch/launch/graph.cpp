@@ -21,7 +21,10 @@ void Graph::capture_begin(c10::MempoolId_t pool) {
   for (c10::DataPtr& word : generator_words_) {
     word = workspaces::take(stream.device().stream(Device::kDefaultStream), release::kCapturesGeneratorsLazily ? 0 : 8);
   }
-  recording_ = Recording::start(stream, pool.second != 0 ? pool.second : backend::new_pool_id());
+  const memory::PoolId id = pool.second != 0 ? pool.second : backend::new_pool_id();
+  const auto inputs = std::make_shared<GraphInputs>(stream, id);
+  recording_ = observers::Recording::start(stream, id, [inputs](const auto& node) { inputs->add(node); });
+  inputs_ = inputs;
   backend::allocator(device()).use_pool(recording_->pool());
   admit_to_capture(default_generator(device()), stream);
 }
@@ -32,8 +35,8 @@ void Graph::capture_end() {
     TORCH_CHECK(&backend::current_stream(device()) == &recording_->origin(),
                 "Capture must end on the same stream it began on.");
     recording_->finish();
-    replay_ = std::make_unique<Replay>(*recording_);
-    if (profile().gpu && recording_->nodes().empty()) {
+    replay_ = std::make_unique<Replay>(*recording_, *inputs_);
+    if (target().rejects_misuse && recording_->nodes().empty()) {
       TORCH_WARN("The CUDA Graph is empty. This usually means that the graph was attempted to be captured on wrong ",
                  "device or stream.");
     }
@@ -53,7 +56,7 @@ void Graph::reset() noexcept {
     recording_->stop();
     if (release::kClearsGraphsWorkspaces) {
       workspaces::clear(&recording_->origin());
-      for (const Recording::Node& node : recording_->nodes()) {
+      for (const auto& node : recording_->nodes()) {
         workspaces::clear(node.stream);
       }
     }
@@ -62,6 +65,7 @@ void Graph::reset() noexcept {
   generator_words_ = {};
   replay_ = nullptr;
   recording_ = nullptr;
+  inputs_ = nullptr;
 }
 
 c10::MempoolId_t Graph::pool() const {
@@ -72,8 +76,8 @@ c10::MempoolId_t Graph::pool() const {
 void Graph::debug_dump(const std::string& path) const {
   check_captured("debug_dump");
   std::ofstream file(path);
-  for (const Recording::Node& node : recording_->nodes()) {
-    file << node.step->describe() << '\n';
+  for (const auto& node : recording_->nodes()) {
+    file << node.work->describe() << '\n';
   }
   TORCH_CHECK(file.flush(), "Cannot write to ", path);
 }
@@ -99,7 +103,7 @@ void register_graphs() {
     Graph graph_;
   };
   at::GraphImplRegistry()->Register(
-      profile().graph_registry_key, [](at::GraphImplArgs /*arguments*/) { return std::make_unique<Adapter>(); },
+      target().graph_registry_key, [](at::GraphImplArgs /*arguments*/) { return std::make_unique<Adapter>(); },
       c10::REGISTRY_PREFERRED);
 #endif
 }

@@ -21,7 +21,7 @@ class Graph {
   // It takes no mode, since in each of CUDA's only the capturing streams are restricted.
   void capture_begin(c10::MempoolId_t pool);
   void capture_end();
-  void instantiate() const { check_captured("instantiate"); }  // The steps are ready to run as they are.
+  void instantiate() const { check_captured("instantiate"); }  // The nodes are ready to run as they are.
   void replay();
   void reset() noexcept;
   c10::MempoolId_t pool() const;
@@ -32,7 +32,8 @@ class Graph {
   void check_captured(const char* function) const;
 
   std::array<c10::DataPtr, 2> generator_words_;
-  std::shared_ptr<Recording> recording_;
+  std::shared_ptr<GraphInputs> inputs_;
+  std::shared_ptr<observers::Recording> recording_;
   std::unique_ptr<Replay> replay_;  // Once the capture is complete.
 };
 

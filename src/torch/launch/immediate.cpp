@@ -1,9 +1,8 @@
 #include "launch/immediate.h"
 
 #include "accelerator/generator.h"
-#include "core/sanitizing.h"
 #include "execute/shells.h"
-#include "launch/flow.h"
+#include "launch/dataflow.h"
 
 namespace keel::ops {
 namespace {
@@ -17,13 +16,18 @@ class Run {
       generator_ = generator_or_default(call_.arguments()[plan_.op.generator].toOptional<at::Generator>(),
                                         call_.stream().device().index());
     }
-    run_now(call_.stream(), {.label = label_, .wait = wait, .runner = Task::kCpu, .accesses = record_.accesses()},
-            [this](const Workspace& workspace) { call_kernel(workspace); });
+    run_now(call_.stream(),
+            {.label = label_,
+             .wait = wait,
+             .runner = Task::kCpu,
+             .accesses = record_.accesses(),
+             .dataflow = [this] { return dataflow_of(record_); }},
+            [this](const Submission& submission) { call_kernel(submission); });
   }
 
   void deliver(Results& results) {
     plan_.set_results(results_);
-    plan_.script = script_of(call_, plan_);
+    plan_.allocation_plan = allocation_plan_of(call_, plan_);
     Outputs outputs;
     plan_.allocate_outputs(call_.stream(), outputs);
     const auto allocate = [&](const at::Tensor& result) {
@@ -40,28 +44,19 @@ class Run {
     }
     std::ranges::for_each(resizes, &Layout::Resize::commit);
     if (!deliveries_.empty()) {
-      store();
-    }
-    if (flow_ && resized_.empty()) {
-      Accesses written;
-      std::ranges::transform(deliveries_, std::back_inserter(written),
-                             [](const auto& each) { return Access::of(each.second, Access::kWrite); });
-      flow_->finish(written);
+      store(outputs);
     }
   }
 
  private:
-  void call_kernel(const Workspace& workspace) {
-    twins_ = workspace.owner;
-    if (has_unwritten_memory()) {
-      flow_.emplace(record_, record_.accesses(), call_.stream());
-    }
+  void call_kernel(const Submission& submission) {
+    twins_ = submission.owner();
     if (generator_.defined()) {
       record_.set_random(next_random_state(generator_));
     }
     std::optional<KernelScope> scope(std::in_place);
     Shells shells(plan_);
-    shells.bind(record_.moved_to(workspace.addresses).arguments());
+    shells.bind(record_.moved_to(submission.addresses()).arguments());
     if (plan_.op.foreign) {
       // Python code expects its caller's state, and may launch on this stream and wait for it, so this takes no turn.
       scope.reset();
@@ -96,22 +91,33 @@ class Run {
   }
 
   // On CUDA too, an operator that waits to learn a shape launches again, and reads its operands to fill its results.
-  void store() {
+  void store(const Outputs& outputs) {
     Accesses accesses;
     for (const auto& [from, to] : deliveries_) {
       checked_address(to, span_of(to), /*written=*/true);
-      accesses.push_back(Access::of(to, Access::kWrite));
+      accesses.push_back(access_of(to, Access::kWrite));
     }
     for (const Call::Operand& operand : call_.operands()) {
       if (!operand.by_value && !operand.written) {
-        accesses.push_back(Access::of(*operand.tensor, Access::kRead));
+        accesses.push_back(access_of(*operand.tensor, Access::kRead));
       }
     }
-    run_now(call_.stream(), {.label = label_, .wait = Immediate::kSequel, .runner = Task::kCpu, .accesses = accesses},
-            [this](const Workspace& workspace) {
+    // An operator that selects by a mask has results to carry unwritten memory to only now.
+    const auto dataflow = [&]() -> std::shared_ptr<sanitizer::Dataflow> {
+      const bool selects = resized_.empty() && std::ranges::none_of(call_.operands(), &Call::Operand::written);
+      return selects ? dataflow_of(Record(call_, plan_, outputs))
+                     : std::make_shared<sanitizer::PlainDataflow>(accesses, sanitizer::PlainDataflow::kAreIgnored);
+    };
+    run_now(call_.stream(),
+            {.label = label_,
+             .wait = Immediate::kContinues,
+             .runner = Task::kCpu,
+             .accesses = accesses,
+             .dataflow = dataflow},
+            [this](const Submission& submission) {
               const KernelScope scope;
               for (size_t index = 0; index < deliveries_.size(); ++index) {
-                Layout(deliveries_[index].second).store(deliveries_[index].first, workspace.addresses[index]);
+                Layout(deliveries_[index].second).store(deliveries_[index].first, submission.address(index));
               }
             });
   }
@@ -124,7 +130,6 @@ class Run {
   Plan plan_;
   Record record_;
   at::Generator generator_;
-  std::optional<Flow> flow_;
   std::shared_ptr<const void> twins_;
   torch::jit::Stack results_;
   Deliveries resized_;

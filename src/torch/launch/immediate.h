@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/seam.h"
+#include "core/run_now.h"
 #include "launch/launch.h"
 
 namespace keel::ops {

@@ -1,28 +1,26 @@
 #include "launch/launch.h"
 
 #include "accelerator/generator.h"
-#include "core/breach.h"
-#include "core/dry_run.h"
-#include "core/sanitizing.h"
-#include "core/seam.h"
+#include "core/refusal.h"
+#include "core/run_now.h"
 #include "execute/worker.h"
 #include "infer/bounds.h"
 #include "infer/infer.h"
 #include "infer/shapes_only.h"
-#include "launch/flow.h"
+#include "launch/dataflow.h"
 #include "launch/immediate.h"
 #include "plan/library.h"
 #include "plan/plan_cache.h"
-#include "runtime/place.h"
+#include "runtime/source_location.h"
 
 namespace keel::ops {
 namespace {
 
-// An operator as a step.
-class Launch final : public Step {
+// One call of an operator, as a command.
+class Launch final : public Work {
  public:
   Launch(const Call& call, PlanRef plan, c10::ArrayRef<at::Tensor> outputs)
-      : Step({.name = plan->op.name}), record_(call, *plan, outputs), plan_(std::move(plan)) {
+      : Work({.name = plan->op.name, .kind = plan->kind}), record_(call, *plan, outputs), plan_(std::move(plan)) {
     if (plan_->op.generator >= 0) [[unlikely]] {
       generator_ = generator_or_default(call.arguments()[plan_->op.generator].toOptional<at::Generator>(),
                                         call.stream().device().index());
@@ -32,30 +30,40 @@ class Launch final : public Step {
     }
     if_unknown = plan_->if_unknown;
     if (const at::Tensor* host = call.host_operand()) [[unlikely]] {
-      pinned = host->storage();
+      host_storage = host->storage();
     }
   }
 
-  Accesses accesses() const override { return record_.accesses(); }
-
-  void follow_unwritten(Stream& stream) const override {
-    const Accesses all = accesses();
-    Flow(record_, all, stream).finish(c10::ArrayRef<Access>(all).slice(all.size() - plan_->outputs.size()));
+  std::span<const Access> accesses() const override {
+    if (accesses_.empty()) {
+      record_.list_accesses(accesses_);
+    }
+    return accesses_;
   }
 
-  bool queue_on_device(Stream& stream, const Addresses* moved) override {
+  std::shared_ptr<sanitizer::Dataflow> dataflow() const override { return dataflow_of(record_); }
+
+  void execute(const Submission& submission) override {
+    if (!run_on_device(submission)) [[likely]] {
+      run_on_cpu(submission);
+    }
+  }
+
+  bool run_on_device(const Submission& submission) override {
+    Stream& stream = submission.stream();
     record_.set_stream(stream);
     if (generator_.defined()) [[unlikely]] {
       record_.set_random(next_random_state(generator_));
     }
-    return plan_->library_kernel != nullptr && Library::queues_its_own_work() && moved == nullptr &&
+    return plan_->library_kernel != nullptr && Library::queues_its_own_work() && submission.moved.empty() &&
            run_in_library(*plan_, record_.arguments(), stream);
   }
 
-  void queue_on_cpu(Stream& stream, const Addresses* moved) override {
-    PlanRef plan = replayed ? plan_cache::share(*plan_) : std::move(plan_);
-    if (moved != nullptr) [[unlikely]] {
-      queue(stream, record_.moved_to(*moved));
+  void run_on_cpu(const Submission& submission) override {
+    Stream& stream = submission.stream();
+    PlanRef plan = is_in_graph ? plan_cache::share(*plan_) : std::move(plan_);
+    if (!submission.moved.empty()) [[unlikely]] {
+      queue(stream, record_.moved_to(submission.moved));
     } else {
       queue(stream, record_);
     }
@@ -70,7 +78,7 @@ class Launch final : public Step {
   }
 
   // A graph draws from the state that its generator had at the capture, even if the generator is given another.
-  std::unique_ptr<Step> keep() && override {
+  std::unique_ptr<Work> keep() && override {
     generator_ = generator_.defined() ? generator_.graphsafe_get_state() : generator_;
     return std::make_unique<Launch>(std::move(*this));
   }
@@ -78,12 +86,13 @@ class Launch final : public Step {
 
  private:
   static void queue(Stream& stream, const Record& record) {
-    stream.call(execute, record.data(), record.size_in_bytes());
+    stream.call(ops::execute, record.data(), record.size_in_bytes());
   }
 
   Record record_;
   PlanRef plan_;
   at::Generator generator_;
+  mutable Accesses accesses_;
 };
 
 // All memory is taken before any tensor is changed, so that running out of it changes nothing.
@@ -99,9 +108,10 @@ void resize_outs(const Call& call, const Plan& plan, Outputs& outputs) {
 }
 
 void launch_planned(const Call& call, PlanRef plan, Results& results) {
-  std::optional<Place::Still> still;
-  if (g_sanitizer != nullptr) [[unlikely]] {
-    still.emplace();
+  // The allocations and the launch are on one line of the program.
+  std::optional<SourceLocation::Cached> location;
+  if (has_observers()) [[unlikely]] {
+    location.emplace();
   }
   Outputs outputs;
   if (plan->resizes) [[unlikely]] {
@@ -110,70 +120,66 @@ void launch_planned(const Call& call, PlanRef plan, Results& results) {
     plan->allocate_outputs(call.stream(), outputs);
   }
   const torch::jit::Stack& structure = plan->results;
-  Launch step(call, std::move(plan), outputs);
+  Launch work(call, std::move(plan), outputs);
 
   at::Tensor* next = outputs.data();
   for (const c10::IValue& result : structure) {
     results.push_back(map_tensors(result, [&](const at::Tensor&) { return std::exchange(*next++, {}); }));
   }
-  enqueue(call.stream(), step);
+  enqueue(call.stream(), work);
 }
 
 void wait_as(const Call& call, Immediate::Wait wait, Accesses accesses = {}) {
   run_now(call.stream(),
           {.label = {.name = call.op().name}, .wait = wait, .runner = Task::kDevice, .accesses = std::move(accesses)},
-          [](const Workspace& /*workspace*/) {});
+          [](const Submission& /*submission*/) {});
 }
 
 // Zeros can be bad indices, so an operator that checks its values is not given them.
-IfUnknown choice_in_dry_run(const Plan& plan) {
-  const Traits& traits = plan.op.traits;
+IfUnknown choice_without_values(const Plan& plan) {
+  const Definition& definition = plan.op.definition;
   const auto is_real_number = [](const auto& each) {
     return !c10::isIntegralType(each.layout.dtype, /*includeBool=*/true);
   };
   const auto writes_real_numbers = [&](const Plan::Operand& operand) {
     return operand.written && is_real_number(operand);
   };
-  if (traits.has(Traits::kAsserts) || traits.has(Traits::kFalseIfUnknown) ||
+  if (definition.has(Traits::kAsserts) || definition.has(Traits::kFalseIfUnknown) ||
       std::ranges::any_of(plan.outputs, is_real_number) || std::ranges::any_of(plan.operands, writes_real_numbers)) {
     return IfUnknown::kIsSkipped;
   }
-  return traits.has(Traits::kTrueIfUnknown) ? IfUnknown::kIsTrue : IfUnknown::kRunsOnZeros;
+  return definition.has(Traits::kTrueIfUnknown) ? IfUnknown::kIsTrue : IfUnknown::kRunsOnZeros;
 }
 
-// For a call that waits for values which a dry run does not have. False if only its kernel can tell the results.
+// This is for a call that would wait for values. It returns false if they exist, or if only its kernel can tell the
+// results.
 bool launch_without_values(const Call& call, Immediate::Wait wait, Results& results) {
   const Accesses read = call.reads();
-  auto plan = g_dry_run->are_real(read) ? nullptr : infer_without_values(call);
+  auto plan = state_of(read) == Observer::Data::kReal ? nullptr : infer_without_values(call);
   if (!plan) {
     return false;
   }
   wait_as(call, wait, read);
-  plan->script = script_of(call, *plan);
+  plan->allocation_plan = allocation_plan_of(call, *plan);
   launch_planned(call, plan_cache::adopt(std::move(plan)), results);
   return true;
 }
 
-void enforce(const Verdict& verdict, const Call& call) {
-  if (Unruled::active()) {
+void enforce(const CheckResult& checked, const Call& call) {
+  if (ChecksSuspended::active()) {
     return;
   }
-  if (verdict.refusal) {
-    breach(verdict.refusal);
+  if (checked.refusal) {
+    reject(checked.refusal);
   }
-  if (verdict.nondeterministic != nullptr) {
+  if (checked.nondeterministic != nullptr) {
     try {
-      at::Context::alertNotDeterministic(verdict.nondeterministic);
+      at::Context::alertNotDeterministic(checked.nondeterministic);
     } catch (const c10::Error&) {
-      breach(std::current_exception());
+      reject(std::current_exception());
     }
   }
-  if (verdict.wait != Verdict::kNever && !profile().gpu) {
-    alert_synchronizing();
-    breach_unless(call.stream().capture() == nullptr,
-                  "CUDA error: operation not permitted when stream is capturing: ", call.op().name,
-                  ", which waits for its stream");
-  } else if (verdict.wait == Verdict::kBefore) {
+  if (checked.wait == CheckResult::kBefore) {
     wait_as(call, Immediate::kAsCudaDoes);
   }
 }
@@ -184,31 +190,31 @@ void launch_unplanned(const Call& call, Results& results) {
     results.resize(1);
     return;
   }
-  Verdict verdict = judge(call);
-  const bool waits_anyway =
-      call.op().depends_on_values(call.arguments()) || (verdict.wait == Verdict::kAfter && profile().gpu);
-  const auto as_cuda = verdict.wait == Verdict::kUnseen ? Immediate::kInDriver : Immediate::kAsCudaDoes;
-  const auto wait = call.op().foreign ? Immediate::kUnasked : as_cuda;
+  CheckResult checked = run_checks(call);
+  const bool waits_anyway = call.op().depends_on_values(call.arguments()) || checked.wait == CheckResult::kAfter;
+  const auto as_cuda = checked.wait == CheckResult::kUnseen ? Immediate::kInDriver : Immediate::kAsCudaDoes;
+  const auto wait = call.op().foreign ? Immediate::kKeelOnly : as_cuda;
   if (waits_anyway) {
-    verdict.wait = Verdict::kNever;
+    checked.wait = CheckResult::kNever;
   }
-  enforce(verdict, call);
+  enforce(checked, call);
   if (waits_anyway) {
-    if (g_dry_run == nullptr || !launch_without_values(call, wait, results)) {
+    if (!launch_without_values(call, wait, results)) {
       run_immediately(call, wait, results);
     }
     return;
   }
   auto plan = call.has_key() ? infer(call) : nullptr;
   if (!plan) {
-    run_immediately(call, Immediate::kUnasked, results);
+    run_immediately(call, Immediate::kKeelOnly, results);
     return;
   }
   plan->library_kernel = g_library != nullptr ? g_library->find(*plan) : nullptr;
-  plan->script = script_of(call, *plan);
-  plan->if_unknown = choice_in_dry_run(*plan);
-  plan->asserts = profile().gpu && call.op().traits.has(Traits::kAsserts);
-  plan->verdict = verdict.is_clean() ? nullptr : std::make_unique<Verdict>(std::move(verdict));
+  plan->allocation_plan = allocation_plan_of(call, *plan);
+  plan->kind = call.op().definition.has(Traits::kFills) ? Command::kFill : Command::kLaunch;
+  plan->if_unknown = choice_without_values(*plan);
+  plan->asserts = target().has_device_asserts && call.op().definition.has(Traits::kAsserts);
+  plan->checked = checked.is_clean() ? nullptr : std::make_unique<CheckResult>(std::move(checked));
   // The next call must warn too, or must not if PyTorch warns once.
   launch_planned(
       call, plan->has_warned ? plan_cache::adopt(std::move(plan)) : plan_cache::insert(call.key(), std::move(plan)),
@@ -217,8 +223,8 @@ void launch_unplanned(const Call& call, Results& results) {
 
 void dispatch(const Call& call, Results& results) {
   if (PlanRef plan = call.has_key() ? plan_cache::find(call.key()) : nullptr) [[likely]] {
-    if (plan->verdict) [[unlikely]] {
-      enforce(*plan->verdict, call);
+    if (plan->checked) [[unlikely]] {
+      enforce(*plan->checked, call);
     }
     launch_planned(call, std::move(plan), results);
   } else {

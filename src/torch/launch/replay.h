@@ -1,36 +1,36 @@
 #pragma once
 
-#include "core/recording.h"
-#include "core/synchronize.h"
-#include "launch/freed_memory.h"
+#include "commands/synchronize.h"
+#include "launch/graph_inputs.h"
+#include "observers/capture.h"
 
 namespace keel::ops {
 
-// Enqueues a recording's steps again, so that they are checked, timed and counted like any other work.
+// Submits a recording's work again, so that it is checked, timed and counted like any other.
 //
-// They all go to one stream in the order of their capture, which makes any reuse of the graph's memory safe. Only if a
-// branch waits for another rank do the branches keep their streams, since in one line they could deadlock.
+// The branch that began the capture runs on the replaying stream. As on CUDA, the others do not run on the streams that
+// they were captured from, whose other work must not hold them up. They get streams that Keel keeps for this.
 class Replay {
  public:
-  explicit Replay(const Recording& recording);
+  Replay(const observers::Recording& recording, GraphInputs& inputs);
 
   void enqueue_on(Stream& stream);
 
  private:
-  // The order between branches, for one step.
+  // One node's place among the branches.
   struct Links {
+    size_t branch = 0;
     std::vector<size_t> awaits;
-    std::unique_ptr<ProgramEvent> done;  // If another awaits it.
+    std::unique_ptr<ProgramEvent> done;  // It exists if another node awaits this one.
   };
 
   void link_branches();
-  void enqueue_steps(Stream& stream);
-  void enqueue_branches(Stream& stream);
+  void enqueue_nodes(Stream& stream);
 
-  const Recording& recording_;
-  FreedMemory freed_memory_;
-  std::vector<const Recording::Node*> pinned_users_;
-  std::set<Stream*> branches_;  // Empty where one stream does.
+  const observers::Recording& recording_;
+  GraphInputs& inputs_;
+  std::vector<const Work*> pinned_users_;
+  size_t branches_ = 1;
   std::vector<Links> links_;
   Turn turn_;
   ProgramEvent last_;  // As on CUDA, a graph's replays run one after another, whichever streams they are on.

@@ -3,8 +3,8 @@
 #include <cfloat>
 
 #include "core/backend.h"
+#include "plan/definition.h"
 #include "plan/layout.h"
-#include "plan/rules.h"
 
 namespace keel::ops {
 namespace {
@@ -66,7 +66,7 @@ Accesses Call::reads() const {
   Accesses accesses;
   for (const Operand& operand : operands_) {
     if (!operand.by_value) {
-      accesses.push_back(Access::of(*operand.tensor, Access::kRead));
+      accesses.push_back(access_of(*operand.tensor, Access::kRead));
     }
   }
   return accesses;
@@ -82,7 +82,7 @@ void Call::scan() {
     } else {
       const double number = value.isInt() ? static_cast<double>(value.toInt()) : value.toDouble();
       // On CUDA a product with a `beta` of 1 goes to another library.
-      const bool is_plain_product = number == 1 && op_.traits.has(Traits::kMultiplies);
+      const bool is_plain_product = number == 1 && op_.definition.has(Traits::kMultiplies);
       key_.add(header(value.isInt() ? kFreeInt : kFreeDouble,
                       (magnitude_class(number) << 1) | (is_plain_product ? 1U : 0U)));
     }
@@ -117,7 +117,7 @@ void Call::add(const c10::IValue& value, size_t parameter) {
     for (const char letter : value.toStringView()) {
       key_.add(letter);
     }
-  } else if (value.isDevice() && profile().owns(value.toDevice())) {
+  } else if (value.isDevice() && target().owns(value.toDevice())) {
     key_.add(header(kNone, 1));
     device_ = value.toDevice();
   } else {
@@ -213,11 +213,11 @@ void Call::add_to_key(Overlap overlap) {
 }
 
 int Call::choose_device() {
-  const auto on_device = [](const Operand& operand) { return profile().owns(operand.tensor->device()); };
+  const auto on_device = [](const Operand& operand) { return target().owns(operand.tensor->device()); };
   const auto* const first = std::ranges::find_if(operands_, on_device);
   if (first == operands_.end() && !device_) {
     // A generator is the only other argument that can lead here.
-    TORCH_CHECK(false, "Expected a 'cpu' device type for generator but found '", profile().name, "'");
+    TORCH_CHECK(false, "Expected a 'cpu' device type for generator but found '", target().name, "'");
   }
   const c10::Device device =
       first != operands_.end()
@@ -252,8 +252,8 @@ void Call::move_indices(c10::Device device) {
 }
 
 void Call::raise_mixed_devices(const Operand& operand, c10::Device expected) const {
-  if (const Verdict verdict = judge(*this); verdict.refusal) {
-    std::rethrow_exception(verdict.refusal);
+  if (const CheckResult checked = run_checks(*this); checked.refusal) {
+    std::rethrow_exception(checked.refusal);
   }
   const c10::Device found = operand.tensor->device();
   const auto is_index_on_device = [this](const Operand& other) {

@@ -6,7 +6,9 @@
 // import much of PyTorch's compiler. Each knows only the usual case, and gives nothing for any other.
 namespace keel::ops::formulas {
 
-// One for each result; nothing for an undefined one. All are contiguous, and of the first argument's type.
+using c10::DimVector;
+
+// There is one for each result, and nothing for an undefined one. All are contiguous, and of the first argument's type.
 using Shapes = std::vector<std::optional<c10::DimVector>>;
 using Formula = Shapes (*)(Values arguments);
 
@@ -14,15 +16,13 @@ using Formula = Shapes (*)(Values arguments);
 // floating-point type.
 bool are_usual(Values arguments);
 
-Shapes convolution(Values arguments);
-Shapes convolution_backward(Values arguments);
-Shapes batch_norm(Values arguments);
-Shapes batch_norm_backward(Values arguments);
-Shapes layer_norm(Values arguments);
-Shapes layer_norm_backward(Values arguments);
-Shapes adaptive_pool(Values arguments);
-Shapes adaptive_pool_backward(Values arguments);
-Shapes embedding(Values arguments);
-Shapes embedding_backward(Values arguments);
+// Each is absent, or has this shape and a floating-point type.
+bool have_shape(Values tensors, const DimVector& shape);
+
+Shapes masked(Shapes shapes, const c10::IValue& mask);
+
+inline DimVector shape_of(const c10::IValue& tensor) { return DimVector(tensor.toTensor().sizes()); }
+
+inline bool are_indices(const c10::IValue& tensor) { return tensor.toTensor().scalar_type() == c10::kLong; }
 
 }  // namespace keel::ops::formulas

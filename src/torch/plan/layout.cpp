@@ -5,7 +5,7 @@
 #include <c10/util/strides.h>
 
 #include "allocators/device_allocator.h"
-#include "core/profile.h"
+#include "core/target.h"
 
 namespace keel::ops {
 namespace {
@@ -63,7 +63,7 @@ bool Layout::describes(const at::TensorBase& tensor) const {
 
 at::Tensor Layout::allocate(Stream& stream, size_t at_least) const {
   const size_t bytes = std::max(span, at_least);
-  return make_tensor(*this, make_storage(allocate_on(stream, bytes), bytes, &device_allocator()), profile().dense, 0);
+  return make_tensor(*this, make_storage(allocate_on(stream, bytes), bytes, &device_allocator()), target().dense, 0);
 }
 
 Layout::Resize::Resize(Layout layout, const at::TensorBase& tensor)

@@ -1,6 +1,6 @@
 #include "plan/operator.h"
 #include "core/unsupported.h"
-#include "plan/substitute.h"
+#include "plan/definition.h"
 
 #include <torch/csrc/utils/schema_info.h>
 
@@ -33,22 +33,6 @@ bool is_out_form(const c10::FunctionSchema& out, const c10::FunctionSchema& func
          out.arguments()[inputs.size()].is_out();
 }
 
-const std::vector<c10::OperatorHandle>& overloads_of(const std::string& name) {
-  static const auto* const overloads = [] {
-    auto* all = new std::unordered_map<std::string, std::vector<c10::OperatorHandle>>;
-    auto& dispatcher = c10::Dispatcher::singleton();
-    for (const auto& other : dispatcher.getAllOpNames()) {
-      if (auto handle = other.name.starts_with("aten::") ? dispatcher.findSchema(other) : std::nullopt) {
-        (*all)[other.name].push_back(*handle);
-      }
-    }
-    return all;
-  }();
-  static const std::vector<c10::OperatorHandle> none;
-  const auto found = overloads->find(name);
-  return found != overloads->end() ? found->second : none;
-}
-
 std::optional<c10::OperatorHandle> find_twin(const c10::OperatorHandle& handle) {
   const c10::FunctionSchema& schema = handle.schema();
   for (const auto& other : overloads_of(schema.name())) {
@@ -71,6 +55,25 @@ bool holds_tensors(const c10::TypePtr& type) {
 
 }  // namespace
 
+std::vector<c10::OperatorHandle> overloads_of(const std::string& name) {
+  auto& dispatcher = c10::Dispatcher::singleton();
+  static const auto* const overloads = [&] {
+    auto* all = new std::unordered_map<std::string, std::vector<c10::OperatorHandle>>;
+    for (const auto& other : dispatcher.getAllOpNames()) {
+      if (auto handle = other.name.starts_with("aten::") ? dispatcher.findSchema(other) : std::nullopt) {
+        (*all)[other.name].push_back(*handle);
+      }
+    }
+    return all;
+  }();
+  if (const auto found = overloads->find(name); found != overloads->end()) {
+    return found->second;
+  }
+  // Other libraries' operators come and go, so they are not in the table.
+  const auto handle = dispatcher.findSchema({name, ""});
+  return handle ? std::vector{*handle} : std::vector<c10::OperatorHandle>();
+}
+
 bool returns_view(const c10::FunctionSchema& schema) {
   return std::ranges::any_of(schema.returns(), [](const c10::Argument& result) {
     return result.alias_info() != nullptr && !result.alias_info()->isWrite();
@@ -78,9 +81,10 @@ bool returns_view(const c10::FunctionSchema& schema) {
 }
 
 bool touches_data(const c10::OperatorHandle& handle) {
-  const Traits& traits = Traits::of(handle.schema().name());
-  return (handle.hasKernelForDispatchKey(c10::DispatchKey::CPU) || traits.has(Traits::kOverwrites)) &&
-         !returns_view(handle.schema()) && !handle.hasTag(at::Tag::inplace_view) && !traits.has(Traits::kTouchesNoData);
+  const Definition& definition = definition_of(handle.schema().name());
+  return (handle.hasKernelForDispatchKey(c10::DispatchKey::CPU) || definition.has(Traits::kOverwrites)) &&
+         !returns_view(handle.schema()) && !handle.hasTag(at::Tag::inplace_view) &&
+         !definition.has(Traits::kTouchesNoData);
 }
 
 int returned_parameter(const c10::FunctionSchema& schema, const c10::Argument& result) {
@@ -89,7 +93,7 @@ int returned_parameter(const c10::FunctionSchema& schema, const c10::Argument& r
   }
   if (!result.alias_info()->isWrite()) {
     unsupported(schema.operator_name(), " returns a view, so Keel cannot run its CPU kernel in its place. Register a ",
-                "kernel for the ", profile().dense, " dispatch key.");
+                "kernel for the ", target().dense, " dispatch key.");
   }
   const auto found = std::ranges::find_if(schema.arguments(), [&](const c10::Argument& argument) {
     return argument.alias_info() != nullptr && argument.alias_info()->beforeSets() == result.alias_info()->beforeSets();
@@ -103,32 +107,32 @@ bool takes_tensors(const c10::Argument& argument) { return holds_tensors(argumen
 
 }  // namespace
 
-void Operator::choose_rule() {
+void Operator::choose_inference() {
   const auto& arguments = handle.schema().arguments();
   const bool in_place = name.ends_with('_') && returned_parameters == std::vector{0};
   if (name.starts_with(kOwnPrefix)) {
-    rule = Rule::kOwn;
+    inference = Inference::kOwn;
   } else if (has_shape_function(handle) && (twin || in_place)) {
-    rule = Rule::kStructured;
+    inference = Inference::kStructured;
   } else if (twin) {
-    rule = Rule::kStructuredOut;
+    inference = Inference::kStructuredOut;
   } else if (!foreign && (pointwise || (in_place && std::ranges::count_if(arguments, takes_tensors) == 1))) {
-    rule = Rule::kElementwise;
-  } else if (traits.has(Traits::kPutsAtIndices)) {
-    rule = Rule::kPut;
-  } else if (traits.formula != nullptr) {
-    rule = Rule::kFormula;
+    inference = Inference::kElementwise;
+  } else if (definition.has(Traits::kPutsAtIndices)) {
+    inference = Inference::kPut;
+  } else if (definition.shapes != nullptr) {
+    inference = Inference::kFormula;
   }
 }
 
 Operator::Operator(const c10::OperatorHandle& handle)
     : handle(handle),
       name(handle.schema().name()),
-      traits(Traits::of(name)),
-      pointwise(handle.hasTag(at::Tag::pointwise) || traits.has(Traits::kElementwise)),
+      definition(definition_of(name)),
+      pointwise(handle.hasTag(at::Tag::pointwise) || definition.has(Traits::kElementwise)),
       has_out(takes_out(handle.schema())),
       foreign(!name.starts_with("aten::") && !name.starts_with(kOwnPrefix)) {
-  if (!handle.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU) && !Substitute::replaces(handle)) {
+  if (!handle.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU) && !is_always_substituted(handle)) {
     unsupported(handle.operator_name(),
                 " is not available: Keel runs PyTorch's CPU kernels, and this operator has none");
   }
@@ -142,8 +146,9 @@ Operator::Operator(const c10::OperatorHandle& handle)
   dynamic_ |= handle.hasTag(at::Tag::dynamic_output_shape) || handle.hasTag(at::Tag::data_dependent_output);
 
   twin = find_twin(handle);
-  choose_rule();
-  const bool has_own_shapes = rule == Rule::kStructured || rule == Rule::kStructuredOut || rule == Rule::kElementwise;
+  choose_inference();
+  const bool has_own_shapes = inference == Inference::kStructured || inference == Inference::kStructuredOut ||
+                              inference == Inference::kElementwise;
   if (pointwise || handle.hasTag(at::Tag::reduction)) {
     reach = KernelState::Reach::kPlain;
   } else if (has_own_shapes) {
@@ -152,16 +157,16 @@ Operator::Operator(const c10::OperatorHandle& handle)
 
   // Random operators check their numbers against each other, so theirs stay in the key. So do the scales of
   // resampling, which decide whether a kernel library can take the call.
-  const bool frees_scalars = (has_own_shapes || traits.has(Traits::kFreeNumbers)) &&
+  const bool frees_scalars = (has_own_shapes || definition.has(Traits::kFreeNumbers)) &&
                              !handle.hasTag(at::Tag::nondeterministic_seeded) && !stem().starts_with("upsample_");
   torch::utils::SchemaInfo info(schema);  // It knows the writes that schemas omit, such as batch norm's.
   for (size_t index = 0; index < arguments.size(); ++index) {
     const c10::Argument& argument = arguments[index];
     const c10::TypeKind kind = kind_of(argument);
     parameters.push_back({
-        .written =
-            takes_tensors(argument) && (info.is_mutable({c10::SchemaArgType::input, index}) ||
-                                        (traits.has(Traits::kStatistics) && argument.name().starts_with("running_"))),
+        .written = takes_tensors(argument) &&
+                   (info.is_mutable({c10::SchemaArgType::input, index}) ||
+                    (definition.has(Traits::kStatistics) && argument.name().starts_with("running_"))),
         .is_out = argument.is_out(),
         .is_index_list = *argument.type() == *c10::ListType::ofOptionalTensors() && argument.name() == "indices",
         .free_scalar = frees_scalars && (kind == c10::TypeKind::NumberType || kind == c10::TypeKind::FloatType),
@@ -169,18 +174,18 @@ Operator::Operator(const c10::OperatorHandle& handle)
     if (kind == c10::TypeKind::GeneratorType) {
       generator = static_cast<int>(index);
     }
-    if (kind == c10::TypeKind::BoolType && argument.name() == "training" && traits.has(Traits::kStatistics)) {
+    if (kind == c10::TypeKind::BoolType && argument.name() == "training" && definition.has(Traits::kStatistics)) {
       training_ = static_cast<int>(index);
     }
   }
 }
 
 bool Operator::depends_on_values(c10::ArrayRef<c10::IValue> arguments) const {
-  return foreign || (traits.depends_on_values != nullptr ? traits.depends_on_values(arguments) : dynamic_);
+  return foreign || (definition.depends_on_values != nullptr ? definition.depends_on_values(arguments) : dynamic_);
 }
 
 Access::Mode Operator::mode_of(size_t parameter, c10::ArrayRef<c10::IValue> arguments) const {
-  if (parameters[parameter].is_out || (parameters[parameter].written && traits.has(Traits::kOverwrites))) {
+  if (parameters[parameter].is_out || (parameters[parameter].written && definition.has(Traits::kOverwrites))) {
     return Access::kWrite;
   }
   return parameters[parameter].written && (training_ < 0 || arguments[training_].toBool()) ? Access::kUpdate

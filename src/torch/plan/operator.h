@@ -7,10 +7,13 @@
 #include <vector>
 
 #include "core/access.h"
+#include "plan/definition.h"
 #include "plan/kernel_state.h"
-#include "plan/traits.h"
 
 namespace keel::ops {
+
+// This gives none for a name that PyTorch does not have.
+std::vector<c10::OperatorHandle> overloads_of(const std::string& name);
 
 bool returns_view(const c10::FunctionSchema& schema);
 
@@ -20,7 +23,7 @@ bool touches_data(const c10::OperatorHandle& handle);
 // The parameter that a result is, or -1 if it is new. Throws for a view.
 int returned_parameter(const c10::FunctionSchema& schema, const c10::Argument& result);
 
-// What launching needs to know about an operator, worked out once from its schema, tags, kernels and traits.
+// What launching needs to know about an operator, worked out once from its schema, tags, kernels and definition.
 struct Operator {
   struct Parameter {
     bool written = false;
@@ -29,7 +32,7 @@ struct Operator {
     bool free_scalar = false;    // Its value cannot change a shape, so it travels in the record and not in the key.
   };
 
-  enum class Rule : uint8_t {
+  enum class Inference : uint8_t {
     kGeneral,        // A rehearsal or its Meta kernel tells what it returns.
     kStructured,     // It has a shape function: a functional or in-place form.
     kStructuredOut,  // Its functional form has one.
@@ -57,12 +60,12 @@ struct Operator {
 
   c10::OperatorHandle handle;
   std::string name;  // Without the overload.
-  const Traits& traits;
+  const Definition& definition;
   std::vector<Parameter> parameters;
   std::vector<int> returned_parameters;  // For each result.
   int generator = -1;                    // The parameter that is one.
 
-  Rule rule = Rule::kGeneral;
+  Inference inference = Inference::kGeneral;
   std::optional<c10::OperatorHandle> twin;  // A structured functional form's `out` form, and the reverse.
   bool pointwise = false;
   bool has_out = false;
@@ -72,10 +75,18 @@ struct Operator {
   bool foreign = false;
 
  private:
-  void choose_rule();
+  void choose_inference();
 
   bool dynamic_ = false;
   int training_ = -1;  // The parameter that says so.
+};
+
+// A call's arguments by the names of their parameters. A name that the operator lacks gives None.
+struct NamedArguments {
+  const c10::IValue& operator[](std::string_view parameter) const { return op.argument(parameter, values); }
+
+  const Operator& op;
+  Values values;
 };
 
 }  // namespace keel::ops

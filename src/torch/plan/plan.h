@@ -4,13 +4,20 @@
 #include <memory>
 #include <mutex>
 
-#include "core/step.h"
+#include "commands/work.h"
+#include "plan/allocation_plan.h"
 #include "plan/call.h"
+#include "plan/definition.h"
 #include "plan/layout.h"
-#include "plan/rules.h"
-#include "plan/script.h"
 #include "runtime/mutex.h"
 
+// A launch is planned once for each key, which is all that can change its results' shapes, layouts and types. This
+// folder has keys, plans and their cache, the records that launches queue, and the operators' definitions.
+//
+// Ordering: making or finding a plan needs no operand's values, so it never waits for a stream.
+// Lifetime: a queued record holds a reference to its plan, so the cache may drop a plan at any time. A plan holds none
+// of the program's tensors.
+// Failure: a call that cannot be planned has no plan, and then runs on its caller and raises its own error.
 namespace keel::ops {
 
 class LibraryKernel;
@@ -22,7 +29,7 @@ class Plan {
     Layout layout;
     int parameter;
     Access::Mode mode;
-    bool written;  // Or it may be.
+    bool written;  // It is written, or may be.
     bool by_value;
     bool on_host;
     bool resized = false;  // An `out` tensor that the caller must first give this layout.
@@ -53,8 +60,8 @@ class Plan {
   void resize(size_t operand, Layout layout);
 
   void allocate_outputs(Stream& stream, Outputs& allocated) const {
-    if (script) [[unlikely]] {
-      play(*script, *this, stream, allocated);
+    if (allocation_plan) [[unlikely]] {
+      allocate_as_planned(*allocation_plan, *this, stream, allocated);
       return;
     }
     for (const Output& output : outputs) {
@@ -79,10 +86,12 @@ class Plan {
   const KernelState state;
   bool calls_out_form = false;  // Then the outputs are its last arguments.
   bool resizes = false;
-  bool has_warned = false;                 // Its warnings were given as it was made, so the worker gives none.
-  bool asserts = false;                    // If its kernel fails, the device is lost.
-  std::unique_ptr<const Verdict> verdict;  // Null for a clean one.
-  std::unique_ptr<const Script> script;    // Null if a launch allocates only the results, in order.
+  bool has_warned = false;                     // Its warnings were given as it was made, so the worker gives none.
+  bool asserts = false;                        // If its kernel fails, the device is lost.
+  std::unique_ptr<const CheckResult> checked;  // This is null if the checks found nothing.
+  std::unique_ptr<const AllocationPlan>
+      allocation_plan;  // This is null if a launch allocates only the results, in order.
+  Command::Kind kind = Command::kLaunch;
   IfUnknown if_unknown = IfUnknown::kIsSkipped;
   const LibraryKernel* library_kernel = nullptr;
 
@@ -90,7 +99,7 @@ class Plan {
   torch::jit::Stack results;    // Likewise. None for a result that is an argument.
   std::vector<Operand> operands;
   std::vector<Output> outputs;
-  std::vector<size_t> free_scalars;  // Parameters.
+  std::vector<size_t> free_scalars;  // These are their parameters.
 
   std::atomic<int> slow_runs{0};  // For run_with_threads(). It settles within a few runs.
 
@@ -108,7 +117,7 @@ struct ReleasePlan {
   void operator()(Plan* plan) const noexcept { plan->release(); }
 };
 
-// One acquired reference.
+// It holds one acquired reference.
 using PlanRef = std::unique_ptr<Plan, ReleasePlan>;
 
 }  // namespace keel::ops

@@ -2,14 +2,14 @@
 
 #include <cstring>
 
-#include "runtime/place.h"
+#include "runtime/source_location.h"
 
 namespace keel::ops {
 
 Record::Record(const Call& call, Plan& plan, c10::ArrayRef<at::Tensor> outputs) {
   write(&plan);
   write(&call.stream());
-  write(plan.asserts ? Place::here() : nullptr);
+  write(plan.asserts ? SourceLocation::here() : nullptr);
   for (size_t index = 0; index < plan.operands.size(); ++index) {
     const Plan::Operand& operand = plan.operands[index];
     void* address = checked_address(*call.operands()[index].tensor, operand.layout.span, operand.written);
@@ -37,8 +37,21 @@ void Record::set_random(RandomState random) {
   words_.end()[-1] = random.offset;
 }
 
+c10::IValue Record::number(size_t parameter) const {
+  const std::vector<size_t>& free = plan().free_scalars;
+  const auto found = std::ranges::find(free, parameter);
+  const Word* end = words_.end() - (plan().op.generator >= 0 ? 2 : 0);
+  return found != free.end() ? Reader(end - (free.end() - found)).read_like(plan().arguments[parameter])
+                             : plan().arguments[parameter];
+}
+
 Accesses Record::accesses() const {
   Accesses accesses;
+  list_accesses(accesses);
+  return accesses;
+}
+
+void Record::list_accesses(Accesses& accesses) const {
   Reader reader = arguments();
   for (const Plan::Operand& operand : plan().operands) {
     if (operand.by_value) {
@@ -47,18 +60,18 @@ Accesses Record::accesses() const {
       accesses.push_back({.bytes = operand.layout.footprint(reader.read<void*>()),
                           .mode = operand.mode,
                           .side = operand.on_host ? Access::kHost : Access::kDevice,
-                          .type = operand.layout.dtype,
+                          .elements = elements_of(operand.layout.dtype),
                           .lead = operand.offset});
     }
   }
   for (const Plan::Output& output : plan().outputs) {
-    accesses.push_back(
-        {.bytes = output.layout.footprint(reader.read<void*>()), .mode = Access::kWrite, .type = output.layout.dtype});
+    accesses.push_back({.bytes = output.layout.footprint(reader.read<void*>()),
+                        .mode = Access::kWrite,
+                        .elements = elements_of(output.layout.dtype)});
   }
-  return accesses;
 }
 
-Record Record::moved_to(const Addresses& addresses) const {
+Record Record::moved_to(std::span<std::byte* const> addresses) const {
   Record moved = *this;
   Word* word = moved.words_.data() + kHeaderWords;
   const auto& operands = plan().operands;

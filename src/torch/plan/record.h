@@ -56,9 +56,13 @@ class Record {
   void set_stream(Stream& stream) { words_[1] = std::bit_cast<Word>(&stream); }
   void set_random(RandomState random);
 
-  // One for each address, in the order above.
+  // This gives the launch's value for a parameter that is a number.
+  c10::IValue number(size_t parameter) const;
+
+  // There is one for each address, in the order above.
   Accesses accesses() const;
-  Record moved_to(const Addresses& addresses) const;
+  void list_accesses(Accesses& accesses) const;
+  Record moved_to(std::span<std::byte* const> addresses) const;
 
  private:
   static constexpr size_t kHeaderWords = 3;

@@ -3,7 +3,7 @@
 #include <ATen/core/ivalue.h>
 #include <ATen/core/stack.h>
 
-#include "core/profile.h"
+#include "core/target.h"
 
 // Walks over boxed values. The functions on tensors visit the defined ones, all in the same order.
 namespace keel::ops {
@@ -59,7 +59,7 @@ torch::jit::Stack map_all_tensors(Values values, const Replace& replace) {
 // Another backend's kernel must not be asked for its results on the device.
 inline void replace_devices(torch::jit::Stack& arguments, c10::DeviceType type) {
   for (c10::IValue& argument : arguments) {
-    if (argument.isDevice() && profile().owns(argument.toDevice())) {
+    if (argument.isDevice() && target().owns(argument.toDevice())) {
       argument = c10::Device(type);
     }
   }

@@ -9,7 +9,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "core/library.h"
-#include "core/profile.h"
+#include "core/target.h"
 #include "plan/values.h"
 #include "routing/whole.h"
 
@@ -83,7 +83,7 @@ Shape of_bce_with_logits(ops::Values arguments) {
 
 // A tensor that is traced, batched or dual needs the parts.
 bool is_ordinary(const at::Tensor& tensor) {
-  return profile().owns(tensor.device()) && tensor.layout() == c10::kStrided && !tensor.is_nested() &&
+  return target().owns(tensor.device()) && tensor.layout() == c10::kStrided && !tensor.is_nested() &&
          !at::isTensorSubclassLike(tensor) && !tensor._is_zerotensor() && !tensor._fw_grad(0).defined() &&
          tensor.numel() != 0;
 }
@@ -232,7 +232,7 @@ class Diversion final : public c10::OperatorKernel {
 }  // namespace
 
 void divert_composites() {
-  const c10::DispatchKey key = c10::getAutogradKeyFromBackend(c10::toBackendComponent(profile().dense));
+  const c10::DispatchKey key = c10::getAutogradKeyFromBackend(c10::toBackendComponent(target().dense));
   auto& aten = new_library("aten", key);
   for (size_t which = 0; which < kComposites.size(); ++which) {
     if (const std::string name = kComposites.at(which).own_name; is_routed(name) && is_routed(name + "_backward")) {

@@ -6,8 +6,8 @@
 
 #include "common/whole_operators.h"
 #include "core/library.h"
-#include "core/profile.h"
 #include "core/silence.h"
+#include "core/target.h"
 #include "launch/generic_kernel.h"
 #include "routing/library.h"
 
@@ -19,7 +19,7 @@ void define(torch::Library& library, const std::string& name, const std::string&
   library.def(c10::str(name, "(", parameters, ") -> ()").c_str());
   library.impl(name.c_str(), c10::kCPU, kernel);
   new c10::RegistrationHandleRAII(c10::Dispatcher::singleton().registerImpl(
-      {"_keel::" + name, ""}, profile().dense, ops::GenericKernel::of(own_operator(name)).function, std::nullopt,
+      {"_keel::" + name, ""}, target().dense, ops::GenericKernel::of(own_operator(name)).function, std::nullopt,
       nullptr, "Keel's generic kernel"));
 }
 
@@ -31,7 +31,7 @@ void define_pair(torch::Library& library, const std::string& name, const char* i
   define(library, name + "_backward", c10::str("Tensor dout, ", inputs, ", *, ", gradients), backward);
 }
 
-void define_operators() {
+void define_whole_operators() {
   auto& library = *new torch::Library(torch::Library::FRAGMENT, "_keel", std::nullopt, __FILE__, __LINE__);
   define_pair(library, "linear", "Tensor x, Tensor weight, Tensor? bias",
               "Tensor(a!)? dx, Tensor(b!)? dweight, Tensor(c!)? dbias", whole::linear, whole::linear_backward);
@@ -90,14 +90,15 @@ bool is_routed(const std::string& name) { return library_info()->functions.conta
 
 // As CUDA, a call must meet CUDA's rules, and allocate, operator by operator.
 void register_whole_operators() {
-  if (library_info() == nullptr || profile().is_cuda()) {
+  if (library_info() == nullptr || target().rejects_misuse) {
     return;
   }
   const Silence silence;  // PyTorch warns of a kernel that hides another.
-  define_operators();
+  define_whole_operators();
+  ops::Define("_keel::sgd _keel::adam _keel::adamw _keel::rmsprop _keel::adadelta").traits(ops::Traits::kFreeNumbers);
   divert_composites();
   if (is_routed("dropout")) {
-    auto& aten = new_library("aten", profile().dense);
+    auto& aten = new_library("aten", target().dense);
     aten.impl("native_dropout", TORCH_FN(dropout));
     aten.impl("native_dropout_backward", TORCH_FN(dropout_backward));
   }

@@ -1,0 +1,101 @@
+#include "observers/capture.h"
+
+#include "commands/synchronize.h"
+#include "runtime/process.h"
+
+namespace keel::observers {
+namespace {
+
+// It is on while any capture is open.
+class CaptureObserver final : public Observer {
+ public:
+  static CaptureObserver& instance() {
+    static auto* const observer = new CaptureObserver;
+    return *observer;
+  }
+
+  void observe(Submission& submission) override {
+    Capture* capture = submission.has_stream() ? submission.stream().capture() : nullptr;
+    if (capture != nullptr && submission.command().is_work()) {
+      return static_cast<Recording*>(capture)->add(submission);
+    }
+    if (capture != nullptr && submission.kind() == Command::kRecord) {
+      return submission.as<RecordEvent>().record.add_note(capture->mark(submission.stream()));
+    }
+    if (submission.kind() == Command::kWait) {
+      Capture::wait(submission.stream(), submission.as<WaitEvent>().record.note<Capture::Mark>());
+      if (submission.stream().capture() != nullptr) {
+        return;
+      }
+    } else if (submission.kind() == Command::kHostWait) {
+      forbid_in_captures(submission);
+    }
+    submission.proceed();
+  }
+
+ private:
+  CaptureObserver() : Observer(kCapture) {}
+
+  static void forbid_in_captures(const Submission& submission) {
+    const auto& wait = submission.as<HostWait>();
+    const std::string action = wait.only_polls ? "querying " : "synchronising ";
+    if (submission.has_stream()) {
+      Capture::forbid(submission.stream(), action + "the stream");
+    } else if (wait.record == nullptr) {
+      for (const Stream* stream : wait.device.streams()) {
+        Capture::forbid(*stream, action + "the device");
+      }
+    } else if (const auto* mark = wait.record->note<Capture::Mark>()) {
+      if (const auto capture = mark->open_capture()) {
+        capture->refuse(action + "a captured event");
+      }
+    }
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<Recording> Recording::start(Stream& origin, uint64_t pool, OnNode on_node) {
+  auto recording = std::make_shared<Recording>(origin, pool, std::move(on_node));
+  add_observer(CaptureObserver::instance());
+  recording->is_open_ = true;
+  submit(CaptureStep(CaptureStep::kBegin, *recording), &origin);
+  recording->begin();
+  return recording;
+}
+
+void Recording::add(const Submission& submission) {
+  auto& work = submission.as<Work>();
+  if (work.timing != Work::kQueued) {
+    refuse(concat(work.label.name, ", which waits for its stream"));
+  }
+  const SourceLocation* place = SourceLocation::here();
+  std::unique_ptr<Work> kept = std::move(work).keep();
+  kept->is_in_graph = true;
+
+  Position position = next_position(submission.stream());
+  nodes_.push_back({.work = std::move(kept),
+                    .place = place,
+                    .stream = &submission.stream(),
+                    .moment = position.moment,
+                    .after = std::move(position.after)});
+  CaptureStep step(CaptureStep::kNode, *this, &nodes_.back());
+  submission.pass_on(step);
+  on_node_(nodes_.back());
+}
+
+void Recording::finish() {
+  end();
+  stop();
+}
+
+void Recording::stop() noexcept {
+  if (process::forked() || !std::exchange(is_open_, false)) {
+    return;
+  }
+  abandon();
+  submit(CaptureStep(CaptureStep::kEnd, *this), &origin());
+  remove_observer(CaptureObserver::instance());
+}
+
+}  // namespace keel::observers

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "sanitizer/sanitizer.h"
+
+namespace keel::observers {
+
+// From now on commands are checked for races, within this rank and with others. The sanitizer is never destroyed.
+void start_checking_races(sanitizer::Sanitizer& sanitizer);
+
+// Some faults are found with or without the sanitizer. With it they join its reports. Without it each is printed once.
+void report(const sanitizer::Report& report, std::string_view device_type);
+
+}  // namespace keel::observers

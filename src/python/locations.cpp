@@ -1,0 +1,220 @@
+#include "python/locations.h"
+
+#include <c10/util/ScopeExit.h>
+#include <frameobject.h>
+#include <torch/csrc/autograd/function.h>
+#include <torch/csrc/autograd/graph_task.h>
+
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include "python/frames.h"
+#include "python/waiting.h"
+
+namespace keel::python {
+namespace {
+
+namespace py = pybind11;
+
+struct File {
+  py::object key;  // Keeps its address from being reused.
+  std::string name;
+  Author author;
+  // By its number and its function's name, which is kept as the key is.
+  std::map<std::pair<int, PyObject*>, std::pair<py::object, const SourceLocation*>> lines;
+};
+
+struct SourceIndex {
+  const std::vector<std::pair<std::string, bool>> prefixes;
+  std::unordered_map<PyObject*, File> files;  // The GIL guards it.
+};
+
+SourceIndex* g_sources = nullptr;
+
+template <class Object>
+py::object own(Object* object) {
+  return py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(object));
+}
+
+PyFrameObject* as_frame(const py::object& frame) { return reinterpret_cast<PyFrameObject*>(frame.ptr()); }
+
+// The frame keeps it alive.
+PyCodeObject* code_of(const py::object& frame) {
+  return reinterpret_cast<PyCodeObject*>(own(PyFrame_GetCode(as_frame(frame))).ptr());
+}
+
+std::string encode(PyObject* text) {
+  const py::object bytes = own(PyUnicode_EncodeFSDefault(text));
+  return bytes ? bytes.cast<std::string>() : "?";
+}
+
+File& file_of(const PyCodeObject* code) {
+  PyObject* name = code->co_filename;
+  if (const auto found = g_sources->files.find(name); found != g_sources->files.end()) {
+    return found->second;
+  }
+  const std::string path = encode(name);
+  const File file{
+      .key = py::reinterpret_borrow<py::object>(name), .name = path, .author = author_of(path), .lines = {}};
+  return g_sources->files.try_emplace(name, file).first->second;
+}
+
+File& file_of(const py::object& frame) { return file_of(code_of(frame)); }
+
+const SourceLocation* place_of(const PyCodeObject* code, int line) {
+  File& file = file_of(code);
+  auto& [function, place] = file.lines[{line, code->co_name}];
+  if (place == nullptr) {
+    function = py::reinterpret_borrow<py::object>(code->co_name);
+    place = SourceLocation::of({.file = file.name, .line = line, .function = encode(code->co_name), .node = {}});
+  }
+  return place;
+}
+
+const SourceLocation* place_of(const py::object& frame) {
+  return place_of(code_of(frame), PyFrame_GetLineNumber(as_frame(frame)));
+}
+
+const SourceLocation* own_line(py::object frame) {
+  LocationFinder finder;
+  for (; frame && !finder.is_done(); frame = own(PyFrame_GetBack(as_frame(frame)))) {
+    if (const Author author = file_of(frame).author; finder.wants(author)) {
+      finder.add(author, place_of(frame));
+    }
+  }
+  return finder.place();
+}
+
+// Autograd's threads have no frames of the program's, so this looks for the thread that is waiting for them. It gives
+// up if several are.
+const SourceLocation* backward_line() {
+  std::set<const SourceLocation*> lines;
+  for (const auto& [thread, top] : py::dict(py::module_::import("sys").attr("_current_frames")())) {
+    const auto frame = py::reinterpret_borrow<py::object>(top);
+    if (is_in_backward(frame.ptr())) {
+      lines.insert(own_line(frame));
+    }
+  }
+  lines.erase(nullptr);
+  return lines.size() == 1 ? *lines.begin() : nullptr;
+}
+
+const SourceLocation* in_backward(const SourceLocation* line, const torch::autograd::Node* node, int task) {
+  constinit thread_local int t_task = -1;
+  constinit thread_local const SourceLocation* t_line = nullptr;
+  if (line == nullptr && (std::exchange(t_task, task) != task || t_line == nullptr)) {
+    t_line = backward_line();
+  }
+  line = line != nullptr ? line : t_line;
+  if (node == nullptr) {
+    return line;
+  }
+  SourceLocation place = line != nullptr ? *line : SourceLocation();
+  place.node = node->name();
+  return SourceLocation::of(std::move(place));
+}
+
+const SourceLocation* find_place() {
+  const auto top = own(PyThreadState_GetFrame(PyThreadState_Get()));
+  const SourceLocation* line = own_line(top);
+  if (const int task = torch::autograd::get_current_graph_task_id(); task >= 0) {
+    return in_backward(line, torch::autograd::get_current_node().get(), task);
+  }
+  return line != nullptr || !top ? line : place_of(top);
+}
+
+// This takes the GIL only for an instruction that the thread has not met before.
+const SourceLocation* own_line_quickly(const PyThreadState& thread) {
+  struct Instruction {
+    PyCodeObject* code;  // It is owned, which keeps its address from being reused.
+    int offset;
+    Author author;
+    const SourceLocation* place;
+  };
+  constinit thread_local std::array<Instruction, 1024> t_known{};
+  auto& all_known = t_known;
+  LocationFinder finder;
+  for_each_running_frame(thread, [&](const RunningFrame& frame) {
+    Instruction& known =
+        all_known[((reinterpret_cast<uintptr_t>(frame.code) / 16) + (frame.offset / 2)) % all_known.size()];
+    if (known.code != frame.code || known.offset != frame.offset) [[unlikely]] {
+      const py::gil_scoped_acquire gil;
+      const py::error_scope pending_error;
+      const Author author = file_of(frame.code).author;
+      const SourceLocation* place =
+          author == Author::kPlatform ? nullptr : place_of(frame.code, PyCode_Addr2Line(frame.code, frame.offset));
+      Py_INCREF(frame.code);
+      own(std::exchange(known, {.code = frame.code, .offset = frame.offset, .author = author, .place = place}).code);
+    }
+    if (finder.wants(known.author)) {
+      finder.add(known.author, known.place);
+    }
+    return finder.is_done();
+  });
+  return finder.place();
+}
+
+const SourceLocation* locate() {
+  // A thread that Python does not know has no frames, and the GIL's holder may be waiting for it.
+  const PyThreadState* thread = python_is_alive() ? PyGILState_GetThisThreadState() : nullptr;
+  if (thread == nullptr) {
+    return nullptr;
+  }
+  if (const SourceLocation* line =
+          torch::autograd::get_current_graph_task_id() < 0 ? own_line_quickly(*thread) : nullptr) {
+    return line;
+  }
+  const py::gil_scoped_acquire gil;
+  const py::error_scope pending_error;
+  // Making frame objects could otherwise run finalisers in the middle of a launch or a free.
+  const auto collect_again = c10::make_scope_exit([was_on = PyGC_Disable()] {
+    if (was_on != 0) {
+      PyGC_Enable();
+    }
+  });
+  return find_place();
+}
+
+}  // namespace
+
+void start_locating(std::vector<std::pair<std::string, bool>> prefixes) {
+  g_sources = new SourceIndex{.prefixes = std::move(prefixes), .files = {}};
+  SourceLocation::set_locator(locate);
+}
+
+Author author_of(const std::string& file) {
+  const auto found =
+      std::ranges::find_if(g_sources->prefixes, [&](const auto& prefix) { return file.starts_with(prefix.first); });
+  if (found == g_sources->prefixes.end()) {
+    return SourceLocation::start_in_packages(file) != 0 ? Author::kPackage : Author::kUser;  // Another environment's.
+  }
+  return found->second ? Author::kPlatform : Author::kPackage;
+}
+
+bool is_in_backward(PyObject* frame) {
+  return PyUnicode_CompareWithASCIIString(code_of(py::reinterpret_borrow<py::object>(frame))->co_name,
+                                          "_engine_run_backward") == 0;
+}
+
+bool is_installed(PyObject* frame) {
+  return file_of(py::reinterpret_borrow<py::object>(frame)).author != Author::kUser;
+}
+
+const SourceLocation* LocationFinder::place() const {
+  if (inner_ == nullptr || users_ == nullptr) {
+    return inner_ != nullptr ? inner_ : users_;
+  }
+  constinit thread_local std::array<std::pair<const SourceLocation*, const SourceLocation*>, 251> t_joined{};
+  auto& [inner, joined] =
+      t_joined[(reinterpret_cast<uintptr_t>(inner_) + reinterpret_cast<uintptr_t>(users_)) % t_joined.size()];
+  if (inner != inner_ || joined->caller != users_) {
+    SourceLocation place = *inner_;
+    place.caller = users_;
+    inner = inner_;
+    joined = SourceLocation::of(std::move(place));
+  }
+  return joined;
+}
+
+}  // namespace keel::python

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <string>
+#include <vector>
+
+#include "runtime/source_location.h"
+
+namespace keel::python {
+
+enum class Author : uint8_t {
+  kUser,
+  kPackage,   // An installed one. A place there has the user's nearest line as its caller.
+  kPlatform,  // PyTorch, Keel and Python's own library, whose frames are passed over.
+};
+
+// Gives SourceLocation::here() the calling thread's line of Python, for which it may take the GIL. Each pair is the
+// start of a path, and whether its files are the platform's or a package's. The first that fits counts.
+void start_locating(std::vector<std::pair<std::string, bool>> prefixes);
+
+Author author_of(const std::string& file);
+
+// Whether the frame's code is not the user's. It needs the GIL.
+bool is_installed(PyObject* frame);
+
+// Whether the frame is the one in which a thread waits for autograd's engine. It needs the GIL.
+bool is_in_backward(PyObject* frame);
+
+// Finds the place of a stack, whose frames it is shown from the innermost out.
+class LocationFinder {
+ public:
+  // Whether a frame of that author's would tell it anything.
+  bool wants(Author author) const {
+    return author == Author::kUser || (author == Author::kPackage && inner_ == nullptr);
+  }
+  void add(Author author, const SourceLocation* line) { (author == Author::kUser ? users_ : inner_) = line; }
+  bool is_done() const { return users_ != nullptr; }
+
+  // Null if all were the platform's.
+  const SourceLocation* place() const;
+
+ private:
+  const SourceLocation* inner_ = nullptr;
+  const SourceLocation* users_ = nullptr;
+};
+
+}  // namespace keel::python

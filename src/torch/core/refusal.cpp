@@ -1,0 +1,38 @@
+#include "core/refusal.h"
+
+#include "core/target.h"
+#include "runtime/words.h"
+
+namespace keel {
+namespace {
+
+const char* words_for(CudaError code) {
+  if (code == CudaError::kAssert) {
+    return "device-side assert triggered";
+  }
+  return code == CudaError::kConfiguration ? "invalid configuration argument" : "initialization error";
+}
+
+}  // namespace
+
+void reject(const std::exception_ptr& refusal) {
+  if (target().rejects_misuse && !ChecksSuspended::active()) {
+    std::rethrow_exception(refusal);
+  }
+}
+
+std::exception_ptr cuda_error(CudaError code, std::string_view details) {
+  return std::make_exception_ptr(
+      c10::AcceleratorError({.function = "", .file = "", .line = 0}, static_cast<int32_t>(code),
+                            c10::str("CUDA error: ", words_for(code), details.empty() ? "" : "\n", details)));
+}
+
+void alert_synchronizing() {
+  if (const SyncDebugMode mode = g_sync_debug_mode; mode != SyncDebugMode::kOff && !ChecksSuspended::active())
+      [[unlikely]] {
+    TORCH_CHECK(mode != SyncDebugMode::kError, "called a synchronizing ", g_words.runtime, " operation");
+    TORCH_WARN("called a synchronizing ", g_words.runtime, " operation");
+  }
+}
+
+}  // namespace keel

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <ATen/native/transformers/sdp_utils_cpp.h>
+
+namespace keel::ops::attention {
+
+// Whether the GPU's kernel takes the call. With `explain`, a warning says why not.
+bool can_use(at::SDPBackend backend, const sdp::sdp_params& call, bool explain);
+
+void define_choice();
+
+}  // namespace keel::ops::attention

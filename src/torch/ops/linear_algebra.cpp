@@ -1,0 +1,140 @@
+// Factorisations and solvers.
+
+#include <ATen/native/Resize.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/eye.h>
+
+#include "core/torch_version.h"
+#include "execute/cpu_kernel.h"
+#include "ops/family.h"
+#include "runtime/text.h"
+
+namespace keel::ops::linear_algebra {
+namespace {
+
+// BatchLinearAlgebra.cpp
+void check_least_squares(const Call& call) {
+  TORCH_CHECK(call["driver"].isNone() || lowercase(call["driver"].toStringView()) == "gels",
+              "torch.linalg.lstsq: `driver` other than `gels` is not supported on CUDA");
+}
+
+// cuda/linalg/BatchLinearAlgebraLib.cpp
+void check_singular_values(const Call& call) {
+  const std::string_view driver = call["driver"].isString() ? call["driver"].toStringView() : "gesvd";
+  TORCH_CHECK(driver == "gesvd" || driver == "gesvdj" || driver == "gesvda", "torch.linalg.svd: unknown svd driver ",
+              driver, " in svd_cusolver computation.");
+}
+
+// cuda/linalg/BatchLinearAlgebra.cpp
+void check_hermitian_solve(const Call& call) {
+  TORCH_CHECK(!first_of(call).is_complex() || !call["hermitian"].toBool(),
+              "torch.linalg.ldl_solve: complex tensors with hermitian=True flag are not supported on CUDA.");
+}
+
+// The CPU has one algorithm.
+void svd_by_any_driver(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
+  (*stack)[3] = c10::IValue();
+  (CpuKernel(handle))(*stack);
+}
+
+// CUDA has only this driver, which returns no rank.
+void least_squares_by_qr(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
+  (*stack)[3] = "gels";
+  (CpuKernel(handle))(*stack);
+}
+
+// Both triangles in one matrix, as LAPACK packs them.
+Tensor eliminate(const Tensor& matrices) {
+  const Tensor packed = matrices.mT().clone(at::MemoryFormat::Contiguous).mT();
+  for (int64_t step = 0; step < std::min(packed.size(-2), packed.size(-1)); ++step) {
+    const Tensor row = packed.narrow(-2, step, 1);
+    const Tensor below = packed.slice(-2, step + 1);
+    const Tensor pivot = row.narrow(-1, step, 1);
+    const Tensor factors = below.narrow(-1, step, 1).div_(pivot.masked_fill(pivot == 0, 1));
+    below.slice(-1, step + 1).sub_(factors * row.slice(-1, step + 1));
+  }
+  return packed;
+}
+
+std::array<Tensor, 3> factors_of(const Tensor& packed, bool unpacks) {
+  const int64_t steps = std::min(packed.size(-2), packed.size(-1));
+  if (unpacks) {
+    return {at::empty({0}, packed.options()),
+            packed.narrow(-1, 0, steps).tril(-1) + at::eye(packed.size(-2), steps, packed.options()),
+            packed.narrow(-2, 0, steps).triu()};
+  }
+  // No row moves, and `info` is the number of the first zero on the diagonal.
+  const Tensor is_zero = packed.diagonal(0, -2, -1) == 0;
+  const Tensor numbers = at::arange(1, steps + 1, c10::kInt).expand(is_zero.sizes()).contiguous();
+  return {packed, numbers, (numbers * (is_zero & (is_zero.cumsum(-1) == 1))).sum(-1, false, c10::kInt)};
+}
+
+void lu_without_pivots(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
+  const c10::FunctionSchema& schema = handle.schema();
+  const torch::jit::Stack arguments = torch::jit::pop(*stack, schema.arguments().size());
+  const auto results = factors_of(eliminate(arguments[0].toTensor()), schema.name() == "aten::linalg_lu");
+  for (size_t index = 0; index < results.size(); ++index) {
+    Tensor result = results[index];
+    if (schema.arguments().back().is_out()) {
+      result = arguments[arguments.size() - results.size() + index].toTensor();
+      at::native::resize_output(result, results[index].sizes());
+      result.copy_(results[index]);
+    }
+    stack->emplace_back(result);
+  }
+}
+
+void count_as_longs(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
+  call_converted(handle, *stack, [](ScalarType) { return c10::kLong; }, [](ScalarType type, Values) { return type; });
+}
+
+bool lacks_half_trace(Values arguments) {
+  return !release::kHasHalfTrace && has_type<c10::kHalf, c10::kBFloat16>(arguments);
+}
+
+}  // namespace
+
+void define() {
+  Define("linalg_ldl_solve").traits((release::kChecksPivots ? 0U : kNeedsOnes)).on(kCuda).check(check_hermitian_solve);
+  Define("cholesky_inverse").traits(kMetaDiffers | kReadsPart);
+  // The source is BatchLinearAlgebra.cpp.
+  Define("linalg_eig").traits(kMetaDiffers).on(kCuda).waits(CheckResult::kAfter);
+  Define("linalg_householder_product ormqr").traits(kMetaDiffers);
+  Define("_cdist_backward").traits(kMetaNeedsPlain);
+  Define("trace")
+      .traits(kReadsPart)
+      .on(kCuda)
+      .substitute<in_wider_type>(has_type<c10::kComplexHalf>)
+      .substitute<in_wider_type>(lacks_half_trace)
+      .substitute<count_as_longs>(has_type<c10::kBool>);
+  Define("cholesky_solve linalg_cholesky_ex linalg_ldl_factor_ex linalg_solve_triangular triangular_solve")
+      .traits(kReadsPart);
+  // It reports a failure at once, as on CUDA.
+  Define("cholesky", release::kHasOldCholesky).traits(kReadsPart).depends_on_values(for_all_calls);
+  // The source is BatchLinearAlgebra.cpp.
+  Define("_linalg_eigh").traits(kReadsPart).on(kCuda).waits(CheckResult::kAfter);
+  Define("linalg_lstsq")
+      .on(kCuda)
+      .check(check_least_squares)
+      .substitute<least_squares_by_qr>([](Values arguments) { return arguments[3].isNone(); }, "out");
+  // The source is BatchLinearAlgebra.cpp.
+  Define("_linalg_svd")
+      .on(kCuda)
+      .check(check_singular_values)
+      .waits(CheckResult::kAfter)
+      .substitute<svd_by_any_driver>([](Values arguments) { return arguments[3].isString(); });
+  // The source is LinearAlgebra.cpp.
+  Define("linalg_matrix_exp").on(kCuda).waits(CheckResult::kBefore, [](const Call& call) {
+    return first_of(call).size(-1) > 1;
+  });
+  // The source is BatchLinearAlgebra.cpp.
+  Define("linalg_matrix_sqrth linalg_polar", release::kHasPolarAndSqrth).on(kCuda).waits(CheckResult::kAfter);
+  // The source is BatchLinearAlgebra.cpp.
+  Define("_linalg_eigvals linalg_eigvals").on(kCuda).waits(CheckResult::kAfter);
+  Define("linalg_lu linalg_lu_factor_ex").on(kCuda).substitute<lu_without_pivots>([](Values arguments) {
+    return !arguments[1].toBool();
+  });
+}
+
+}  // namespace keel::ops::linear_algebra

@@ -1,0 +1,66 @@
+// Operators that move elements by position: joining, flipping, shuffling and padding.
+
+#include <ATen/ops/_chunk_cat_native.h>
+#include <numeric>
+
+#include "ops/family.h"
+
+namespace keel::ops::movements {
+namespace {
+
+// FSDP lays its gradients out with this. PyTorch's composite would pad a copy of each, where CUDA's kernel makes none.
+Tensor& chunk_and_join(at::TensorList tensors, int64_t dim, int64_t chunks, Tensor& out) {
+  const auto is_plain = [](const Tensor& each) { return each.dim() > 0 && each.numel() > 0 && each.is_contiguous(); };
+  const auto width_of = [&](const Tensor& each) {
+    return (each.size(0) + chunks - 1) / chunks * (each.numel() / each.size(0));
+  };
+  if (dim != 0 || chunks < 1 || tensors.empty() || !std::ranges::all_of(tensors, is_plain) ||
+      out.sizes() != IntArrayRef{chunks, std::transform_reduce(tensors.begin(), tensors.end(), int64_t{0}, std::plus(),
+                                                               width_of)}) {
+    return at::native::_chunk_cat_out(tensors, dim, chunks, out);
+  }
+  int64_t column = 0;
+  for (const Tensor& tensor : tensors) {
+    const int64_t width = width_of(tensor);
+    const int64_t whole = tensor.numel() / width;
+    const Tensor place = out.narrow(1, std::exchange(column, column + width), width);
+    const Tensor rest = tensor.view(-1).slice(0, whole * width);
+    place.narrow(0, 0, whole).copy_(tensor.view(-1).narrow(0, 0, whole * width).view({whole, width}));
+    if (whole < chunks) {
+      place.slice(0, whole).zero_().select(0, 0).narrow(0, 0, rest.numel()).copy_(rest);
+    }
+  }
+  return out;
+}
+
+}  // namespace
+
+void define() {
+  Define("flip").traits(kMetaNeedsPlain | kMoves).on(kCuda).substitute<in_wider_type>(has_type<c10::kComplexHalf>);
+  Define("channel_shuffle reflection_pad2d").traits(kMetaNeedsPlain | kMoves);
+  Define("reflection_pad2d_backward")
+      .traits(kMetaNeedsPlain)
+      .unread("self")
+      .on(kCuda)
+      .temporaries(contiguous_copies_of("grad_output"));
+  Define("replication_pad2d_backward")
+      .traits(kMetaNeedsPlain)
+      .unread("self")
+      .on(kCuda)
+      .nondeterministic("replication_pad2d_backward_cuda");
+  Define("replication_pad3d_backward")
+      .traits(kMetaNeedsPlain)
+      .unread("self")
+      .on(kCuda)
+      .nondeterministic("replication_pad3d_backward_cuda");
+  Define(
+      "_stack cat im2col narrow_copy native_channel_shuffle pixel_shuffle pixel_unshuffle reflection_pad1d "
+      "reflection_pad3d replication_pad1d replication_pad2d replication_pad3d roll tril tril_ triu triu_")
+      .traits(kMoves);
+  Define("reflection_pad1d_backward").unread("self").on(kCuda).nondeterministic("reflection_pad1d_backward_out_cuda");
+  Define("reflection_pad3d_backward").unread("self").on(kCuda).nondeterministic("reflection_pad3d_backward_out_cuda");
+  Define("replication_pad1d_backward").unread("self").on(kCuda).nondeterministic("replication_pad1d_backward_cuda");
+  Define("_chunk_cat").on(kCuda).kernel<chunk_and_join>("out");
+}
+
+}  // namespace keel::ops::movements

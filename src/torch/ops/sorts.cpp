@@ -1,0 +1,143 @@
+// Sorts, scans, and the operators that are built on them.
+
+#include "infer/bounds.h"
+#include "ops/family.h"
+
+namespace keel::ops::sorts {
+namespace {
+
+// With few test elements it compares each, and otherwise it takes unique ones.
+bool sorts_test_elements(const Call& call) {
+  constexpr double kScale = 10;
+  constexpr double kExponent = 0.145;
+  const auto limit = static_cast<int64_t>(kScale * std::pow(static_cast<double>(first_of(call).numel()), kExponent));
+  return tensor_of(call, "test_elements").numel() >= limit && !call["assume_unique"].toBool();
+}
+
+bool has_long_slices(const Call& call) {
+  constexpr int64_t kLongestFused = 2048;
+  return first_of(call).dim() > 0 && first_of(call).size(call["dim"].toInt()) > kLongestFused;
+}
+
+void sort_rows(Planner& planner) {
+  planner.results();
+  sort_into_results(planner, planner["self"], planner.call()["dim"].toInt());
+}
+
+void top_k(Planner& planner) {
+  planner.results();
+  const Call& call = planner.call();
+  top_k_into_results(planner, planner["self"], call["dim"].toInt(), call["k"].toInt(), call["sorted"].toBool());
+}
+
+// Sorting.cpp.
+void select_one(Planner& planner) {
+  const Tensor input = planner.contiguous(planner["self"]);
+  planner.results();
+}
+
+void median_of_all(Planner& planner) {
+  const Tensor flat = planner.contiguous(planner["self"]).view(-1);
+  const Tensor values = planner.empty_like(flat);
+  {
+    const Tensor indices = planner.empty_like(flat, c10::kLong);
+    sort_into_results(planner, flat, 0);
+  }
+  planner.results();
+}
+
+// ScanUtils.cuh has kernels of its own for all but a single row.
+void accumulate(Planner& planner) {
+  planner.results();
+  const Tensor converted = planner.to(planner["self"], planner.output().dtype);
+  const Tensor input = planner.contiguous(converted);
+  if (input.dim() > 0 && input.numel() == input.size(planner.call()["dim"].toInt())) {
+    cub::scan(planner, input.numel());
+  }
+}
+
+// UniqueCub.cu. The values and the counts keep storage for as many as there could have been.
+void unique(Planner& planner) {
+  const auto wants = [&](const char* name) { return planner.call()[name].isBool() && planner.call()[name].toBool(); };
+  const Tensor input = planner.contiguous(planner["self"]);
+  const int64_t count = input.numel();
+  std::vector held{planner.empty_like(input)};
+  if (wants("return_inverse")) {
+    const Tensor positions = planner.take(count * kIndex);
+    held.push_back(planner.take(count * kIndex));
+    cub::radix_sort(planner, count, input.element_size() + kIndex, 8 * input.element_size());
+  } else {
+    cub::radix_sort(planner, count, input.element_size(), 8 * input.element_size());
+  }
+  if (wants("return_inverse")) {
+    const std::array marks_and_their_sums{planner.take(count * kIndex), planner.take(count * kIndex)};
+    cub::scan(planner, count);
+  }
+  planner.result(bytes_in(input));
+  planner.result();
+  planner.result(wants("return_counts") ? count * kIndex : 0);
+  cub::scan(planner, count);
+}
+
+std::optional<torch::jit::Stack> all_distinct(const BoundedCall& call) {
+  const at::Tensor& self = call.first;
+  const bool has_dim = call["dim"].isInt();
+  const int64_t most = call.doubted(has_dim ? self.size(call["dim"].toInt()) : self.numel());
+  const auto if_asked = [&](const char* name, c10::IntArrayRef sizes) {
+    return without_values(call[name].isBool() && call[name].toBool() ? sizes : c10::IntArrayRef{0}, c10::kLong);
+  };
+  torch::jit::Stack results{without_values(has_dim ? self.sizes() : c10::IntArrayRef(most), self.scalar_type()),
+                            if_asked("return_inverse", has_dim ? c10::IntArrayRef(most) : self.sizes()),
+                            if_asked("return_counts", most)};
+  results.resize(call.handle.schema().returns().size());
+  return results;
+}
+
+}  // namespace
+
+void define() {
+  Define("_cummax_helper _cummin_helper").traits(kOverwrites);
+  // The source is cuda/TensorModeKernel.cu.
+  Define("mode").traits(kRunsWhole).on(kCuda).waits(CheckResult::kBefore, has_long_slices);
+  Define("isin")
+      .traits(kFalseIfUnknown)
+      .on(kCuda)
+      .waits(CheckResult::kBefore, sorts_test_elements, "Tensor_Tensor Tensor_Tensor_out");
+  // Older releases do not tag it so.
+  Define("_unique").depends_on_values(for_all_calls).bound(all_distinct, "default").on(kCuda).temporaries(unique);
+  Define("_unique2").bound(all_distinct, "default").on(kCuda).temporaries(unique);
+  // cuda/Unique.cu waits inside Thrust.
+  Define("unique_dim unique_dim_consecutive").bound(all_distinct, "default").on(kCuda).waits(CheckResult::kUnseen);
+  Define("unique_consecutive")
+      .bound(all_distinct, "default")
+      .on(kCuda)
+      .waits(CheckResult::kUnseen, [](const Call& call) { return call["dim"].isInt(); });
+  // The source is cuda/TensorTopK.cu.
+  Define("topk").on(kCuda).check(dimension_limit("input tensor has too many dimensions")).temporaries(top_k);
+  // The source is cuda/Sort.cu.
+  Define("sort")
+      .on(kCuda)
+      .check(dimension_limit("value tensor has too many dimensions"))
+      .temporaries(sort_rows, "stable values_stable");
+  // The source is cuda/Sorting.cpp.
+  Define("kthvalue")
+      .on(kCuda)
+      .check(dimension_limit("cannot operate on more than 25 dimensions"))
+      .temporaries(select_one);
+  // The source is cuda/Sorting.cpp.
+  Define("median nanmedian")
+      .on(kCuda)
+      .check(dimension_limit("cannot operate on more than 25 dimensions"), "dim_values")
+      .nondeterministic("median CUDA with indices output", nullptr, "dim_values")
+      .temporaries(median_of_all, "default");
+  // The source is BucketizationUtils.h.
+  Define("searchsorted").on(kCuda).waits(CheckResult::kBefore, [](const Call& call) {
+    return tensor_of(call, "sorter").defined();
+  });
+  Define("cumprod cumprod_ cumsum cumsum_")
+      .on(kCuda)
+      .temporaries(accumulate)
+      .substitute<in_wider_type>(has_type<c10::kComplexHalf>);
+}
+
+}  // namespace keel::ops::sorts

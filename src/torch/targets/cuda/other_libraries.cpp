@@ -1,0 +1,94 @@
+// Kernels that are not Keel's. A CUDA kernel that is Python runs as it is. One that is compiled would give Keel's
+// addresses to NVIDIA's driver, so the operator's CPU kernel runs in its place.
+
+#include "targets/cuda/other_libraries.h"
+
+#include "core/target.h"
+#include "dispatch/kernel_table.h"
+#include "dispatch/registration.h"
+#include "runtime/redirect.h"
+
+namespace keel::cuda {
+namespace {
+
+using c10::impl::AnnotatedKernel;
+using ops::is_python;
+using ops::Kernels;
+
+constexpr const char* kRegisterImpl =
+    "_ZN3c1010Dispatcher12registerImplENS_12OperatorNameESt8optionalINS_11DispatchKeyEENS_14KernelFunctionES2_INS_4impl"
+    "12CppSignatureEESt10unique_ptrINS_14FunctionSchemaESt14default_deleteISA_EENSt7__cxx1112basic_stringIcSt11char_"
+    "traitsIcESaIcEEE";
+
+std::array<c10::DispatchKey, 5> device_keys() {
+  return {target().dense, target().nested, target().sparse, target().compressed, target().quantized};
+}
+
+bool is_compiled(const c10::KernelFunction& kernel) { return !kernel.isFallthrough() && !is_python(kernel); }
+
+// PyTorch overrides some of ATen's kernels with Python that launches compiled ones.
+bool is_programs_override(const AnnotatedKernel& each) {
+  return is_python(each.kernel) && each.debug.find("/torch/_native/") == std::string::npos;
+}
+
+// The old kernel is destroyed, so that a copy from torch.library.get_kernel() refuses to run it.
+void replace(AnnotatedKernel& each, const c10::KernelFunction& kernel) {
+  const c10::KernelFunction old = std::exchange(each.kernel, kernel);
+}
+
+void replace_compiled(Kernels& kernels, c10::DispatchKey key) {
+  for (AnnotatedKernel& each : kernels) {
+    if (is_compiled(each.kernel)) {
+      replace(each, ops::kernel_in_place_of(key));
+    }
+  }
+}
+
+// Keel's kernels for ATen have gone on top of all others, but the program's overrides belong above them.
+void uncover_overrides(Kernels& kernels) {
+  const auto first = std::ranges::find_if(kernels, is_programs_override);
+  if (first == kernels.begin() || first == kernels.end()) {
+    return;
+  }
+  for (AnnotatedKernel& each : std::ranges::subrange(first, kernels.end())) {
+    if (!is_programs_override(each)) {
+      replace(each, kernels.front().kernel);
+    }
+  }
+  kernels.splice(kernels.end(), kernels, kernels.begin(), first);
+}
+
+c10::RegistrationHandleRAII register_kernel(c10::Dispatcher* dispatcher, c10::OperatorName name,
+                                            std::optional<c10::DispatchKey> key, c10::KernelFunction kernel,
+                                            std::optional<c10::impl::CppSignature> signature,
+                                            std::unique_ptr<c10::FunctionSchema> schema, std::string origin) {
+  if (key && std::ranges::count(device_keys(), *key) != 0 && is_compiled(kernel)) {
+    kernel = ops::kernel_in_place_of(*key);
+  }
+  return dispatcher->registerImpl(std::move(name), key, std::move(kernel), signature, std::move(schema),
+                                  std::move(origin));
+}
+
+}  // namespace
+
+void divert_compiled_kernels() {
+  redirect_calls("libtorch_cpu.so", "keeps compiled CUDA kernels from being registered",
+                 {{{.symbol = kRegisterImpl, .replacement = reinterpret_cast<void*>(register_kernel)}}});
+}
+
+void divert_loaded_kernels() {
+  auto& dispatcher = c10::Dispatcher::singleton();
+  for (const c10::DispatchKey key : device_keys()) {
+    for (const c10::OperatorName& name : dispatcher.getRegistrationsForDispatchKey(key)) {
+      const c10::OperatorHandle handle = dispatcher.findOp(name).value();
+      if (name.name.starts_with("aten::")) {
+        uncover_overrides(ops::kernels_for(handle, key));
+      } else if (!name.name.starts_with("c10d::")) {  // Its kernels only call the process group.
+        replace_compiled(ops::kernels_for(handle, key), key);
+      }
+      ops::refresh_kernels(handle, key);
+    }
+  }
+}
+
+}  // namespace keel::cuda
