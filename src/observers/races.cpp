@@ -27,7 +27,9 @@ class Races final : public Observer {
 
   void observe(Submission& submission) override {
     if (submission.command().is_work()) {
-      return check(submission, submission.as<Work>());
+      auto& work = submission.as<Work>();
+      return work.is_in_graph ? check(submission, work, concat(work.label.name, " in a graph"))
+                              : check(submission, work, work.reported_name());
     }
     switch (submission.kind()) {
       case Command::kAllocate:
@@ -64,16 +66,14 @@ class Races final : public Observer {
   }
 
  private:
-  void check(Submission& submission, Work& work) {
+  void check(Submission& submission, Work& work, std::string_view name) {
     const std::span<const Access> accesses = work.accesses();
-    const std::string in_graph = work.is_in_graph ? concat(work.label.name, " in a graph") : std::string();
-    const std::string_view name = work.is_in_graph ? in_graph : work.reported_name();
     if (work.timing != Work::kQueued) {
       return check_on_caller(submission, work, name);
     }
     const auto pinned = std::ranges::find(accesses, Access::kHost, &Access::side);
     if (pinned == accesses.end() || pinned->bytes.empty()) {
-      return check_queued(submission, work, name);
+      return check_queued(submission, work, name, accesses);
     }
     // The stream uses the pinned block's twin, so that the block's own pages can be protected.
     const bool has_values = pinned->bytes.run_count() * pinned->bytes.run_bytes() <= submission.largest_with_values;
@@ -81,25 +81,25 @@ class Races final : public Observer {
       std::vector<std::byte*> addresses = submission.addresses();
       addresses[pinned - accesses.begin()] = static_cast<std::byte*>(twin);
       submission.moved = addresses;
-      check_queued(submission, work, name);
+      check_queued(submission, work, name, accesses);
     });
   }
 
   // The launch counts only once it is queued. Otherwise another thread's wait could seem to have covered it.
-  void check_queued(Submission& submission, const Work& work, std::string_view name) {
+  void check_queued(Submission& submission, const Work& work, std::string_view name, std::span<const Access> accesses) {
     Stream& stream = submission.stream();
     std::shared_ptr<ExactAccesses> exact;
-    if (submission.replacement == nullptr && std::ranges::any_of(work.accesses(), &Access::is_bound)) {
+    if (submission.replacement == nullptr && std::ranges::any_of(accesses, &Access::is_bound)) {
       exact = std::make_shared<ExactAccesses>();
       submission.exact = &exact;
     }
     proceed_among_ranks(submission, launch_among_ranks(stream, work, name));
     if (const RankOrdering* ordering = work.rank_ordering(); ordering != nullptr && !ordering->accesses.empty()) {
       std::vector<Access> all = ordering->accesses;
-      all.insert(all.end(), work.accesses().begin(), work.accesses().end());
+      all.insert(all.end(), accesses.begin(), accesses.end());
       sanitizer_.launch(stream.actor(), name, all, exact);
     } else {
-      sanitizer_.launch(stream.actor(), name, work.accesses(), exact);
+      sanitizer_.launch(stream.actor(), name, accesses, exact);
     }
     if (exact != nullptr) {
       stream.call([this] { sanitizer_.decide(); });
@@ -163,7 +163,7 @@ class Races final : public Observer {
     }
   }
 
-  void wait_on_host(Submission& submission, const HostWait& wait) {
+  [[gnu::noinline]] void wait_on_host(Submission& submission, const HostWait& wait) {
     if (wait.is_keel_only) {
       return submission.proceed();
     }
@@ -213,7 +213,7 @@ class Races final : public Observer {
     ranks_.meet_on_host(channel, is_counted, sanitizer_.clock_of(Actor::host()));
   }
 
-  void meet(Submission& submission, Rendezvous& meeting) {
+  [[gnu::noinline]] void meet(Submission& submission, Rendezvous& meeting) {
     if (meeting.region != nullptr) {
       return share_histories(submission, meeting);
     }

@@ -10,6 +10,7 @@ namespace {
 // They pile up only on a stream that allocates and never writes.
 constexpr size_t kMaxRemains = size_t{1} << 16;
 
+constexpr size_t kMostSpareRecords = 64;
 constexpr size_t kMaxUndecided = size_t{1} << 18;
 
 }  // namespace
@@ -35,12 +36,19 @@ Checker Checker::for_a_capture() const {
 }
 
 void Checker::allocate(uintptr_t address, const Allocation& allocation) {
-  live_.insert_or_assign(address,
-                         Live{.allocation = allocation,
-                              .serial = ++serial_,
-                              .predecessor = allocation.recycled ? streams_[allocation.owner].own : std::nullopt,
-                              .shadows = {},
-                              .recorded = {}});
+  Live* live = nullptr;
+  if (spare_.empty()) {
+    live = &live_[address];
+  } else {
+    spare_.back().key() = address;
+    live = &live_.insert(live_.end(), std::move(spare_.back()))->second;
+    spare_.pop_back();
+  }
+  live->allocation = allocation;
+  live->serial = ++serial_;
+  live->predecessor = allocation.recycled ? stream_of(allocation.owner).own : std::nullopt;
+  live->shadows.clear();
+  live->recorded.clear();
 }
 
 void Checker::record_stream(uintptr_t address, Actor stream) {
@@ -57,17 +65,26 @@ void Checker::erase_stream(uintptr_t address, Actor stream) {
 }
 
 void Checker::free(uintptr_t address) {
-  const auto node = live_.extract(address);
-  if (node.empty()) {
+  const auto found = live_.find(address);
+  if (found == live_.end()) {
     return;
   }
-  const Live& live = node.mapped();
+  keep_remains(found->second);
+  if (spare_.size() < kMostSpareRecords) {
+    found->second.shadows.clear();
+    spare_.push_back(live_.extract(found));
+  } else {
+    live_.erase(found);
+  }
+}
+
+void Checker::keep_remains(const Live& live) {
   // The pinned allocator always waits for a block's copies.
   if (const Actor owner = live.allocation.owner;
       !live.allocation.recycled || owner.is_host() || owner == Actor::whole_device(owner.device)) {
     return;
   }
-  Stream& owner = streams_[live.allocation.owner];
+  Stream& owner = stream_of(live.allocation.owner);
   for (const Shadow& shadow : live.shadows) {
     const Remains remains{.use = shadow.latest(), .allocation = live.allocation, .serial = serial_};
     const Moment moment = remains.use.moment;
@@ -91,19 +108,22 @@ void Checker::free(uintptr_t address) {
 
 Moment Checker::launch(Actor actor, std::string_view op, const SourceLocation* place, std::span<const Access> accesses,
                        Access::Side sides, const std::shared_ptr<ExactAccesses>& exact) {
-  Stream& stream = streams_[actor];
+  Stream& stream = stream_of(actor);
   const Moment moment = stream.clock.tick(actor);
   for (const Access& access : accesses) {
     const bool is_checked = (access.side & sides) != 0 && (!access.is_bound || exact != nullptr);
-    if (Live* live = is_checked ? find(access.bytes) : nullptr) {
-      Touch touch{.bytes = access.bytes,
-                  .use = {.moment = moment, .op = op, .place = place, .written = access.writes()},
-                  .exact = access.is_bound ? exact : nullptr};
-      check_races(*live, touch, stream.clock);
-      if (access.writes() && live->allocation.recycled) {
-        check_reuse(*live, touch, stream);
-      }
-      remember(*live, std::move(touch));
+    Live* live = is_checked ? find(access.bytes) : nullptr;
+    if (live == nullptr) {
+      continue;
+    }
+    const Use use{.moment = moment, .op = op, .place = place, .written = access.writes()};
+    // Most allocations are used by one stream alone, and then there is nothing to check.
+    const bool is_alone = !access.is_bound && live->allocation.owner == actor && stream.foreign.empty();
+    if (is_alone && live->shadows.empty()) {
+      live->shadows.emplace_back(access.bytes, use, nullptr);
+    } else if (!is_alone || live->shadows.size() != 1 || live->shadows[0].latest().moment.actor != actor ||
+               !live->shadows[0].renew(access.bytes, use)) {
+      add_touch(*live, {.bytes = access.bytes, .use = use, .exact = access.is_bound ? exact : nullptr}, stream);
     }
   }
   return moment;
@@ -199,12 +219,23 @@ bool Checker::judge(const Report& report, const Touch& first, const Touch& secon
   return false;
 }
 
-void Checker::remember(Live& live, Touch&& touch) {
+Checker::Stream& Checker::stream_of(Actor actor) {
+  if (last_stream_ == nullptr || last_stream_->first != actor) {
+    last_stream_ = &*streams_.try_emplace(actor).first;
+  }
+  return last_stream_->second;
+}
+
+void Checker::add_touch(Live& live, Touch touch, Stream& stream) {
+  check_races(live, touch, stream.clock);
+  if (touch.use.written && live.allocation.recycled) {
+    check_reuse(live, touch, stream);
+  }
   const auto actor_of = [](const Shadow& shadow) { return shadow.latest().moment.actor; };
   if (const auto own = std::ranges::find(live.shadows, touch.use.moment.actor, actor_of); own != live.shadows.end()) {
     own->add(std::move(touch), host_);
   } else {
-    live.shadows.emplace_back(std::move(touch));
+    live.shadows.emplace_back(touch.bytes, touch.use, std::move(touch.exact));
   }
 }
 

@@ -76,12 +76,17 @@ class Checker {
   void check_races(const Live& live, const Touch& touch, const Clock& clock);
   void check_reuse(Live& live, const Touch& write, Stream& stream);
   bool judge(const Report& report, const Touch& first, const Touch& second);
-  void remember(Live& live, Touch&& touch);
+  void add_touch(Live& live, Touch touch, Stream& stream);
+  void keep_remains(const Live& live);
+  Stream& stream_of(Actor actor);
 
   std::function<void(const Report&)> found_;
   Clock host_;
   std::map<Actor, Stream> streams_;
-  std::map<uintptr_t, Live, std::greater<>> live_;
+  using Allocations = std::map<uintptr_t, Live, std::greater<>>;
+  Allocations live_;
+  std::vector<Allocations::node_type> spare_;  // Most tensors die young, so their records are used again.
+  std::pair<const Actor, Stream>* last_stream_ = nullptr;
   uint64_t serial_ = 0;
 
   // Each waits under one of its touches that is not known yet.

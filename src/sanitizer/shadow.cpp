@@ -45,11 +45,7 @@ void Shadow::add(Touch touch, const Clock& finished) {
   const auto is_replaced = [&](const Touch& earlier) {
     return touch.exact == nullptr && (touch.use.written || !earlier.use.written) && touch.bytes.covers(earlier.bytes);
   };
-  // A loop that uses a whole tensor again and again gets here.
-  if (recent_.back().bytes == touch.bytes && is_replaced(recent_.back())) {
-    recent_.back() = std::move(touch);
-    return;
-  }
+  recent_.push_back(std::move(latest_));
   const auto is_finished = [&](const Touch& earlier) { return finished.includes(earlier.use.moment); };
   recent_.erase(recent_.begin(), std::ranges::find_if_not(recent_, is_finished));
   if (older_ != nullptr && finished.includes(older_->latest)) {
@@ -65,7 +61,7 @@ void Shadow::add(Touch touch, const Clock& finished) {
     hull_ = touch.bytes;
   }
   hull_.include(touch.bytes);
-  recent_.push_back(std::move(touch));
+  latest_ = std::move(touch);
 }
 
 // A bounded touch stays in the list until its work has run.

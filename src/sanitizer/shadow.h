@@ -32,9 +32,19 @@ class Shadow {
   static constexpr size_t kMostRuns = size_t{1} << 20;
   static constexpr size_t kMostStrided = size_t{1} << 16;
 
-  explicit Shadow(Touch first) : hull_(first.bytes) { recent_.push_back(std::move(first)); }
+  Shadow(const Footprint& bytes, const Use& use, std::shared_ptr<const ExactAccesses> exact)
+      : latest_{.bytes = bytes, .use = use, .exact = std::move(exact)}, hull_(bytes) {}
 
-  const Use& latest() const { return recent_.back().use; }
+  const Use& latest() const { return latest_.use; }
+
+  // A loop that uses one view again and again only renews its touch. This returns false for any other access.
+  bool renew(const Footprint& bytes, const Use& use) {
+    const bool is_same = (use.written || !latest_.use.written) && latest_.exact == nullptr && latest_.bytes == bytes;
+    if (is_same) {
+      latest_.use = use;
+    }
+    return is_same;
+  }
 
   // `finished` is what nothing can race with any more.
   void add(Touch touch, const Clock& finished);
@@ -46,7 +56,8 @@ class Shadow {
     if (is_ordered(latest().moment) || !hull_.intersects(bytes)) {
       return;
     }
-    for (auto touch = recent_.rbegin(); touch != recent_.rend(); ++touch) {
+    for (size_t back = 0; back <= recent_.size(); ++back) {
+      const Touch* touch = back == 0 ? &latest_ : &recent_[recent_.size() - back];
       if (is_ordered(touch->use.moment) ||
           ((written || touch->use.written) && touch->bytes.intersects(bytes) && visit(*touch))) {
         return;
@@ -81,7 +92,8 @@ class Shadow {
   std::vector<Touch> older_conflicts(const Footprint& bytes, bool written,
                                      const std::function<bool(Moment)>& is_ordered) const;
 
-  std::vector<Touch> recent_;  // It is in order of time, and never empty.
+  Touch latest_;
+  std::vector<Touch> recent_;  // These came before the latest, and are in order of time.
   Footprint hull_;             // It spans all touches, which spares a loop over rows or columns a search at each step.
   std::unique_ptr<Older> older_;
   size_t longest_list_ = kShortList;

@@ -10,7 +10,7 @@
 namespace keel::test {
 namespace {
 
-using sanitizer::Unwritten;
+using namespace sanitizer;
 
 constexpr sanitizer::Allocation kOrigin{.owner = {.device = 0, .stream = 0}, .size = 1, .place = nullptr};
 

@@ -111,7 +111,7 @@ void share_with_the_run(Device& device) {
   }
 }
 
-void open_devices() {
+[[gnu::noinline]] void open_devices() {
   check_for_fork();
   TORCH_CHECK(device_count() > 0, "No ", target().id == Target::kNpu ? "" : concat(g_words.runtime, " "),
               g_words.device, "s are available");

@@ -19,7 +19,7 @@ namespace {
 // One call of an operator, as a command.
 class Launch final : public Work {
  public:
-  Launch(const Call& call, PlanRef plan, c10::ArrayRef<at::Tensor> outputs)
+  [[gnu::always_inline]] Launch(const Call& call, PlanRef plan, c10::ArrayRef<at::Tensor> outputs)
       : Work({.name = plan->op.name, .kind = plan->kind}), record_(call, *plan, outputs), plan_(std::move(plan)) {
     if (plan_->op.generator >= 0) [[unlikely]] {
       generator_ = generator_or_default(call.arguments()[plan_->op.generator].toOptional<at::Generator>(),
@@ -113,6 +113,12 @@ void launch_planned(const Call& call, PlanRef plan, Results& results) {
   if (has_observers()) [[unlikely]] {
     location.emplace();
   }
+  if (plan->returns_one_tensor()) [[likely]] {
+    at::Tensor output = plan->outputs[0].layout.allocate(call.stream());
+    Launch work(call, std::move(plan), output);
+    results.emplace_back(std::move(output));
+    return enqueue(call.stream(), work);
+  }
   Outputs outputs;
   if (plan->resizes) [[unlikely]] {
     resize_outs(call, *plan, outputs);
@@ -184,7 +190,7 @@ void enforce(const CheckResult& checked, const Call& call) {
   }
 }
 
-void launch_unplanned(const Call& call, Results& results) {
+[[gnu::noinline]] void launch_unplanned(const Call& call, Results& results) {
   // A library is not given empty tensors, and models clear some in each step, each of which would be staged.
   if (g_library != nullptr && call.op().name == "aten::zero_" && call.operands()[0].tensor->numel() == 0) {
     results.resize(1);
@@ -221,7 +227,7 @@ void launch_unplanned(const Call& call, Results& results) {
       results);
 }
 
-void dispatch(const Call& call, Results& results) {
+[[gnu::always_inline]] inline void dispatch(const Call& call, Results& results) {
   if (PlanRef plan = call.has_key() ? plan_cache::find(call.key()) : nullptr) [[likely]] {
     if (plan->checked) [[unlikely]] {
       enforce(*plan->checked, call);

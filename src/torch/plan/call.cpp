@@ -13,6 +13,7 @@ namespace {
 enum Kind : uint8_t { kNone, kTensor, kList, kInt, kFreeInt, kDouble, kFreeDouble, kBool, kComplex, kString };
 
 constexpr size_t kFewOperands = 32;
+constexpr c10::DispatchKeySet kLazyKeys({c10::DispatchKey::Conjugate, c10::DispatchKey::Negative});
 
 uint64_t header(Kind kind, uint64_t detail = 0) { return kind | (detail << 8); }
 
@@ -49,7 +50,7 @@ bool may_overlap(const at::Tensor& a, const at::Tensor& b, bool is_out) {
 
 Call::Call(const Operator& op, std::span<c10::IValue> arguments) : op_(op), arguments_(arguments) {
   scan();
-  stream_ = &backend::current_stream(choose_device());
+  stream_ = &backend::current_stream(target().owns(common_device_) ? common_device_.index() : choose_device());
 }
 
 Call::Call(const Operator& op, std::span<c10::IValue> arguments, Stream& stream)
@@ -72,12 +73,41 @@ Accesses Call::reads() const {
   return accesses;
 }
 
+[[gnu::always_inline]] inline void Call::add_tensor(const at::Tensor& tensor, size_t parameter) {
+  const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
+  const c10::IntArrayRef sizes = impl.sizes();
+  const c10::Device device = impl.device();
+  const bool written = op_.parameters[parameter].written;
+  const bool by_value = device.is_cpu() && sizes.empty() && !written && !has_host_memory_;
+  const bool on_host = device.is_cpu() && !by_value;
+  has_written_ |= written;
+  if (operands_.empty()) {
+    common_device_ = device;
+  } else if (device != common_device_ && !by_value) [[unlikely]] {
+    common_device_ = c10::kMeta;
+  }
+  operands_.emplace_back(Operand{.tensor = &tensor,
+                                 .parameter = static_cast<uint16_t>(parameter),
+                                 .written = written,
+                                 .by_value = by_value,
+                                 .on_host = on_host});
+  uint64_t flags = 0;
+  if (device.is_cpu() || impl.key_set().has_any(kLazyKeys)) [[unlikely]] {
+    flags = (impl.is_conj() ? 1U : 0U) | (impl.is_neg() ? 2U : 0U) | (by_value ? 8U : 0U) | (on_host ? 16U : 0U);
+  }
+  flags |= impl.is_wrapped_number() ? 4U : 0U;
+  key_.add(header(kTensor, flags | (static_cast<uint64_t>(tensor.scalar_type()) << 5) | (sizes.size() << 16)), sizes,
+           impl.strides().data());
+}
+
 void Call::scan() {
   key_.add(reinterpret_cast<uintptr_t>(&op_));
   key_.add(state_.word());
   for (size_t parameter = 0; parameter < arguments_.size(); ++parameter) {
     const c10::IValue& value = arguments_[parameter];
-    if (!is_free(parameter)) {
+    if (is_defined_tensor(value)) {
+      add_tensor(value.toTensor(), parameter);
+    } else if (!is_free(parameter)) {
       add(value, parameter);
     } else {
       const double number = value.isInt() ? static_cast<double>(value.toInt()) : value.toDouble();
@@ -87,7 +117,9 @@ void Call::scan() {
                       (magnitude_class(number) << 1) | (is_plain_product ? 1U : 0U)));
     }
   }
-  add_overlaps();
+  if (has_written_) {
+    add_overlaps();
+  }
 }
 
 void Call::add(const c10::IValue& value, size_t parameter) {
@@ -125,24 +157,6 @@ void Call::add(const c10::IValue& value, size_t parameter) {
   }
 }
 
-void Call::add_tensor(const at::Tensor& tensor, size_t parameter) {
-  const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
-  const c10::IntArrayRef sizes = impl.sizes();
-  const bool written = op_.parameters[parameter].written;
-  const bool on_cpu = impl.is_cpu();
-  const bool by_value = on_cpu && sizes.empty() && !written && !has_host_memory_;
-  const bool on_host = on_cpu && !by_value;
-  operands_.push_back({.tensor = &tensor,
-                       .parameter = static_cast<uint16_t>(parameter),
-                       .written = written,
-                       .by_value = by_value,
-                       .on_host = on_host});
-  const uint64_t flags = (impl.is_conj() ? 1U : 0U) | (impl.is_neg() ? 2U : 0U) | (impl.is_wrapped_number() ? 4U : 0U) |
-                         (by_value ? 8U : 0U) | (on_host ? 16U : 0U);
-  key_.add(header(kTensor, flags | (static_cast<uint64_t>(tensor.scalar_type()) << 5) | (sizes.size() << 16)), sizes,
-           impl.strides().data());
-}
-
 // Kernels refuse some overlaps and rely on others, so a plan's shells must overlap as the operands do. Overlaps of
 // operands that are only read change nothing, and are left out so that slices of one tensor share plans.
 void Call::add_overlaps() {
@@ -165,9 +179,6 @@ void Call::find_overlaps_of_few() {
 // An optimizer's lists have thousands of tensors, which may all be slices of one. In order of address, each can overlap
 // only those that start within it.
 void Call::find_overlaps_of_many() {
-  if (std::ranges::none_of(operands_, &Operand::written)) {
-    return;
-  }
   struct Start {
     uintptr_t storage;
     int64_t offset;

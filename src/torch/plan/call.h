@@ -76,6 +76,8 @@ class Call {
   std::span<c10::IValue> arguments_;
   Stream* stream_ = nullptr;
   KernelState state_ = KernelState::of_caller(op_.reach);
+  c10::Device common_device_ = c10::kMeta;  // It stays so unless all operands that are not by value are on one device.
+  bool has_written_ = false;
   bool has_key_ = true;
   bool has_host_memory_ = false;
   std::optional<c10::Device> device_;

@@ -15,10 +15,30 @@ c10::Storage make_storage(c10::DataPtr data, size_t bytes, c10::Allocator* alloc
                                                std::move(data), allocator, /*resizable=*/true);
 }
 
-at::Tensor make_tensor(const Layout& layout, c10::Storage storage, c10::DispatchKey key, int64_t offset) {
+// A new TensorImpl's flags are those of a contiguous tensor that is not channels-last. For such a layout that leaves
+// two protected members to set, and spares a launch working the flags out.
+struct TensorImplAccess : c10::TensorImpl {
+  static void set_contiguous(c10::TensorImpl& impl, const Layout& layout) {
+    auto& shape = impl.*&TensorImplAccess::sizes_and_strides_;
+    shape.resize(layout.sizes.size());
+    int64_t count = 1;
+    for (size_t dim = 0; dim < layout.sizes.size(); ++dim) {
+      count *= shape.size_at_unchecked(dim) = layout.sizes[dim];
+      shape.stride_at_unchecked(dim) = layout.strides[dim];
+    }
+    impl.*& TensorImplAccess::numel_ = count;
+  }
+};
+
+[[gnu::always_inline]] inline at::Tensor make_tensor(const Layout& layout, c10::Storage storage, c10::DispatchKey key,
+                                                     int64_t offset) {
   auto impl = c10::make_intrusive<c10::TensorImpl>(std::move(storage), c10::DispatchKeySet(key),
                                                    c10::scalarTypeToTypeMeta(layout.dtype));
-  impl->set_sizes_and_strides(layout.sizes, layout.strides, offset);
+  if (layout.is_plain && offset == 0) [[likely]] {
+    TensorImplAccess::set_contiguous(*impl, layout);
+  } else {
+    impl->set_sizes_and_strides(layout.sizes, layout.strides, offset);
+  }
   if (layout.conjugate || layout.negative) [[unlikely]] {
     impl->_set_conj(layout.conjugate);
     impl->_set_neg(layout.negative);
@@ -31,6 +51,7 @@ at::Tensor make_tensor(const Layout& layout, c10::Storage storage, c10::Dispatch
 Layout::Layout(c10::ScalarType dtype, c10::IntArrayRef sizes, c10::IntArrayRef strides)
     : dtype(dtype),
       dense(Footprint(nullptr, 1, sizes, strides).dense()),
+      is_plain(sizes.size() < 4 && std::ranges::equal(strides, c10::contiguous_strides(sizes))),
       span(at::detail::computeStorageNbytes(sizes, strides, c10::elementSize(dtype))),
       sizes(sizes),
       strides(strides) {}
@@ -118,19 +139,10 @@ c10::Storage borrowed_storage(void* data, size_t bytes) {
   return make_storage(c10::DataPtr(data, c10::kCPU), bytes, c10::GetCPUAllocator());
 }
 
-void* checked_address(const at::TensorBase& tensor, size_t span, bool written) {
-  if (span == 0) {
-    return nullptr;
-  }
-  const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
-  c10::StorageImpl& storage = *impl.storage().unsafeGetStorageImpl();
-  const size_t offset = impl.storage_offset() * impl.itemsize();
-  // Only a write may ask for mutable data, which ends copy-on-write sharing.
-  void* base = written ? storage.mutable_data() : const_cast<void*>(storage.data());
-  TORCH_CHECK(base != nullptr && offset + span <= storage.nbytes(), "A tensor of shape ", impl.sizes(), " needs ",
-              offset + span, " bytes of storage, but has ", base != nullptr ? storage.nbytes() : 0,
-              ". Was its storage resized or freed?");
-  return static_cast<std::byte*>(base) + offset;
+void raise_small_storage(const c10::TensorImpl& impl, size_t needed) {
+  const c10::Storage& storage = impl.storage();
+  TORCH_CHECK(false, "A tensor of shape ", impl.sizes(), " needs ", needed, " bytes of storage, but has ",
+              storage.data() != nullptr ? storage.nbytes() : 0, ". Was its storage resized or freed?");
 }
 
 }  // namespace keel::ops

@@ -45,8 +45,9 @@ struct Layout {
   bool conjugate = false;
   bool negative = false;
   bool wrapped_number = false;
-  bool dense;   // If so it has no gaps.
-  size_t span;  // Bytes from the first element to the end of the last.
+  bool dense;     // If so it has no gaps.
+  bool is_plain;  // It is contiguous, with too few dimensions to be channels-last.
+  size_t span;    // Bytes from the first element to the end of the last.
   c10::DimVector sizes;
   c10::DimVector strides;
 };
@@ -70,8 +71,23 @@ size_t span_of(const at::TensorBase& tensor);
 // A CPU storage over memory that it does not own. Resizing it moves it to memory that it does.
 c10::Storage borrowed_storage(void* data, size_t bytes);
 
-// The address of the first element. Throws if the storage is too small for `span` bytes from there, as it is after
-// being resized to nothing.
-void* checked_address(const at::TensorBase& tensor, size_t span, bool written);
+[[noreturn]] void raise_small_storage(const c10::TensorImpl& impl, size_t needed);
+
+// This gives the address of the first element. It throws if the storage is too small for `span` bytes from there, as it
+// is after being resized to nothing.
+inline void* checked_address(const at::TensorBase& tensor, size_t span, bool written) {
+  if (span == 0) {
+    return nullptr;
+  }
+  const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
+  c10::StorageImpl& storage = *impl.storage().unsafeGetStorageImpl();
+  const size_t offset = impl.storage_offset() * impl.dtype().itemsize();
+  // Only a write may ask for mutable data, which ends copy-on-write sharing.
+  void* base = written ? storage.mutable_data() : const_cast<void*>(storage.data());
+  if (base == nullptr || offset + span > storage.nbytes()) [[unlikely]] {
+    raise_small_storage(impl, offset + span);
+  }
+  return static_cast<std::byte*>(base) + offset;
+}
 
 }  // namespace keel::ops

@@ -59,6 +59,11 @@ class Plan {
 
   void resize(size_t operand, Layout layout);
 
+  // This holds for most launches, which then need no lists.
+  bool returns_one_tensor() const {
+    return results.size() == 1 && results[0].isTensor() && !outputs.empty() && !resizes && !allocation_plan;
+  }
+
   void allocate_outputs(Stream& stream, Outputs& allocated) const {
     if (allocation_plan) [[unlikely]] {
       allocate_as_planned(*allocation_plan, *this, stream, allocated);

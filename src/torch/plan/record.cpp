@@ -7,15 +7,18 @@
 namespace keel::ops {
 
 Record::Record(const Call& call, Plan& plan, c10::ArrayRef<at::Tensor> outputs) {
+  words_.reserve(kHeaderWords + (kValueWords * call.operands().size()) + outputs.size() + plan.free_scalars.size() + 2);
+  Word* next = words_.data();
+  const auto write = [&next](auto value) { *next++ = std::bit_cast<Word>(value); };
   write(&plan);
   write(&call.stream());
   write(plan.asserts ? SourceLocation::here() : nullptr);
-  for (size_t index = 0; index < plan.operands.size(); ++index) {
-    const Plan::Operand& operand = plan.operands[index];
-    void* address = checked_address(*call.operands()[index].tensor, operand.layout.span, operand.written);
+  const Call::Operand* given = call.operands().data();
+  for (const Plan::Operand& operand : plan.operands) {
+    void* address = checked_address(*given++->tensor, operand.layout.span, operand.written);
     if (operand.by_value) {
-      words_.append(kValueWords, 0);
-      std::memcpy(words_.end() - kValueWords, address, operand.layout.span);
+      next = std::fill_n(next, kValueWords, 0);
+      std::memcpy(next - kValueWords, address, operand.layout.span);
     } else {
       write(address);
     }
@@ -28,8 +31,9 @@ Record::Record(const Call& call, Plan& plan, c10::ArrayRef<at::Tensor> outputs) 
     number.isInt() ? write(number.toInt()) : write(number.toDouble());
   }
   if (plan.op.generator >= 0) {
-    words_.append(2, 0);
+    next = std::fill_n(next, 2, 0);
   }
+  words_.set_size(next - words_.data());
 }
 
 void Record::set_random(RandomState random) {
@@ -52,22 +56,24 @@ Accesses Record::accesses() const {
 }
 
 void Record::list_accesses(Accesses& accesses) const {
+  accesses.reserve(plan().operands.size() + plan().outputs.size());
   Reader reader = arguments();
+  // Each is built in its place, since the sanitizer asks at every launch.
+  const auto add = [&](const Layout& layout, Access::Mode mode, Access::Side side, size_t lead) {
+    new (accesses.end()) Access{.bytes = layout.footprint(reader.read<void*>()),
+                                .mode = mode,
+                                .side = side,
+                                .elements = elements_of(layout.dtype),
+                                .lead = lead};
+    accesses.set_size(accesses.size() + 1);
+  };
   for (const Plan::Operand& operand : plan().operands) {
-    if (operand.by_value) {
-      reader.read_value();
-    } else {
-      accesses.push_back({.bytes = operand.layout.footprint(reader.read<void*>()),
-                          .mode = operand.mode,
-                          .side = operand.on_host ? Access::kHost : Access::kDevice,
-                          .elements = elements_of(operand.layout.dtype),
-                          .lead = operand.offset});
-    }
+    operand.by_value
+        ? void(reader.read_value())
+        : add(operand.layout, operand.mode, operand.on_host ? Access::kHost : Access::kDevice, operand.offset);
   }
   for (const Plan::Output& output : plan().outputs) {
-    accesses.push_back({.bytes = output.layout.footprint(reader.read<void*>()),
-                        .mode = Access::kWrite,
-                        .elements = elements_of(output.layout.dtype)});
+    add(output.layout, Access::kWrite, Access::kDevice, 0);
   }
 }
 

@@ -67,11 +67,6 @@ class Record {
  private:
   static constexpr size_t kHeaderWords = 3;
 
-  template <class T>
-  void write(T value) {
-    words_.push_back(std::bit_cast<Word>(value));
-  }
-
   c10::SmallVector<Word, 24> words_;
 };
 
