@@ -165,7 +165,7 @@ native: $(VENV)/.cmake googletest
 SCRIPT = $(VENV)/bin/python benchmarks/$(subst -,_,$(1)).py
 BENCH_speed = $(call SCRIPT,speed) $(ARGS) && $(call SCRIPT,huge_pages) && $(call SCRIPT,footprint)
 BENCH_half = keel run --gpu h100 benchmarks/half.py
-BENCH_growth = KEEL_SANITIZE=1 $(call SCRIPT,growth)
+BENCH_growth = KEEL_SANITIZE=1 KEEL_GPU=h100 $(call SCRIPT,growth)
 BENCH_kernels = cmake --build $(BUILD) --target keel_bridge_benchmark && \
   $(BUILD)/benchmarks/keel_bridge_benchmark && $(call SCRIPT,kernel_library)
 BENCH_distributed = for ranks in 2 4 8; do OMP_NUM_THREADS=1 \

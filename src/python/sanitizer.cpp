@@ -99,6 +99,7 @@ void bind_sanitizer(py::module_& module) {
   module.def("watch_unwritten", [](bool watches) { return std::exchange(observers::t_watches_unwritten, watches); });
   module.def("check_read",
              [](const at::Tensor& tensor, const std::string& op) { g_sanitizer->check_read(tensor, op); });
+  module.def("await_reports", [] { g_sanitizer->unwritten.catch_up(); });
   module.def("take_limits", sanitizer::take_limits);
   module.def("race_reports", reports);
   module.def("suppressed_reports", [] { return g_sanitizer->races.suppressed(); });

@@ -1,13 +1,16 @@
 """``torch.keel.sanitizer``: the stream races found so far. ``KEEL_SANITIZE=1`` turns the search on."""
 
+import functools
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 
 from keel import _suppressions
+from keel._patching import patch
 from keel._report import github
 from keel._run import notes
 from keel._run.exits import fail_at_exit_if
@@ -118,7 +121,25 @@ def _access(access: Finding) -> Access:
 def _start() -> None:
     _C.start_sanitizer()
     _load_suppressions()
+    patch.wrap(torch.Tensor, "tolist", _checked_as_a_read)
     fail_at_exit_if(_summarise)
+
+
+def _checked_as_a_read(tolist: Callable[[torch.Tensor], Any]) -> Callable[[torch.Tensor], Any]:
+    """``tolist()`` reads the values without an operator."""
+
+    @functools.wraps(tolist)
+    def check_and_read(tensor: torch.Tensor) -> Any:
+        if isinstance(tensor, torch.Tensor) and not torch.compiler.is_compiling():
+            _C.check_read(tensor, "tolist()")
+        return tolist(tensor)
+
+    return check_and_read
+
+
+def _print_limits() -> None:
+    for limit in _C.take_limits():
+        print(f"keel: note: the sanitizer may have missed {limit}.", file=sys.stderr)
 
 
 def _load_suppressions() -> None:
@@ -140,6 +161,7 @@ def _summarise() -> bool:
         print(f"\nkeel: {' and '.join(found)} reported", file=sys.stderr)
     if suppressed := _C.suppressed_reports():
         print(f"keel: {suppressed} report{'s' * (suppressed > 1)} suppressed", file=sys.stderr)
+    _print_limits()
     if not notes.is_in_a_run():
         github.annotate(findings)
     return bool(kinds)

@@ -10,6 +10,7 @@ from typing import Any
 from keel._patching import patch
 from keel._run.exits import fail_at_exit_if
 from torch_keel import _C
+from torch_keel._api import sanitizer
 
 
 def register() -> None:
@@ -68,6 +69,8 @@ def _begin_cell() -> None:
 
 
 def _end_cell() -> bool:
+    _C.await_reports()
     print(_C.take_unprinted().decode(errors="replace"), end="", file=sys.stderr, flush=True)
+    sanitizer._print_limits()
     _C.rearm_race_reports()
     return False

@@ -33,6 +33,7 @@ at::Tensor one_element_of(const Call& call, const Call::Operand& operand) {
     layout.sizes[0] = 2;
     layout.strides[0] = 0;
   }
+  layout.is_plain = false;
   const c10::Storage storage(c10::Storage::use_byte_size_t(), real.element_size(), c10::GetCPUAllocator(),
                              /*resizable=*/true);
   std::memset(storage.mutable_data(), 0, storage.nbytes());

@@ -5,7 +5,7 @@ import random
 import pytest
 import torch
 import torch.nn.functional as F
-from support import blocked
+from support import blocked, run_python
 
 
 def empty(*shape, **options):
@@ -72,6 +72,11 @@ MOVES = {
     "index_put": lambda x: x.index_put([torch.tensor([3], device=x.device)], x[0].clone()),
     "index_copy": lambda x: x.index_copy(0, torch.tensor([0, 3], device=x.device), x[[2, 1]]),
     "scatter": lambda x: x.scatter(0, torch.tensor([[2, 3, 0]], device=x.device), 5),
+    "narrow_copy": lambda x: torch.narrow_copy(x, 0, 1, 2),
+    "nearest-exact": lambda x: F.interpolate(x[None], scale_factor=2, mode="nearest-exact"),
+    "reflection": lambda x: F.pad(x.t()[None], (2, 1), mode="reflect"),
+    "expanded": lambda x: torch.cat([x[1:3, None].expand(2, 2, 3), x.view(2, 2, 3)]),
+    "masked_select": lambda x: x.masked_select(torch.eye(4, 3, dtype=torch.bool, device=x.device)),
 }
 
 
@@ -82,6 +87,118 @@ def test_a_move_is_silent_and_carries_each_elements_state(name, table):
     moved, expected = MOVES[name](table), MOVES[name](model.cuda()).isnan().flatten().tolist()
     assert not reports()
     assert [is_unwritten(element) for element in moved.flatten()] == expected
+
+
+def random_indexed_move(chance, shape):
+    """A function of a tensor and of a source that is large enough."""
+    dim = chance.randrange(-3, 3)
+
+    def distinct(size, count):
+        return at(*chance.sample(range(size), count))
+
+    rows, flat = distinct(shape[dim], 2), distinct(60, 5)
+    along = rows.view([2 if each == dim % 3 else 1 for each in range(3)]).expand(2, 2, 2)
+    mask = at(*(chance.random() < 0.5 for _ in range(shape[0] * shape[1]))).view(shape[:2])
+    key = [distinct(size, 2) - size * chance.randrange(2) if chance.random() < 0.6 else slice(None) for size in shape]
+
+    def assign(where):
+        def move(x, source):
+            x[where] = source.flatten()[: x[where].numel()].view(x[where].shape)
+            return x
+
+        return move
+
+    return chance.choice(
+        [
+            lambda x, source: x[tuple(key)],
+            lambda x, source: x[mask],
+            lambda x, source: x.index_select(dim, rows),
+            lambda x, source: x.gather(dim, along),
+            lambda x, source: x.take(flat.view(5, 1)),
+            lambda x, source: x.index_copy_(dim, rows, source.narrow(dim, 0, 2)),
+            lambda x, source: x.index_fill_(dim, rows, 3),
+            lambda x, source: x.scatter(dim, along, source),
+            lambda x, source: x.put_(flat, source.flatten()[:5]),
+            lambda x, source: x.index_put_([rows % 2 + 1], source[1, 1]),
+            assign(tuple(key)),
+            assign(mask),
+        ]
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_indexed_moves_agree_with_those_of_nan(seed):
+    chance = random.Random(seed)
+
+    def partly_written():
+        order = chance.sample(range(3), 3)
+        tensor = torch.empty_permuted((3, 4, 5), order, device="cuda")
+        model = torch.full_like(tensor, torch.nan)
+        for _ in range(20):
+            place = tuple(chance.randrange(size) for size in tensor.shape)[: chance.randrange(2, 4)]
+            tensor[place] = model[place] = 1
+        return tensor, model
+
+    for _ in range(25):
+        move = random_indexed_move(chance, (3, 4, 5))
+        (x, x_model), (source, source_model) = partly_written(), partly_written()
+        moved, expected = move(x, source), move(x_model, source_model).isnan().flatten().tolist()
+        assert not reports()
+        assert [is_unwritten(element) for element in moved.flatten()] == expected
+
+
+def test_an_indexed_write_is_followed_without_waiting():
+    cache, slot = empty(8, 4), at(3)
+    with blocked():
+        cache.index_copy_(0, slot, ones(1, 4))
+        cache[3].sum()
+        unwritten = cache[2].clone()
+        del cache
+        ones(8, 4).sum()
+        unwritten.sum()
+    (report,) = reports()
+    assert "unwritten.sum()" in str(report)
+
+
+def test_a_tables_size_does_not_matter():
+    table = empty(70_000_000, 1, dtype=torch.int8)
+    table[at(5, 69_999_999)] = ones(2, 1).char()
+    assert [is_unwritten(table[at(row)]) for row in (5, 6, 69_999_999)] == [False, True, False]
+
+
+@pytest.mark.parametrize("read", [torch.Tensor.item, torch.Tensor.tolist, bool, float])
+def test_the_host_may_not_use_an_unwritten_value(read):
+    read(ones(1))
+    assert not reports()
+    read(empty(1))
+    assert reports()
+
+
+@pytest.mark.parametrize(
+    "upload",
+    [
+        torch.Tensor.cuda,
+        lambda x: x.to("cuda", non_blocking=True),
+        lambda x: x.to("cuda", torch.half),
+        lambda x: x.clone().pin_memory().cuda(),
+    ],
+)
+@pytest.mark.parametrize("size", [4, 1_000_000])
+def test_the_cpus_unwritten_memory_stays_so_on_the_device(upload, size):
+    fresh = torch.empty(size)
+    fresh.numpy()[: size // 2] = 0
+    uploaded = upload(fresh)
+    assert not is_unwritten(uploaded[: size // 2])
+    uploaded.sum()
+    (report,) = reports()
+    assert "fresh = torch.empty(size)" in str(report)
+    assert not is_unwritten(upload(fresh.zero_()))
+
+
+def test_a_limit_that_is_met_is_named():
+    code = "torch.empty(2, 2, device='cuda').trace()"
+    note = "keel: note: the sanitizer may have missed reads of unwritten memory"
+    assert note in run_python(code, KEEL_GPU="h100", KEEL_SANITIZE="1").stderr
 
 
 def test_strided_writes_are_followed_exactly():
