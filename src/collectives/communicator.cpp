@@ -8,10 +8,10 @@
 namespace keel::collectives {
 namespace {
 
-// Up to here a second round costs more than every rank reducing everything does.
+// Up to this size, a second round costs more than having every rank reduce everything.
 constexpr size_t kLargestOneShot = 32 * kKiB;
 
-// A multiple of every element's size.
+// This is a multiple of every element's size.
 constexpr size_t kShareAlignment = 64;
 
 size_t board_size(size_t near, int sets_of_pipes) {

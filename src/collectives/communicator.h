@@ -5,20 +5,25 @@
 #include "collectives/exchange.h"
 #include "collectives/pipes.h"
 
+// Collectives, sends and receives on plain bytes that the CPU can address. *Near* ranks share memory, in which each has
+// a *board* that only it writes to. *Far* ranks are reached through a Link. Nothing here knows PyTorch.
+//
+// Ordering: all ranks make the same collectives in the same order. The calls block, so they belong on a stream.
+// Lifetime: a call borrows its bytes only until it returns.
+// Failure: a call throws RankError. One failure breaks the group for good, on every rank.
 namespace keel::collectives {
 
 // Combines equally long arrays, in the order given, into one that may be among them.
 using Reducer = void (*)(Target result, std::span<const Source> parts);
 
-// A group's collectives on memory that the CPU can address. They block, so they belong on a stream, and they take one
-// caller at a time. Reductions go in the order of the ranks, so all get the same bits. Failures throw RankError.
+// A group's collectives, which take one caller at a time. Reductions go in rank order, so all ranks get the same bits.
 class Communicator {
  public:
-  // Collective. Pair pipes are a second set, whose messages never meet those of the first.
+  // All ranks call this together. Pair pipes are a second set, whose messages never meet those of the first.
   Communicator(Device& device, const ranks::Team& team, const std::function<std::unique_ptr<Link>()>& connect,
                bool has_pair_pipes = false);
 
-  // For a team of one that plays one rank of many. The others are taken to hold what this one does.
+  // Makes a team of one play one rank of many. The others are taken to hold what this one does.
   void mirror(int rank, int ranks) {
     mirrored_ = {.rank = static_cast<size_t>(rank), .ranks = static_cast<size_t>(ranks)};
   }

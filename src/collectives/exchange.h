@@ -15,7 +15,7 @@ using Label = std::array<char, 96>;
 // rank, so two slots are enough: whoever has posted round n + 1 has finished reading round n.
 class Exchange {
  public:
-  // The next piece from each rank, and how far into that rank's bytes it starts.
+  // Receives the next piece from each rank, and how far into that rank's bytes it starts.
   using Take = std::function<void(std::span<const Source> pieces, size_t offset)>;
 
   static size_t board_size(int near);
@@ -29,15 +29,15 @@ class Exchange {
            const Take& take);
 
  private:
-  // Small enough to stay in cache between the writer and the readers.
+  // A slot is small enough to stay in cache between the writer and the readers.
   static constexpr size_t kSlotSize = size_t{512} << 10;
 
   // What a rank tells another in each round.
   struct alignas(64) Note {
     Label label;
-    uint64_t total;    // Of the bytes for this reader.
-    uint64_t longest;  // Of those for any reader, which decides the number of rounds.
-    uint32_t offset;   // Of the piece, in the slot.
+    uint64_t total;    // The writer has this many bytes for this reader.
+    uint64_t longest;  // The most that it has for any reader decides the number of rounds.
+    uint32_t offset;   // The piece starts here in the slot.
     uint32_t size;
   };
 
@@ -53,7 +53,7 @@ class Exchange {
   const int rank_;
   uint64_t round_ = 0;
 
-  // This round's, by rank.
+  // These hold the current round's pieces, by rank.
   std::vector<Source> sent_;
   std::vector<Note> sent_notes_;
   std::vector<Source> received_;

@@ -19,15 +19,15 @@ using Time = std::chrono::steady_clock;
 // Yielding, unlike spinning, lets the awaited rank run where there are more ranks than cores.
 constexpr std::chrono::microseconds kYieldTime{300};
 
-// Between looks at whether the others are alive.
+// A waiting rank sleeps this long between looks at whether the others are alive.
 constexpr Duration kSleep{20};
 
-// Sends and receives, in each of two sets of pipes.
+// There are sends and receives in each of two sets of pipes.
 constexpr size_t kRoutesToAPeer = 4;
 
 }  // namespace
 
-// What precedes each board.
+// The header that precedes each board.
 struct alignas(64) Peers::Head {
   EventCount changes;
   std::atomic<bool> broken;

@@ -12,7 +12,7 @@ namespace keel::collectives {
 struct Route {
   enum Kind : uint8_t { kCollectives, kSends, kReceives };
 
-  // As the peer sees it.
+  // Returns the same route as the peer sees it.
   Route mirrored(int rank) const {
     return kind == kCollectives ? *this : Route{.kind = kind == kSends ? kReceives : kSends, .peer = rank, .set = set};
   }
@@ -21,7 +21,7 @@ struct Route {
 
   Kind kind = kCollectives;
   int peer = 0;
-  Link::Lane set = Link::kPipes;  // Of pipes.
+  Link::Lane set = Link::kPipes;  // Sends and receives use this set of pipes.
 };
 
 // The operation that a thread is carrying out, for the reports of its waits.
@@ -29,16 +29,16 @@ struct CurrentCall {
   ranks::Call call;
   const Stream* stream;
   Route route;
-  uint64_t number;  // From Peers::count().
+  uint64_t number;  // Peers::count() gave this number.
 };
 
 inline constinit thread_local const CurrentCall* t_current_call = nullptr;
 
 // A group's other ranks as its collectives see them. Each near one has a board of shared memory, which only it writes
-// to and whose changes it rings. The far ones are behind a link. One failure breaks the group for good, on every rank.
+// to, waking its readers when it does. The far ones are behind a link.
 class Peers {
  public:
-  // Collective. `connect` is called, on every rank, only if some are far.
+  // All ranks call this together. `connect` is called, on every rank, only if some are far.
   Peers(Device& device, ranks::Team team, const std::function<size_t(int near)>& board_size,
         const std::function<std::unique_ptr<Link>()>& connect);
   Peers(const Peers&) = delete;
@@ -92,9 +92,9 @@ class Peers {
   std::vector<int> far_;
   std::vector<int> seats_;
   size_t board_offset_ = 0;                    // The head and the counts of queued operations come first.
-  std::vector<std::byte*> heads_;              // By seat.
-  std::unique_ptr<symmetric::Window> window_;  // Null if no other rank is near.
-  std::shared_ptr<std::byte> private_;         // The board in that case.
+  std::vector<std::byte*> heads_;              // The index is a seat.
+  std::unique_ptr<symmetric::Window> window_;  // It is null if no other rank is near.
+  std::shared_ptr<std::byte> private_;         // In that case this is the board.
   std::unique_ptr<Link> link_;
   std::mutex abandon_mutex_;
 };

@@ -12,7 +12,7 @@ constexpr size_t kCacheLine = 64;
 constexpr size_t kRingSize = 256 * kKiB;
 constexpr size_t kPipeSize = (2 * kCacheLine) + kRingSize;
 
-// A quarter of the ring at most, so that the two ends copy at the same time.
+// A piece is a quarter of the ring at most, so that the two ends copy at the same time.
 size_t next_piece(uint64_t position, size_t left) {
   return std::min({left, kRingSize / 4, static_cast<size_t>(kRingSize - (position % kRingSize))});
 }

@@ -10,7 +10,7 @@ class Pipes {
  public:
   static size_t board_size(int near);
 
-  // Its part of each board starts at `offset`.
+  // The pipes' part of each board starts at `offset`.
   Pipes(Peers& peers, size_t offset, Link::Lane lane);
 
   // A short message may be left in the ring.
@@ -23,7 +23,7 @@ class Pipes {
   void receive(int rank, Target bytes);
 
  private:
-  // Offsets in a board, of what it holds for one other rank.
+  // These give the offsets, in a board, of what it holds for one other rank.
   size_t written_at(int rank) const;
   size_t read_at(int rank) const;
   size_t ring_at(int rank) const;
@@ -35,7 +35,7 @@ class Pipes {
   const size_t offset_;
   const Link::Lane lane_;
   const int rank_;
-  std::vector<uint64_t> written_;  // Bytes so far, by rank.
+  std::vector<uint64_t> written_;  // These count the bytes so far, by rank.
   std::vector<uint64_t> read_;
 };
 

@@ -42,7 +42,7 @@ class ExactAccesses {
     is_known_.store(true, std::memory_order_release);
   }
 
-  // This is null until the work has run.
+  // Returns null until the work has run.
   const std::vector<Access>* known() const { return is_known_.load(std::memory_order_acquire) ? &accesses_ : nullptr; }
 
  private:
@@ -52,7 +52,7 @@ class ExactAccesses {
 
 // The bytes of accesses that overlap, and so must move together.
 struct Extent {
-  // How far into an aligned block it must go for its elements to stay aligned.
+  // Returns how far into an aligned block the extent must go for its elements to stay aligned.
   size_t padding() const { return reinterpret_cast<uintptr_t>(begin) % alignof(std::max_align_t); }
 
   const std::byte* begin;

@@ -102,7 +102,7 @@ class Observer {
 void add_observer(Observer& observer);
 void remove_observer(Observer& observer);
 
-// The worst that any observer says. Code that needs real values, or has to afford computing them, asks this.
+// Returns the worst that any observer says. Code asks this if it needs real values, or must afford computing them.
 Observer::Data state_of(std::span<const Access> accesses);
 
 // One command on its way through the observers. An observer may change these fields before it proceeds, and owns what
@@ -138,7 +138,7 @@ class Submission {
   // This submits another command on the same stream, which only the later observers see.
   void pass_on(Command& other) const { Submission(other, stream_, next_).proceed(); }
 
-  // Where work finds the first byte of one of its accesses.
+  // Returns where the work finds the first byte of one of its accesses.
   std::byte* address(size_t access) const;
   std::vector<std::byte*> addresses() const;
   std::shared_ptr<const void> owner() const { return owner_of_moved != nullptr ? *owner_of_moved : nullptr; }

@@ -16,10 +16,10 @@ struct LaunchStats {
   static void count_staged();
   static LaunchStats read();
 
-  uint64_t queued = 0;                                  // Operators that returned without making the caller wait.
-  std::map<std::string, uint64_t, std::less<>> waited;  // The others, whether or not the stream was idle.
-  uint64_t library = 0;                                 // Those that a kernel library has served.
-  uint64_t staged = 0;                                  // Those that the CPU ran on copies of their operands.
+  uint64_t queued = 0;                                  // These operators returned without making the caller wait.
+  std::map<std::string, uint64_t, std::less<>> waited;  // These waited, whether or not the stream was idle.
+  uint64_t library = 0;                                 // A kernel library served these.
+  uint64_t staged = 0;                                  // The CPU ran these on copies of their operands.
 
  private:
   alignas(64) static inline std::atomic<uint64_t> g_queued{0};

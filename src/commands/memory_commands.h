@@ -31,7 +31,7 @@ struct Allocate : Command {
   const symmetric::Region* region = nullptr;
 };
 
-// Nothing that sees it may throw. Pinned memory has one only if its Allocate was observed.
+// No observer may throw on a free. Pinned memory submits one only if its Allocate was observed.
 struct Free : Command {
   Free(MemoryKind memory, void* address, const memory::Block* block = nullptr)
       : Command(kFree), memory(memory), address(address), block(block) {}

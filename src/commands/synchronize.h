@@ -76,7 +76,7 @@ void wait_stream(Stream& waiter, Stream& other);
 // the chip might wait there too.
 void synchronize_for_keel(Stream& stream, std::string_view work = {});
 
-// This gives that name while the calling thread is in such a wait.
+// Returns that name while the calling thread is in such a wait.
 std::string_view work_that_keel_waits_for();
 
 // This is called after each wait of the host, so that the warnings of kernels that have run can be delivered.

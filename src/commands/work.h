@@ -53,7 +53,7 @@ class Work : public Command {
   // Only observers ask, so a plain launch never builds them.
   virtual std::span<const Access> accesses() const = 0;
 
-  // This returns false if the CPU must do the work. Then run_on_cpu() follows, on memory that the CPU can address.
+  // Returns false if the CPU must do the work. Then run_on_cpu() follows, on memory that the CPU can address.
   virtual bool run_on_device(const Submission& submission) = 0;
   virtual void run_on_cpu(const Submission& submission) = 0;
 
@@ -69,16 +69,16 @@ class Work : public Command {
   // Work that does not run still has its effects on the host, such as advancing a generator.
   virtual void skip() {}
 
-  // How its results depend on its operands. With null, a copy moves bytes, and other work only overwrites.
+  // Says how results depend on operands. With null, a copy moves bytes, and other work only overwrites.
   virtual std::shared_ptr<sanitizer::Dataflow> dataflow() const { return nullptr; }
 
-  // This is null unless the work involves other ranks.
+  // Returns null unless the work involves other ranks.
   virtual const RankOrdering* rank_ordering() const { return nullptr; }
 
   // This moves queued work into a copy that a graph can submit any number of times.
   virtual std::unique_ptr<Work> keep() && { return nullptr; }
 
-  // This gives its line in a graph's listing.
+  // Returns the work's line in a graph's listing.
   virtual std::string describe() const { return std::string(label.name); }
 
   // Reports use the name that the program knows.

@@ -58,7 +58,7 @@ void runs_out(const Kit& kit) {
   kit.allocate(kMiB);
 }
 
-// By reuse and not by device_free_memory, which other processes can move.
+// This checks by reuse and not by device_free_memory, which other processes can move.
 void frees(const Kit& kit) {
   const size_t size = round_up(kit.free_memory() / 4, 2 * kMiB);
   for (int round = 0; round < 12; ++round) {

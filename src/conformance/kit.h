@@ -9,7 +9,12 @@
 #include "runtime/driver.h"
 #include "runtime/error.h"
 
-// What the checks are written with. Each check has a process of its own, so none cleans up unless that is its subject.
+// keel-check-driver tests a driver against the promises of keel/driver.h. This header has what checks are written with.
+//
+// Ordering: the checks run one after another, each in a new process that loads the driver afresh.
+// Lifetime: a check's process ends with it, so no check cleans up unless that is its subject.
+// Failure: a check throws if its promise is broken, or throws Skip. A crash or a hang counts against that promise
+// alone.
 namespace keel::conformance {
 
 class Kit;
@@ -27,7 +32,7 @@ std::vector<Promise> stream_promises();
 std::vector<Promise> extension_promises();
 std::vector<Promise> symmetric_promises();
 
-// Thrown by a check that does not apply to this driver.
+// A check throws this if it does not apply to the driver.
 struct Skip : Error {
   using Error::Error;
 };
@@ -41,7 +46,7 @@ void expect(bool holds, const Parts&... otherwise) {
 
 using Bytes = std::vector<uint8_t>;
 
-// Different for each seed, and with no period that a wrong offset could hide in.
+// Returns bytes that differ for each seed, and have no period that a wrong offset could hide in.
 Bytes pattern(size_t size, unsigned seed);
 
 // A driver with its rank's device open. Every call that fails throws.
@@ -73,16 +78,16 @@ class Kit {
   // Stops a stream until the result is set to true.
   std::shared_ptr<std::atomic<bool>> block(KeelStream* stream) const;
 
-  // True if the stream is still unfinished after a while.
+  // Returns true if the stream is still unfinished after a while.
   bool stays_busy(KeelStream* stream) const;
 
-  // Of the check's ranks. Its gather is collective, and so is meet().
+  // Returns the team of the check's ranks. Its gather is collective, and so is meet().
   KeelTeam team() const;
   void meet() const;
 
   const Driver driver;
   const int32_t rank;
-  const int peer;  // A socket to the other rank, or -1.
+  const int peer;  // This socket leads to the other rank, or is -1.
   const KeelOptions options{.struct_size = sizeof(KeelOptions), .device_count = 2, .device_memory = 256 * kMiB};
   int32_t device_count = 0;
   KeelDevice* device = nullptr;

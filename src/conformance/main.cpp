@@ -50,7 +50,7 @@ void check_with_two_ranks(const Promise& promise, const std::filesystem::path& l
 
 Outcome check_here(const Promise& promise, const std::filesystem::path& library) {
   try {
-    // Never destroyed: the driver's threads may still be using it.
+    // The kit is never destroyed, since the driver's threads may still be using it.
     promise.ranks == 2 ? check_with_two_ranks(promise, library) : promise.check(*new Kit(Driver::load(library)));
     say("ok       ", promise, "");
     return kKept;
@@ -63,7 +63,7 @@ Outcome check_here(const Promise& promise, const std::filesystem::path& library)
   }
 }
 
-// In a process of its own, so that a crash or a hang is one promise's verdict.
+// The check runs in a process of its own, so that a crash or a hang is one promise's verdict.
 bool is_broken(const Promise& promise, const std::filesystem::path& library) {
   const pid_t child = fork();
   if (child == 0) {

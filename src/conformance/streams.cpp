@@ -39,7 +39,7 @@ void synchronizes(const Kit& kit) {
   expect(done, "stream_synchronize returned KEEL_OK before the work had finished");
 }
 
-// More than a bounded queue holds, so that a full one is met too.
+// This queues more than a bounded queue holds, so that a full one is met too.
 void keeps_order(const Kit& kit) {
   KeelStream* stream = nullptr;
   kit.driver.check(kit.driver.stream_create(kit.device, /*priority=*/-1, &stream), "stream_create");

@@ -6,7 +6,12 @@
 #include <memory>
 #include <vector>
 
-// What DIOPI's handles point to in Keel.
+// Keel's side of DIOPI, the C interface of kernel libraries: what its handles point to, and the runtime functions that
+// a library calls on them.
+//
+// Ordering: a context serves one call of one operator, and does not lock.
+// Lifetime: a tensor's handle borrows its data and shape. Those that the library asks for die with the context.
+// Failure: a function that cannot do what is asked returns diopiErrorOccurred.
 
 struct diopiTensor {
   void* data;
@@ -46,5 +51,5 @@ struct diopiContext {
   std::forward_list<Temporary> temporaries;
 };
 
-// The calling thread's, for the functions that are given none. The caller of an operator sets it.
+// Points to the thread's context, for the functions that are given none. The caller of an operator sets it.
 extern "C" __attribute__((visibility("default"))) diopiContext** keel_diopi_context();

@@ -28,7 +28,7 @@ diopiError_t answer(const Handle* handle, Value* value, const Get& get) {
   return diopiSuccess;
 }
 
-// False for a negative number, or on overflow.
+// Returns false for a negative number, or on overflow.
 bool lay_out(diopiContext::Temporary& made, bool contiguous, int64_t element_size) {
   int64_t last = 0;
   int64_t step = 1;

@@ -8,13 +8,18 @@
 #include "runtime/footprint.h"
 #include "runtime/range_map.h"
 
+// A dry run's record of which bytes hold real values and which are unknown. observers/dry_run.h decides what runs.
+//
+// Ordering: the record follows the order of the program's calls, not of the streams. Any thread may call it.
+// Lifetime: it holds addresses and owns none of the memory, so its user has to tell it when memory is freed.
+// Failure: where being exact would cost too much, bytes count as unknown. A budget that is exceeded gives false.
 namespace keel::dry {
 
-// From best to worst.
+// The order is from best to worst.
 enum class Value : uint8_t {
   kReal,
-  kGuessed,  // Unknown. The memory holds zeros, or what was computed from them.
-  kBlank,    // Unknown, and the memory holds anything or has never been touched.
+  kGuessed,  // The value is unknown. The memory holds zeros, or what was computed from them.
+  kBlank,    // The value is unknown, and the memory holds anything or has never been touched.
 };
 
 // What a dry run knows of each byte's value, in the order of the program's calls. Any thread may call it.
@@ -25,7 +30,7 @@ class Knowledge {
 
   Value worst(const Footprint& bytes) const;
 
-  // The blank parts, which the caller will fill with zeros. From now on they count as guessed.
+  // Returns the blank parts, which the caller will fill with zeros. From now on they count as guessed.
   std::vector<Footprint> take_blanks(const Footprint& bytes);
 
   // Only the host memory that has been announced is followed, since nothing tells when any other is freed. A new
@@ -33,7 +38,7 @@ class Knowledge {
   void add_host_block(const void* address, size_t size);
   size_t remove_host_block(const void* address);  // Returns its size.
 
-  // False if the program can now read an unknown value unseen: the memory is not followed, or it has been shared.
+  // Returns false if the program can now read an unknown value unseen, as the memory is not followed or is shared.
   bool set_on_host(const Footprint& bytes, Value value);
 
   // The block is now also another library's, such as NumPy's.
@@ -46,7 +51,7 @@ class Knowledge {
   // Counts the pages as resident. False, and counting nothing, if they would bring the total above `budget`.
   bool touch(const Footprint& bytes, size_t budget);
 
-  // For holding it across a fork.
+  // The caller holds this across a fork.
   std::mutex& mutex() { return mutex_; }
 
  private:

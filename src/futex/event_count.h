@@ -8,12 +8,16 @@
 #include <chrono>
 #include <climits>
 
+// A futex on which threads of any process sleep until some shared memory changes.
+//
+// Ordering: make the change first, with a sequentially consistent store, and then notify. No wake-up is lost that way.
+// Lifetime: it lies in the shared memory itself. All zeros is a valid new one, and it needs no destructor.
+// Failure: a wait reports nothing and may end early, so the caller tests its condition again in a loop.
 namespace keel {
 
-// Wakes those who wait for some shared memory to change, in any process that maps it. All zeros is a new one.
 class EventCount {
  public:
-  // This is called after the change.
+  // Call this after the change.
   void notify() {
     if (sleepers_ != 0) {
       ++epoch_;

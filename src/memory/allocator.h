@@ -10,6 +10,13 @@
 #include "memory/stream_order.h"
 #include "runtime/mutex.h"
 
+// The block engine: the caching allocators for device and pinned memory, their settings, statistics and history, and a
+// replay of recorded requests. It knows nothing of PyTorch.
+//
+// Ordering: a freed block may be reused at once on its own stream. stream_order.h says when another stream may have it.
+// Allocator and PinnedHeap lock, and the pools beneath them do not.
+// Lifetime: a Block belongs to its pool, and the caller's pointer to it is valid until the free.
+// Failure: an allocation that does not fit throws OutOfMemory, and leaves the allocator usable. A free never throws.
 namespace keel::memory {
 
 struct PoolOptions {
@@ -31,17 +38,17 @@ class Allocator {
 
   // Keeps the block, once freed, from reuse until `stream` has finished what was queued at the free.
   void record_stream(Block* block, Stream& stream);
-  void erase_stream(Block* block, Stream& stream);  // Undoes it.
+  void erase_stream(Block* block, Stream& stream);  // This undoes record_stream().
 
   // Waits for the device, and gives the driver all that holds no live block.
   void empty_cache();
 
-  // Likewise, but keeps the physical pages for later use. Throws unless memory is mapped in pages.
+  // Does the same, but keeps the physical pages for later use. Throws unless memory is mapped in pages.
   void empty_virtual_cache();
 
   Config config() const;
 
-  // Applies to later requests. The policy cannot change.
+  // The settings apply to later requests. The policy cannot change.
   void configure(const Config& config);
 
   // A private pool is made by its first use. Its memory is released only after its last, and after the work that is
@@ -52,11 +59,11 @@ class Allocator {
 
   bool contains(const void* address) const;
 
-  // The live block that holds an address, or null. The caller must be keeping it alive.
+  // Returns the live block that holds an address, or null. The caller must be keeping it alive.
   Block* live_block_at(uintptr_t address) const;
 
-  // For queuing work on bytes that have been freed. False, without calling `queue`, if the driver has any of them back.
-  // Otherwise it gets none before that work is done.
+  // Calls `queue`, which queues work on freed bytes, and keeps them from the driver until that work is done. Returns
+  // false without calling it if the driver has any of them back already.
   using Range = std::pair<uintptr_t, uintptr_t>;
   bool use_freed(std::span<const Range> ranges, const std::function<void()>& queue);
 
@@ -86,7 +93,7 @@ class Allocator {
     int uses = 0;
   };
 
-  // One allocation that missed.
+  // The state of one allocation that missed the cache.
   struct Miss {
     Lock& lock;
     Pool& pool;
@@ -109,7 +116,7 @@ class Allocator {
   void poll();
   void recycle(Block* block) noexcept;
 
-  // The ways out of a miss, in allocator_miss.cpp.
+  // allocator_miss.cpp has these ways to serve a miss.
   Block* resolve(Miss& miss);
   Block* resolve_compactly(Miss& miss);
   Block* resolve_as_vendors_do(Miss& miss);
@@ -131,12 +138,12 @@ class Allocator {
   Device& device_;
   const bool started_with_fraction_;
   mutable Mutex mutex_;
-  bool plain_ = false;  // Policy compact with no history or padding: the fast paths serve.
+  bool plain_ = false;  // The policy is compact with no history or padding, so the fast paths serve.
   Config config_;
-  std::array<Placement, 2> placements_;  // Large, small.
+  std::array<Placement, 2> placements_;  // The large pool's comes first.
   Stats stats_;
   History history_;
-  bool recording_ = false;               // Whether the history is on at all.
+  bool recording_ = false;
   std::atomic<History::Stacks> stacks_;  // These two are read before the lock is taken.
   std::atomic<Context (*)()> gather_{nullptr};
   StreamOrder order_;

@@ -101,7 +101,7 @@ Block* Allocator::block_at(uintptr_t address) const {
   return nullptr;
 }
 
-// Counts the range as freed only now. False if some of it is not mapped.
+// Counts the range as freed only now. Returns false if some of it is not mapped.
 bool Allocator::free_again(Range range) {
   for (uintptr_t address = range.first; address < range.second;) {
     Block* block = block_at(address);

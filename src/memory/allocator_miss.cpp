@@ -11,13 +11,13 @@
 namespace keel::memory {
 namespace {
 
-// Less than this is not worth a wait.
+// Fewer bytes than this are not worth a wait.
 constexpr size_t kLeastAwaitedBytes = 64 * kMiB;
 
 // A stream that finishes nothing for this long may be waiting for the caller.
 constexpr std::chrono::milliseconds kPatience{250};
 
-// False if the stream stalled first.
+// Returns false if the stream stalled first.
 bool wait_while_moving(const StreamOrder::PendingUse& obstacle) {
   using Clock = std::chrono::steady_clock;
   bool finished = false;
@@ -186,7 +186,7 @@ bool Allocator::wait_for_progress(Miss& miss) {
     order_.mark_stalled(*obstacle->stream);
   }
   poll();
-  order_.pass_finished_fences();  // Or one of them would be the next obstacle again.
+  order_.pass_finished_fences();  // Otherwise one of them would be the next obstacle again.
   return true;
 }
 

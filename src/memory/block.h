@@ -27,34 +27,34 @@ inline constexpr size_t kAbsurdSize = size_t{1} << 60;
 // A piece of a segment. A segment's blocks form a list that covers it without gaps.
 struct Block {
   enum class State : uint8_t {
-    kLive,      // Handed out.
-    kPending,   // Freed, but a stream named by record_stream may still use it.
+    kLive,      // It has been handed out.
+    kPending,   // It is freed, but a stream named by record_stream may still use it.
     kFree,      // Its owner may reuse it.
-    kUnmapped,  // Addresses only.
+    kUnmapped,  // It has addresses, and no memory behind them.
   };
 
   uintptr_t address = 0;
   size_t size = 0;
   State state = State::kFree;
-  bool paged = false;  // As its segment is.
-  uint16_t bin = 0;    // In a FreeSet.
-  int owner = 0;       // The id of the stream that it was last allocated on.
-  uint64_t epoch = 0;  // When it was last freed, by StreamOrder's count. Zero if it was never used.
+  bool paged = false;  // This repeats its segment's flag.
+  uint16_t bin = 0;    // A FreeSet keeps it in this bin.
+  int owner = 0;       // This is the id of the stream that it was last allocated on.
+  uint64_t epoch = 0;  // StreamOrder's count was this at its last free. Zero means never used.
 
   Block* previous = nullptr;
   Block* next = nullptr;
-  Block* left = nullptr;  // In a FreeSet's tree.
+  Block* left = nullptr;  // These link it into a FreeSet's tree.
   Block* right = nullptr;
 
   Pool* pool = nullptr;
   Segment* segment = nullptr;
   size_t requested = 0;
 
-  std::vector<Stream*> uses;  // From record_stream.
+  std::vector<Stream*> uses;  // record_stream named these streams.
   bool watched = false;       // Whoever frees it must clear this, and tell the graphs that use it.
   int pending_events = 0;
-  uint32_t searches = 0;  // Its pool's count when it last became free.
-  Context context;        // Of its allocation, while history is on.
+  uint32_t searches = 0;  // Its pool had made this many searches when it last became free.
+  Context context;        // While history is on, this is the stack of its allocation.
 
   void add_use(Stream& stream) {
     if (std::ranges::find(uses, &stream) == uses.end()) {

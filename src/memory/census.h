@@ -37,11 +37,11 @@ class Census {
     int64_t serial;
   };
 
-  // The last one, and what has happened since.
+  // The last allocation that failed, and what has happened since.
   struct Failure {
     Request request;
-    size_t count = 0;           // Of all so far.
-    size_t count_in_a_row = 0;  // Of those since the program last trained.
+    size_t count = 0;           // This counts all failures so far.
+    size_t count_in_a_row = 0;  // This counts those since the program last trained.
     bool has_allocated = false;
     bool has_retried = false;  // The same line has got its memory, or others half of what the attempt wanted.
     bool has_run_backward = false;
@@ -49,8 +49,8 @@ class Census {
   };
 
   struct StepFacts {
-    bool is_sound;  // Otherwise it follows a batch that ran out of memory.
-    size_t passes;  // How many steps so far have followed a forward pass.
+    bool is_sound;  // It is false after a batch that ran out of memory.
+    size_t passes;  // This many steps so far have followed a forward pass.
   };
 
   struct Level {
@@ -59,10 +59,10 @@ class Census {
   };
 
   struct Summary {
-    std::vector<Entry> held;  // At the last failure if the summary has that, and otherwise at the peak.
+    std::vector<Entry> held;  // These were live at the failure if there is one, and otherwise at the peak.
     std::optional<Failure> failure;
-    std::vector<replay::Step> steps;  // Up to and with that failure. Empty if there were too many.
-    std::vector<Level> timeline;      // The highest of equally many events each.
+    std::vector<replay::Step> steps;  // They end with that failure, and are dropped if there were too many.
+    std::vector<Level> timeline;      // Each level is the highest among equally many events.
     size_t events;
     Level peak;
     bool shapes_vary;  // A line has asked for a new size in the later half of the optimizer's steps.

@@ -81,7 +81,7 @@ const Option& find_option(std::string_view key) {
   return nearest;
 }
 
-// Empty if the setting has an effect.
+// The result is empty if the setting has an effect.
 std::string why_unused(const Option& option, const Config& config) {
   if (option.scope == Scope::kNowhere) {
     return "in Keel";

@@ -81,7 +81,7 @@ std::array<size_t, 16> ConfigValue::divisions() const {
     divisions.fill(power_of_two(text, /*or_zero=*/true));
     return divisions;
   }
-  size_t next = 0;  // The range after the last one named.
+  size_t next = 0;  // This range follows the last one named.
   for (const ConfigValue& entry : split(text.substr(1, text.size() - 2))) {
     const size_t count = power_of_two(entry.text, /*or_zero=*/true);
     const size_t range = entry.key == ">"

@@ -16,7 +16,7 @@ struct ConfigValue {
   double fraction(bool with_ends) const;
   size_t choice(std::initializer_list<std::string_view> words) const;
 
-  // A power of two, or a list such as [256:1,512:2,>:8].
+  // Reads a power of two, or a list such as [256:1,512:2,>:8].
   std::array<size_t, 16> divisions() const;
 
   std::string_view key;

@@ -13,7 +13,7 @@ class EmptyDevice {
 
   Device& device() { return device_; }
 
-  // Given out, in order, before any address of the driver's own choosing.
+  // The driver hands these out, in order, before any address of its own choosing.
   std::deque<uintptr_t>& next_addresses();
 
  private:

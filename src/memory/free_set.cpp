@@ -5,7 +5,7 @@
 namespace keel::memory {
 namespace {
 
-// A treap needs priorities that have nothing to do with its keys. Where the block's record lies has not.
+// A treap needs priorities that are unrelated to its keys, and the address of the block's record is.
 uint64_t priority(const Block* block) { return reinterpret_cast<uintptr_t>(block) * 0x9E3779B97F4A7C15; }
 
 }  // namespace

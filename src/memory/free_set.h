@@ -41,7 +41,7 @@ class FreeSet {
     }
   }
 
-  // The first block that is not below (size, address), or null.
+  // Returns the first block that is not below (size, address), or null.
   Block* lower_bound(size_t size, uintptr_t address = 0) const {
     const size_t bin = bin_of(size);
     Block* best = nullptr;
@@ -69,7 +69,7 @@ class FreeSet {
 
  private:
   static constexpr size_t kRow = 64;
-  static constexpr size_t kRows = 50;  // Enough for any 64-bit size.
+  static constexpr size_t kRows = 50;  // These are enough for any 64-bit size.
 
   static constexpr uint64_t bit(size_t index) { return uint64_t{1} << index; }
 

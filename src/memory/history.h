@@ -45,7 +45,7 @@ class History {
   struct Options {
     size_t max_entries = 0;  // Zero keeps no trace.
     Stacks stacks = Stacks::kNone;
-    Context (*gather)() = nullptr;  // Called before the allocator's lock is taken, since it may need the GIL.
+    Context (*gather)() = nullptr;  // It may need the GIL, so it runs before the allocator's lock is taken.
     std::bitset<kActionCount> skipped = 0;
   };
 
@@ -54,7 +54,7 @@ class History {
   void record(Action action, uintptr_t address, size_t size, int stream, PoolId pool) noexcept;
   std::vector<Entry> entries() const { return {entries_.begin(), entries_.end()}; }
 
-  // The stack of the call that holds the allocator's lock.
+  // This is the stack of the call that holds the allocator's lock.
   Context context;
 
  private:
@@ -71,7 +71,7 @@ struct BlockInfo {
   Context context;
 };
 
-// Of a plain segment, or of one run of mapped pages.
+// A snapshot's view of a plain segment, or of one run of mapped pages.
 struct SegmentInfo {
   uintptr_t address = 0;
   size_t size = 0;
@@ -84,8 +84,8 @@ struct SegmentInfo {
 };
 
 struct Snapshot {
-  std::vector<SegmentInfo> segments;  // By address.
-  std::vector<History::Entry> trace;  // Oldest first.
+  std::vector<SegmentInfo> segments;  // They are in order of address.
+  std::vector<History::Entry> trace;  // The oldest comes first.
 };
 
 }  // namespace keel::memory

@@ -5,7 +5,7 @@
 
 namespace keel::memory {
 
-// For the check_invariants() methods, which tests run after every operation.
+// The check_invariants() methods use this. Tests run them after every operation.
 inline void invariant(bool holds, const char* statement) {
   if (!holds) {
     throw std::logic_error(std::string("broken invariant: ") + statement);

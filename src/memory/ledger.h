@@ -40,11 +40,11 @@ class Ledger {
     });
   }
 
-  // A free block of a plain segment that has neighbours.
+  // These count the free blocks of plain segments that have neighbours.
   void note_split(const Block& block) const;
   void note_unsplit(const Block& block) const;
 
-  // Memory that came from the driver, or went back. As on CUDA, pages count as no segment.
+  // These count memory that came from the driver, or went back. As on CUDA, pages count as no segment.
   void note_acquired(const Block& block, bool paged) const;
   void note_released(const Block& block, bool paged) const;
 

@@ -25,7 +25,7 @@ struct Timer {
 };
 
 struct PinnedStats {
-  Counter live_blocks;  // Handed out, or awaiting events.
+  Counter live_blocks;  // These are handed out, or await events.
   Counter live_bytes;
   Counter pages;
   Counter owned_bytes;
@@ -43,7 +43,7 @@ class PinnedHeap {
   Block* allocate(size_t bytes);
   void free(Block* block) noexcept;
 
-  // False if no live block starts at this address.
+  // Returns false if no live block starts at this address.
   bool record_stream(const void* address, Stream& stream);
 
   bool contains(const void* address) const;
@@ -55,7 +55,7 @@ class PinnedHeap {
   void reset_peak_stats();
   void reset_accumulated_stats();
 
-  // Held across a fork, so that the child can still ask what is pinned.
+  // It is held across a fork, so that the child can still ask what is pinned.
   Mutex& mutex() const { return mutex_; }
 
   void check_invariants() const;
@@ -75,11 +75,11 @@ class PinnedHeap {
 
   mutable Mutex mutex_;
   Stats stats_;
-  History history_;  // Never on.
+  History history_;  // It is never switched on.
   Pool pool_;
   StreamOrder order_;
   std::unordered_map<uintptr_t, Block*> live_;
-  size_t most_live_ = 0;  // Since the cache was last emptied.
+  size_t most_live_ = 0;  // This is the peak since the cache was last emptied.
   Counter pages_;
   Timer map_time_;
   Timer unmap_time_;

@@ -42,7 +42,7 @@ Block* fit_as_vendors_do(const FreeSet& free, size_t size, const Placement& plac
 
 }  // namespace
 
-// Flattened, since this and give_back() are the whole cost of most allocations.
+// It is flattened, since this and give_back() are the whole cost of most allocations.
 [[gnu::flatten]] Block* Pool::take_compactly(size_t size, int owner) {
   const FreeSet* free = free_[owner].get();
   Block* block = free != nullptr ? fit_compactly(*free, size) : nullptr;

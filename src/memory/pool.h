@@ -23,14 +23,14 @@ struct Claim {
   size_t size;
   int owner;
   uint64_t safe_epoch = 0;   // Under compact, any stream's block may be used if it was freed by then.
-  size_t budget = kNoLimit;  // The most that may be taken from the driver.
+  size_t budget = kNoLimit;  // At most this much may be taken from the driver.
 };
 
 // How much of a pool's free memory to give the driver.
 struct Release {
-  uint64_t safe_epoch;       // Only what was freed by then.
-  size_t enough = kNoLimit;  // Stop after this many bytes.
-  bool keep_pages = false;   // Give up the addresses only.
+  uint64_t safe_epoch;       // Only what was freed by then may go.
+  size_t enough = kNoLimit;  // The release stops after this many bytes.
+  bool keep_pages = false;   // Only the addresses are given up.
 };
 
 // Placement: splits segments into blocks and merges them again. It neither locks nor waits.
@@ -49,12 +49,12 @@ class Pool {
   const Ledger& ledger() const { return ledger_; }
 
   // These return a block that was taken from the free set, split and marked live in one step, or null.
-  Block* take(size_t size, int owner, const Placement& placement);  // From the owner's free blocks.
-  Block* take_compactly(size_t size, int owner);                    // Likewise, in a default pool under compact.
-  Block* adopt(const Claim& claim);                                 // From other streams'.
-  Block* grow(const Claim& claim);                                  // From the driver.
+  Block* take(size_t size, int owner, const Placement& placement);  // It uses the owner's free blocks.
+  Block* take_compactly(size_t size, int owner);                    // So does this, in a default pool under compact.
+  Block* adopt(const Claim& claim);                                 // It uses other streams' free blocks.
+  Block* grow(const Claim& claim);                                  // It asks the driver.
 
-  // A given part of a free block. Throws if it is not one.
+  // Takes a given part of a free block. Throws if that memory is not free.
   Block* take_part(Block* block, const BlockInfo& part);
 
   // Makes a live or pending block free. Returns the block that it became part of.
@@ -64,7 +64,7 @@ class Pool {
   size_t release(const Release& release);
   size_t release(Block* free_block);
 
-  // In the order of (owner, size, address).
+  // Returns them in the order of (owner, size, address).
   std::vector<Block*> free_blocks() const;
 
   // Counts a search, for garbage collection; a free block's age is the number since it was last used.
@@ -75,13 +75,13 @@ class Pool {
   size_t free_bytes() const;
   size_t free_bytes_of_others(int owner) const { return free_bytes() - (free_[owner] ? free_[owner]->bytes() : 0); }
   bool contains(uintptr_t address) const;
-  Block* block_at(uintptr_t address) const;  // In any state. Null outside the segments.
+  Block* block_at(uintptr_t address) const;  // It may be in any state, and is null outside the segments.
   bool holds_spare_pages() const { return source_.has_spare_pages(); }
   bool empty() const { return segments_.empty(); }
 
   void describe(std::vector<SegmentInfo>& segments) const;
 
-  // The reverse, given a driver that answers with the recorded addresses. Returns the live blocks.
+  // Rebuilds a snapshot's segment, if the driver answers with the recorded addresses. Returns the live blocks.
   std::vector<Block*> restore(const SegmentInfo& segment, const Placement& placement);
 
   // Adds what the blocks amount to, to `found`.
@@ -104,7 +104,7 @@ class Pool {
   size_t release_detached(Block* block, bool keep_pages);
   void remove_segment(Block* whole);
 
-  // List surgery. The blocks concerned are in no set.
+  // These edit a segment's list of blocks. The blocks concerned are in no free set.
   Block* new_block();
   Block* make_block();
   Block* split(Block* block, size_t size);
@@ -123,11 +123,11 @@ class Pool {
 
   std::array<std::unique_ptr<FreeSet>, Device::kMaxStreams> free_;
   std::vector<const FreeSet*> used_sets_;
-  std::map<uintptr_t, Block*> gaps_;  // The unmapped blocks.
+  std::map<uintptr_t, Block*> gaps_;  // These are the unmapped blocks.
   std::map<uintptr_t, std::unique_ptr<Segment>> segments_;
 
   std::deque<Block> blocks_;
-  Block* spare_blocks_ = nullptr;  // Linked by `next`.
+  Block* spare_blocks_ = nullptr;  // They are linked by `next`.
 };
 
 }  // namespace keel::memory

@@ -9,7 +9,7 @@
 namespace keel::memory {
 namespace {
 
-// The usable bytes from `start` on, counted until there are enough.
+// Returns the usable bytes from `start` on, counted until there are enough.
 size_t run_size(const Block* start, const Claim& claim, bool across_gaps) {
   size_t size = 0;
   for (const Block* block = start; block != nullptr && size < claim.size; block = block->next) {
@@ -21,7 +21,7 @@ size_t run_size(const Block* start, const Claim& claim, bool across_gaps) {
   return size;
 }
 
-// The first of the usable blocks that end at `block`.
+// Returns the first of the usable blocks that end at `block`.
 Block* run_start(Block* block, const Claim& claim) {
   while (block->previous != nullptr && claim.may_use(*block->previous)) {
     block = block->previous;

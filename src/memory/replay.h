@@ -12,8 +12,8 @@ struct Step {
   static constexpr int64_t kFree = 0;
   static constexpr int64_t kEmptyCache = -1;
 
-  int64_t size;   // The bytes requested, or one of the above.
-  int64_t block;  // For a free, which allocation it ends: 0 for the first.
+  int64_t size;   // This is the bytes requested, or one of the constants above.
+  int64_t block;  // A free ends this allocation, counting from 0.
   int64_t stream;
   int64_t pool;
 };
@@ -21,15 +21,15 @@ struct Step {
 using Steps = std::span<const Step>;
 
 struct Outcome {
-  size_t peak_reserved;  // With no limit on the device's size.
-  size_t min_capacity;   // Found by bisection, to 2 MiB: this fits, and 2 MiB less does not.
+  size_t peak_reserved;  // This assumes a device of unlimited size.
+  size_t min_capacity;   // This much fits, and 2 MiB less does not. Bisection finds it.
 };
 
-// From a cold allocator.
+// Runs the requests on an allocator that starts empty.
 Outcome run(Steps steps, const Config& config);
 
-// The address of each allocation, from a recorded state, with the driver handing out the recorded addresses: first
-// those of the starting segments, then those of the later ones. The starting blocks count as the first allocations.
+// Predicts each allocation's address from a recorded state. The driver hands out the recorded addresses: first the
+// starting segments', and then the later ones'. The starting blocks count as the first allocations.
 std::vector<uintptr_t> predict(Steps steps, const Config& config, const std::vector<SegmentInfo>& start,
                                const std::vector<uintptr_t>& segment_addresses);
 

@@ -18,7 +18,7 @@ class Scratch {
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch();
 
-  // Null if there is no room.
+  // Returns null if there is no room.
   void* allocate(size_t size);
   void free(void* address) noexcept;
 
@@ -34,7 +34,7 @@ class Scratch {
   size_t capacity_ = 0;
 
   std::mutex mutex_;
-  std::map<size_t, size_t> live_;  // From start to end. There are only ever a few.
+  std::map<size_t, size_t> live_;  // Each start maps to its end. There are only ever a few.
 };
 
 }  // namespace keel::memory

@@ -11,7 +11,7 @@ namespace keel::memory {
 // What is held from the driver: one plain allocation, or a range of addresses with pages mapped here and there.
 class Segment {
  public:
-  // Plain if `page_size` is zero. Null if the source is out of memory.
+  // The segment is plain if `page_size` is zero. Returns null if the source is out of memory.
   static std::unique_ptr<Segment> create(Source& source, size_t size, size_t page_size);
 
   Segment(const Segment&) = delete;
@@ -25,7 +25,7 @@ class Segment {
   size_t held_bytes() const;
   bool is_mapped(uintptr_t address) const;
 
-  // Maps all of these pages or none. False if the source is out of memory.
+  // Maps all of these pages or none. Returns false if the source is out of memory.
   [[nodiscard]] bool map(uintptr_t address, size_t size);
   void unmap(uintptr_t address, size_t size, bool keep_pages = false) noexcept;
 
@@ -42,7 +42,7 @@ class Segment {
   const uintptr_t address_;
   const size_t size_;
   const size_t page_size_;
-  std::vector<std::optional<KeelPage*>> pages_;  // As far as any has been mapped.
+  std::vector<std::optional<KeelPage*>> pages_;  // The list goes only as far as pages have been mapped.
 };
 
 }  // namespace keel::memory

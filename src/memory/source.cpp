@@ -3,7 +3,7 @@
 namespace keel::memory {
 namespace {
 
-constexpr size_t kMostPinned = size_t{1} << 43;  // In one request.
+constexpr size_t kMostPinned = size_t{1} << 43;  // One request may ask for this much.
 
 void* pointer(uintptr_t address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
 

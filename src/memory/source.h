@@ -25,7 +25,7 @@ class Source {
   uintptr_t reserve(size_t size);
   void unreserve(uintptr_t address, size_t size) noexcept;
 
-  // False if this much is certainly not to be had, which would be slow to find out page by page.
+  // Returns false if this much is certainly not to be had, which would be slow to find out page by page.
   bool might_have(size_t size) const;
 
   [[nodiscard]] bool map(uintptr_t address, size_t size, KeelPage*& page);

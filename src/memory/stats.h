@@ -39,7 +39,7 @@ class Counter {
   int64_t headroom_ = 0;
   int64_t peak_ = 0;
   int64_t allocated_ = 0;
-  int64_t base_ = 0;  // The level at the last reset.
+  int64_t base_ = 0;  // This was the level at the last reset.
 };
 
 // The members have PyTorch's names and meanings.
@@ -70,7 +70,7 @@ struct Stats {
   Counter oversize_segments;
   size_t max_split_size = SIZE_MAX;
 
-  // Reserved bytes by pool: all, small and large.
+  // Each private pool has its reserved bytes: all, small and large.
   std::map<uint64_t, std::array<Counter, 3>> private_pools;
 
   int64_t num_alloc_retries = 0;

@@ -8,7 +8,7 @@ namespace {
 // Behind a blocked stream every miss would add a fence. Past this many, the newest takes the place of the last.
 constexpr size_t kMaxFences = 64;
 
-// Null if the driver fails, or if the stream's queue is full: the caller holds a lock, so it cannot wait for room.
+// Returns null if the driver fails or the queue is full, since the caller holds a lock and cannot wait for room.
 std::shared_ptr<Event> try_record(Stream& stream) noexcept {
   try {
     return stream.device().try_record(stream);

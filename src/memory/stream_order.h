@@ -18,7 +18,7 @@ namespace keel::memory {
 // To keep frees cheap they only note the epoch; one fence, taken when a stream misses, covers all before it.
 class StreamOrder {
  public:
-  // What to wait for. The event is shared because the caller waits without the lock.
+  // A stream's use of a freed block. The event is shared because the caller waits without the lock.
   struct PendingUse {
     std::shared_ptr<Event> event;
     Stream* stream;
@@ -65,7 +65,7 @@ class StreamOrder {
   // Moves the safe epoch past them.
   void pass_finished_fences();
 
-  // The oldest unfinished event on a stream that is not known to be stalled.
+  // Returns the oldest unfinished event on a stream that is not known to be stalled.
   std::optional<PendingUse> next_obstacle() const;
   void mark_stalled(Stream& stream) { queue_of(stream).stalled_at = stream.turns(); }
 
@@ -74,7 +74,7 @@ class StreamOrder {
 
  private:
   struct Use {
-    std::shared_ptr<Event> event;  // Null if recording it failed: then the stream itself is asked.
+    std::shared_ptr<Event> event;  // It is null if recording failed, and then the stream itself is asked.
     Block* block;
     uint64_t serial;
   };

@@ -6,7 +6,7 @@
 namespace keel::observers {
 namespace {
 
-// It is on while any capture is open.
+// This observer is on while any capture is open.
 class CaptureObserver final : public Observer {
  public:
   static CaptureObserver& instance() {

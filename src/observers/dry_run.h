@@ -33,7 +33,7 @@ class DryRun final : public Observer {
   static bool is_small(const Access& access);
   static bool are_small(std::span<const Access> accesses) { return std::ranges::all_of(accesses, is_small); }
 
-  // This gives the worst of the values that are read.
+  // Returns the worst of the values that are read.
   dry::Value value_of(std::span<const Access> accesses) const;
 
   // The calling thread's line has depended on an unknown value.

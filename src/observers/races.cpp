@@ -121,7 +121,7 @@ class Races final : public Observer {
     proceed_among_ranks(submission, pending);
   }
 
-  // This gives null unless other ranks are concerned.
+  // Returns null unless other ranks are concerned.
   std::shared_ptr<RankChecker::PendingWork> launch_among_ranks(const Stream& stream, const Work& work,
                                                                std::string_view name) {
     const RankOrdering* ordering = work.rank_ordering();

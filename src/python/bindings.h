@@ -2,7 +2,12 @@
 
 #include <pybind11/pybind11.h>
 
-// The parts of torch_keel._C that have files of their own.
+// The extension module torch_keel._C, and all else that needs the interpreter, such as finding the program's line. This
+// header lists the parts of the module that have files of their own.
+//
+// Ordering: every wait in Keel releases the GIL. Code that may need the GIL must not be called with a mutex held.
+// Lifetime: activation cannot be undone. The backend shuts down after all Python code, and before any C++ destructor.
+// Failure: BadSetting becomes ValueError, unsupported() raises keel.Unsupported, and PyTorch's errors keep their types.
 namespace keel::python {
 
 void bind_memory(pybind11::module_& module);

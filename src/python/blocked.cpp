@@ -38,7 +38,7 @@ bool is_of_module(const py::handle& frame, const char* name) {
   return frame.attr("f_globals").attr("get")("__name__").equal(py::str(name));
 }
 
-// Those threads are judged by themselves.
+// A thread that waits for others does not count, since those are judged by themselves.
 bool waits_for_other_threads(const py::handle& top) {
   auto frame = py::reinterpret_borrow<py::object>(top);
   if (is_in(frame, "_wait_for_tstate_lock")) {

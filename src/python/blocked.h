@@ -14,7 +14,7 @@ class BlockedThread {
   BlockedThread& operator=(const BlockedThread&) = delete;
   ~BlockedThread();
 
-  // After each attempt that fails, without the GIL. It runs no Python code, so no signal is handled in it.
+  // Call this without the GIL after each failed attempt. It runs no Python code, so it handles no signal.
   void go_on_waiting();
 
  private:

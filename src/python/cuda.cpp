@@ -65,7 +65,7 @@ void observe_out_of_memory(py::function observer) {
   };
 }
 
-// torch.Event's own refuses an instance of a subclass.
+// torch.Event's own method refuses an instance of a subclass.
 double elapsed_time(py::handle start, py::handle end) {
   const auto event_of = [](py::handle object) -> const c10::Event& {
     TORCH_CHECK_TYPE(PyObject_TypeCheck(object.ptr(), THPEventClass), "expected other to be a torch.cuda.Event object");

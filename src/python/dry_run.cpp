@@ -61,7 +61,7 @@ std::optional<py::dict> sequel_of_failures(int index) {
                   "has_run_backward"_a = last->has_run_backward, "has_trained"_a = last->has_trained);
 }
 
-// Whether the step is sound on all devices, and the sum of their passes.
+// Returns whether the step is sound on all devices, and the sum of their passes.
 std::pair<bool, size_t> note_step() {
   std::pair facts(true, size_t{0});
   for (Census& census : g_census->devices) {
@@ -71,7 +71,7 @@ std::pair<bool, size_t> note_step() {
   return facts;
 }
 
-// The main thread calls it between two instructions, so what it raises comes from the program's own line.
+// The main thread calls `function` between two instructions, so what it raises comes from the program's own line.
 void call_after_failures(size_t count, py::function function) {
   static const size_t limit = count;
   static PyObject* const kept = function.release().ptr();
@@ -110,7 +110,7 @@ py::list doubts() {
   return all;
 }
 
-// Whether the values are unknown. With `shares`, whoever reads them can go on doing so.
+// Returns whether the values are unknown. With `shares`, whoever reads them can go on doing so.
 bool note_host_read(const at::Tensor& tensor, bool shares) {
   const bool has_data = tensor.layout() == c10::kStrided && tensor.has_storage() && !tensor.is_nested() &&
                         (tensor.is_cpu() || target().owns(tensor.device())) &&

@@ -6,13 +6,13 @@
 // file, which is what that module is made for.
 namespace keel::python {
 
-// With the GIL, before the other two.
+// Call this with the GIL, before the other two.
 void prepare_fault_traces();
 
-// Safe in a signal handler.
+// This is safe in a signal handler.
 void trace_fault();
 
-// On any thread, and without the GIL.
+// Any thread may call this, without the GIL.
 const SourceLocation* read_fault_trace();
 
 }  // namespace keel::python

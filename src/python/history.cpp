@@ -7,7 +7,7 @@
 #include "python/bindings.h"
 #include "python/waiting.h"
 
-// Its header needs a JSON library that PyTorch does not ship.
+// PyTorch's header for this needs a JSON library that PyTorch does not ship.
 namespace torch {
 TORCH_API std::vector<pybind11::object> py_symbolize(std::vector<CapturedTraceback*>& to_symbolize);
 }
@@ -109,7 +109,7 @@ py::dict describe(const History::Entry& entry, Frames& frames) {
   return frames.with_frames(described, entry.context);
 }
 
-// As CUDA's are named.
+// The settings have the names that CUDA's snapshots use.
 py::dict describe_memory_settings(int device) {
   const memory::Config config = backend::allocator(backend::checked_index(device)).config();
   const py::dict divisions;

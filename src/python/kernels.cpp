@@ -24,7 +24,7 @@ Label label_of(const std::string& name, Command::Kind kind) {
   return {.name = *names->insert(name).first, .kind = kind};
 }
 
-// What it touches is known only once it has run.
+// What a Python kernel touches is known only once it has run.
 void launch_python_kernel(const std::string& name, const py::function& kernel) {
   Stream& stream = backend::current_stream(backend::current_device());
   const Label label = label_of(name, Command::kLaunch);
@@ -42,7 +42,7 @@ void launch_python_kernel(const std::string& name, const py::function& kernel) {
   }
 }
 
-// For a capturing stream. A replay queues its work on the calling thread, so some of it can be Python.
+// The stream must be capturing. A replay queues its work on the calling thread, so some of it can be Python.
 void call_at_each_replay(const std::string& name, py::function action) {
   const std::shared_ptr<py::function> kept(new py::function(std::move(action)), [](const py::function* function) {
     if (python_is_alive()) {

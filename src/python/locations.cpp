@@ -18,10 +18,10 @@ namespace {
 namespace py = pybind11;
 
 struct File {
-  py::object key;  // Keeps its address from being reused.
+  py::object key;  // Holding it keeps its address from being reused.
   std::string name;
   Author author;
-  // By its number and its function's name, which is kept as the key is.
+  // A line is found by its number and its function's name, which is held as `key` is.
   std::map<std::pair<int, PyObject*>, std::pair<py::object, const SourceLocation*>> lines;
 };
 
@@ -39,7 +39,7 @@ py::object own(Object* object) {
 
 PyFrameObject* as_frame(const py::object& frame) { return reinterpret_cast<PyFrameObject*>(frame.ptr()); }
 
-// The frame keeps it alive.
+// The frame keeps the code alive.
 PyCodeObject* code_of(const py::object& frame) {
   return reinterpret_cast<PyCodeObject*>(own(PyFrame_GetCode(as_frame(frame))).ptr());
 }
@@ -187,7 +187,7 @@ Author author_of(const std::string& file) {
   const auto found =
       std::ranges::find_if(g_sources->prefixes, [&](const auto& prefix) { return file.starts_with(prefix.first); });
   if (found == g_sources->prefixes.end()) {
-    return SourceLocation::start_in_packages(file) != 0 ? Author::kPackage : Author::kUser;  // Another environment's.
+    return SourceLocation::start_in_packages(file) != 0 ? Author::kPackage : Author::kUser;  // Other venvs count too.
   }
   return found->second ? Author::kPlatform : Author::kPackage;
 }

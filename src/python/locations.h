@@ -11,8 +11,8 @@ namespace keel::python {
 
 enum class Author : uint8_t {
   kUser,
-  kPackage,   // An installed one. A place there has the user's nearest line as its caller.
-  kPlatform,  // PyTorch, Keel and Python's own library, whose frames are passed over.
+  kPackage,   // The code is installed. A location there has the user's nearest line as its caller.
+  kPlatform,  // The code is PyTorch, Keel or Python's own library, whose frames are passed over.
 };
 
 // Gives SourceLocation::here() the calling thread's line of Python, for which it may take the GIL. Each pair is the
@@ -21,23 +21,23 @@ void start_locating(std::vector<std::pair<std::string, bool>> prefixes);
 
 Author author_of(const std::string& file);
 
-// Whether the frame's code is not the user's. It needs the GIL.
+// Returns whether the frame's code is not the user's. It needs the GIL.
 bool is_installed(PyObject* frame);
 
-// Whether the frame is the one in which a thread waits for autograd's engine. It needs the GIL.
+// Returns whether the frame is the one in which a thread waits for autograd's engine. It needs the GIL.
 bool is_in_backward(PyObject* frame);
 
-// Finds the place of a stack, whose frames it is shown from the innermost out.
+// Finds the source location of a stack, whose frames it is shown from the innermost out.
 class LocationFinder {
  public:
-  // Whether a frame of that author's would tell it anything.
+  // Returns whether a frame of that author's would tell it anything.
   bool wants(Author author) const {
     return author == Author::kUser || (author == Author::kPackage && inner_ == nullptr);
   }
   void add(Author author, const SourceLocation* line) { (author == Author::kUser ? users_ : inner_) = line; }
   bool is_done() const { return users_ != nullptr; }
 
-  // Null if all were the platform's.
+  // Returns null if all the frames were the platform's.
   const SourceLocation* place() const;
 
  private:

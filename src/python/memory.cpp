@@ -28,7 +28,7 @@ py::dict to_dict(const c10::CachingAllocator::StatArray& stats) {
 // torch.accelerator's own conversion leaves out several of CUDA's keys.
 py::dict memory_stats(int index) {
   const auto stats = device_allocator().getDeviceStats(static_cast<c10::DeviceIndex>(index));
-  const memory::Stats own = allocator(index).stats();  // For what DeviceStats lacks in some releases.
+  const memory::Stats own = allocator(index).stats();  // It has what DeviceStats lacks in some releases.
   const py::dict private_pools;
   for (const auto& [id, bytes] : own.private_pools) {
     private_pools[c10::str("0_", id).c_str()] =
@@ -74,10 +74,10 @@ void drop_pool(int index, memory::PoolId id) {
   }
 }
 
-// Each is a storage's `_cdata`.
+// A handle is a storage's `_cdata`.
 c10::StorageImpl& storage_at(uintptr_t handle) { return *std::bit_cast<c10::StorageImpl*>(handle); }
 
-// It keeps its address, and its block is freed.
+// The storage keeps its address, and its block is freed.
 void disown(uintptr_t handle) {
   c10::StorageImpl& storage = storage_at(handle);
   storage.set_data_ptr_noswap(c10::DataPtr(storage.mutable_data(), storage.device()));

@@ -12,7 +12,7 @@
 #include "python/bindings.h"
 #include "python/waiting.h"
 
-// Its header brings in all of TorchScript and the C++ frontend.
+// PyTorch's header for this brings in all of TorchScript and the C++ frontend.
 namespace torch::jit {
 TORCH_PYTHON_API pybind11::object toPyObject(c10::IValue value);
 }

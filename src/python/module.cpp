@@ -135,7 +135,7 @@ py::dict launch_stats() {
                   "staged"_a = stats.staged);
 }
 
-// Two are made only when the first plan is.
+// Two redirections would otherwise be made only with the first plan.
 auto redirections() {
   ops::redirect_switches();
   ops::redirect_openmp();

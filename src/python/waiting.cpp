@@ -35,7 +35,7 @@ void run_signal_handlers() {
 // one of those waits, it takes Ctrl-C in Python's place, and its exception ends the backward pass.
 class CtrlCInBackward {
  public:
-  // Not if the program has a handler of its own, which may only want to take note.
+  // This does not apply if the program has a handler of its own, which may only want to take note.
   static bool applies() {
     const py::gil_scoped_acquire gil;
     const auto signal = py::module_::import("signal");

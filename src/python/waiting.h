@@ -5,13 +5,13 @@ namespace keel::python {
 // Makes every wait in Keel release the GIL, and lets Ctrl-C interrupt those of the main thread and of its backward().
 void install_waiter(unsigned long main_thread);
 
-// False once the interpreter is shutting down.
+// Returns false once the interpreter is shutting down.
 bool python_is_alive();
 
-// Whether this thread is in an `except` or `finally` block that a KeyboardInterrupt led to.
+// Returns whether this thread is in an `except` or `finally` block that a KeyboardInterrupt led to.
 bool is_handling_ctrl_c();
 
-// Likewise, for any exception.
+// Returns the same for any exception.
 bool is_handling_an_error();
 
 }  // namespace keel::python

@@ -7,7 +7,7 @@
 #include "runtime/fixed.h"
 #include "runtime/shared_file.h"
 
-// Which of some processes that have come to a standstill can never go on.
+// Finds which processes, among some that have come to a standstill, can never go on.
 namespace keel::ranks {
 
 // A process in which every stream is idle, held up by an event, or in one of these waits for other ranks.
@@ -18,7 +18,7 @@ struct Standstill {
   };
 
   struct Wait {
-    int rank;  // The waiter's.
+    int rank;  // This rank is the one that waits.
     bool needs_all;
     FixedList<Awaited, 64> awaited;
     FixedText<1000> description;
@@ -32,10 +32,10 @@ struct Standstill {
 // The processes that are not among them may yet do anything.
 using Standstills = std::map<FileAddress, Standstill>;
 
-// The most processes of which every wait needs something that one of them would have to do.
+// Returns the largest set of processes in which every wait needs something that one of them would have to do.
 std::set<FileAddress> find_deadlocked(const Standstills& all);
 
-// A cycle of them, and then all their waits.
+// Describes a cycle among them, and then all their waits.
 std::string describe_deadlock(const Standstills& all, const std::set<FileAddress>& deadlocked);
 
 }  // namespace keel::ranks

@@ -12,7 +12,7 @@ namespace {
 
 constexpr Duration kBetweenLooks{50};
 
-// What has not been said again for this long no longer holds.
+// A status that has not been repeated for this long no longer holds.
 constexpr Duration kFresh{200};
 
 // Python takes seconds to shut down on a busy machine, and only then is its status known.
@@ -32,7 +32,7 @@ Standstill::Wait post_of(const Waiting& waiting) {
                         .description = decltype(wait.description)(waiting.describe())};
   for (const auto [rank, has_queued] : waiting.missing) {
     if (wait.awaited.full()) {
-      wait.awaited.begin()->process = {};  // One that is unknown stands for those that do not fit.
+      wait.awaited.begin()->process = {};  // An unknown process stands for those that do not fit.
     } else {
       wait.awaited.push_back(
           {.process = roster.cards.empty() ? FileAddress() : roster.cards[rank].status, .has_queued = has_queued});
@@ -79,7 +79,7 @@ std::optional<bool> Watch::has_left_well(const Roster& roster, int rank) {
   if (!file) {
     return false;
   }
-  const bool is_gone = process.is_gone();  // Asked first, so that its last words are not missed.
+  const bool is_gone = process.is_gone();  // This is asked first, so that its last words are not missed.
   const auto [is_ending, has_ended_well] =
       file->with([](const Status& status) { return std::pair(status.is_ending, status.has_ended_well); });
   if (is_gone) {

@@ -11,16 +11,16 @@ namespace keel::ranks {
 // A wait for other ranks, as it stands.
 struct Waiting {
   struct Missing {
-    int rank;  // The roster's.
+    int rank;  // This is its rank in the roster.
     bool has_queued = false;
   };
 
-  // Two indented lines.
+  // Returns two indented lines for a report.
   std::string describe() const;
 
   const Roster& roster;
   Call call;
-  const Stream* stream;  // Null if the calling thread is the program's.
+  const Stream* stream;  // It is null if the calling thread is the program's.
   Duration waited;
   std::vector<Missing> missing{};  // NOLINT(readability-redundant-member-init): as in Roster.
   bool needs_all = true;           // Otherwise any one of them could end it.
@@ -41,35 +41,35 @@ class Watch {
   const FileAddress& address() const { return status_->address(); }
   void get_to_know(const FileAddress& process);
 
-  // False for a process that this one never knew.
+  // Returns false for a process that this one never knew.
   bool has_exited(const FileAddress& process);
 
   // This process may be about to fail, so those who miss it should wait to see. That holds until it joins a group.
   void note_ending();
   void note_exit_status(int status);
 
-  // Whether a process that has left this group did so without failing. It is empty while that is too early to tell, and
-  // false in doubt.
+  // Returns whether a process that has left this group did so without failing. The answer is empty while it is too
+  // early to tell, and false in doubt.
   std::optional<bool> has_left_well(const Roster& roster, int rank);
 
-  // For sequences of calls that keep no count in shared memory themselves. In doubt, a process has made the call.
+  // These serve sequences of calls that keep no count in shared memory. In doubt, a process has made the call.
   void note_calls(uint64_t sequence, uint64_t calls);
   bool has_made_calls(const FileAddress& process, uint64_t sequence, uint64_t calls);
 
   // Call every few milliseconds during a wait. A report means that it will never end.
   std::optional<std::string> check_for_deadlock(const Waiting& waiting);
 
-  // For one that was found elsewhere.
+  // Keeps the report of a deadlock that was found elsewhere.
   void note_report(std::string report, const SourceLocation* place);
 
-  // Whether note_host_blocked() could matter now.
+  // Returns whether note_host_blocked() could matter now.
   bool is_suspicious();
 
-  // Call likewise, while the program cannot launch anything until one of its waits in Keel is over.
+  // Call this every few milliseconds while the program cannot launch anything until one of its waits in Keel is over.
   // `keels_own_wait` is as in a Standstill.
   void note_host_blocked(std::string_view keels_own_wait = {});
 
-  // The last report, if no failure has been raised since.
+  // Returns the last report, if no failure has been raised since.
   std::optional<std::string> unheard_report();
 
   // How long a wait lasts before it is looked at, and how long nothing must then change.
@@ -80,7 +80,7 @@ class Watch {
   static constexpr Duration kTimeToExit{1000};
 
  private:
-  using Time = std::chrono::steady_clock::time_point;  // Alike in all processes.
+  using Time = std::chrono::steady_clock::time_point;  // This clock is the same in all processes.
 
   struct Count {
     uint64_t sequence;
@@ -93,7 +93,7 @@ class Watch {
     Time condemned_at;  // The waits that were under way then are over.
     FixedText<16'000> report;
     FixedList<FileAddress, 256> condemned;
-    size_t unaware;  // How many of those waits have yet to learn of it.
+    size_t unaware;  // This many of those waits have yet to learn of it.
     FixedList<Count, 1024> counts;
     bool is_ending;
     bool has_ended_well;
@@ -119,7 +119,7 @@ class Watch {
   std::mutex mutex_;
   std::map<FileAddress, std::shared_ptr<Shared<Status>>> known_;
   std::map<const void*, BlockedWait> blocked_waits_;
-  std::map<std::pair<uint64_t, int>, Time> missed_at_;  // By the roster's id and the rank.
+  std::map<std::pair<uint64_t, int>, Time> missed_at_;  // The key is the roster's id and the rank.
   Time looked_at_;
   Time moved_at_;
   Time host_blocked_at_;
@@ -129,8 +129,8 @@ class Watch {
   uint64_t failures_before_report_ = 0;
 };
 
-// The error's message for a wait whose one missing rank has left, as `how` says. That is a deadlock unless the rank
-// has failed. Until this is known there is no message, and the wait should go on.
+// Returns the error's message for a wait whose one missing rank has left, as `how` says. That is a deadlock unless the
+// rank has failed. Until this is known there is no message, and the wait should go on.
 std::optional<std::string> departure(const Waiting& waiting, const std::string& how);
 
 }  // namespace keel::ranks

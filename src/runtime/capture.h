@@ -12,12 +12,12 @@ namespace keel {
 
 // The streams whose work is going into one graph, and how they have forked and joined. A subclass keeps the work.
 //
-// Its clocks count only captured steps, and say nothing about the work that those streams really run.
+// Its clocks count only captured work, and say nothing about the work that those streams really run.
 class Capture : public std::enable_shared_from_this<Capture> {
  public:
   // What an event stands for when a capturing stream records it.
   struct Mark {
-    // Null once that capture has ended, after which the event stands for nothing.
+    // Returns null once that capture has ended, after which the event stands for nothing.
     std::shared_ptr<Capture> open_capture() const;
 
     std::weak_ptr<Capture> capture;
@@ -40,7 +40,7 @@ class Capture : public std::enable_shared_from_this<Capture> {
 
   Mark mark(Stream& stream);
 
-  // A wait for a captured event draws the stream into its capture. Null is for any other event.
+  // A wait for a captured event draws the stream into its capture. `mark` is null for any other event.
   static void wait(Stream& stream, const Mark* mark);
 
   // Throws, and spoils the capture, if the stream is in one.
@@ -52,7 +52,7 @@ class Capture : public std::enable_shared_from_this<Capture> {
   [[noreturn]] void refuse(std::string_view what);
 
  protected:
-  // A step's place in the graph. The lock puts the steps of all threads in one order.
+  // Where some work goes in the graph. The lock puts the work of all threads in one order.
   struct Position {
     std::unique_lock<std::mutex> lock;
     Clock after;
@@ -65,7 +65,7 @@ class Capture : public std::enable_shared_from_this<Capture> {
   Stream& origin_;
   const uint64_t pool_;
   std::mutex mutex_;
-  std::map<Stream*, Clock> streams_;  // Empty once it has ended.
+  std::map<Stream*, Clock> streams_;  // It is empty once the capture has ended.
   std::map<Stream*, Moment> last_steps_;
   std::string spoilt_by_;
 };

@@ -9,7 +9,7 @@ namespace keel {
 // A stream, or the host, whose threads count as one.
 struct Actor {
   static constexpr Actor host() { return {.device = -1, .stream = 0}; }
-  // The owner of memory that no stream reuses, because freeing it waits for the device.
+  // This actor owns the memory that no stream reuses, because freeing it waits for the device.
   static constexpr Actor whole_device(int device) { return {.device = device, .stream = -1}; }
   bool is_host() const { return device < 0; }
 
@@ -17,7 +17,7 @@ struct Actor {
 
   int device;
   int stream;
-  int process = 0;  // Set only in the clocks that pass between ranks.
+  int process = 0;  // It is set only in the clocks that pass between ranks.
 };
 
 // One launch: the `time`-th on its stream.

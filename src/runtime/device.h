@@ -11,6 +11,13 @@
 #include "runtime/shared_capacity.h"
 #include "runtime/stream.h"
 
+// The C++ layer over a driver's table: devices, streams, events and waits, with the utilities that the layers above
+// share. It knows neither PyTorch nor Python.
+//
+// Ordering: a stream runs its work in order, and only events order two streams. Any thread may queue work or wait.
+// Lifetime: a device owns its streams, and must outlive its events. A driver's library is never unloaded.
+// Failure: a driver's failure throws Error or OutOfMemory. An error of queued work stays with its stream until the
+// program next waits, and a fatal one loses the device. Any wait may throw on Ctrl-C, as wait.h explains.
 namespace keel {
 
 struct ReturnToPool {
@@ -41,16 +48,16 @@ class Device {
   const KeelDeviceInfo& info() const { return info_; }
   uint64_t free_memory() const;
 
-  // Before it has any memory.
+  // Call this before the device has any memory.
   void share_with_others(std::unique_ptr<SharedCapacity> shared) { shared_capacity_ = std::move(shared); }
   std::vector<SharedCapacity::Share> other_processes() const;
 
-  // For memory that a vendor's runtime would hold outside the allocator, such as CUDA's context. It is only counted,
-  // and other processes feel it once this one has taken any memory.
+  // Counts memory that a vendor's runtime would hold outside the allocator, such as CUDA's context. Other processes
+  // feel it once this one has taken any memory.
   void add_overhead(uint64_t bytes) { overhead_ += bytes; }
   uint64_t overhead() const { return overhead_; }
 
-  // For the driver's calls that take and return the device's own memory, which other processes may need too.
+  // Wraps a driver's call that takes the device's own memory, which other processes may need too.
   template <typename Call>
   KeelStatus take_memory(size_t size, const Call& call) {
     if (!claim(size)) {
@@ -73,20 +80,20 @@ class Device {
     return stream != nullptr ? *stream : create_stream(id);
   }
 
-  // A stream outside the pool, which nobody else gets until it is returned.
+  // Returns a stream outside the pool, which nobody else gets until it is returned.
   Stream& lease_stream();
   void return_stream(const Stream& stream);
 
-  // Those that exist.
+  // Returns the streams that have been created so far.
   std::vector<Stream*> streams() const;
 
-  // An event for what is queued on the stream now.
+  // Returns an event for what is queued on the stream now.
   PooledEvent record(Stream& stream);
 
-  // For callers that hold a lock: null in place of waiting for a full queue.
+  // Returns null in place of waiting for a full queue, so a caller may hold a lock.
   PooledEvent try_record(Stream& stream);
 
-  // As for a stream, over all of them.
+  // These do for all of the device's streams what Stream's do for one.
   void drain();
   void raise_error();
 
@@ -115,18 +122,18 @@ class Device {
   std::atomic<uint64_t> claimed_overhead_{0};
 
   std::array<std::atomic<Stream*>, kMaxStreams> streams_{};
-  std::atomic<int> streams_end_{0};                       // Past the highest that exists.
-  std::array<std::atomic<unsigned>, 2> streams_given_{};  // By priority.
+  std::atomic<int> streams_end_{0};                       // No stream exists from this id on.
+  std::array<std::atomic<unsigned>, 2> streams_given_{};  // Each priority has a count.
 
   std::atomic<bool> lost_{false};
-  std::exception_ptr fatal_error_;  // Constant once it is lost.
+  std::exception_ptr fatal_error_;  // It is constant once the device is lost.
 
   std::mutex mutex_;
   std::array<bool, kMaxStreams> leased_{};
   std::vector<std::unique_ptr<Event>> spare_events_;
 };
 
-// Device::drain() for destructors.
+// Drains the device without throwing, for destructors.
 void drain_quietly(Device& device) noexcept;
 
 }  // namespace keel

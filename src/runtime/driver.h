@@ -15,7 +15,7 @@ class Driver : public KeelDriver {
   Driver& operator=(const Driver&) = delete;
   ~Driver() = default;
 
-  // The library for a path, or for the name of a driver bundled in `folder`. `setting` starts the error.
+  // Finds the library for a path, or for the name of a driver bundled in `folder`. `setting` starts the error.
   static std::filesystem::path find(const std::string& name_or_path, const std::filesystem::path& folder,
                                     const char* setting = "KEEL_DRIVER=");
 
@@ -31,7 +31,7 @@ class Driver : public KeelDriver {
     }
   }
 
-  // Like check(), but false for the one status that the caller expects.
+  // Throws as check() does, but returns false for the one status that the caller expects.
   bool check_unless(KeelStatus expected, KeelStatus status, const char* function) const {
     if (status == expected) {
       return false;

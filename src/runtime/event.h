@@ -26,7 +26,7 @@ class Event {
 
   void wait() const;
 
-  // That of the stream that it was recorded on.
+  // Raises the error of the stream that the event was recorded on.
   void raise_error() const;
 
   double milliseconds_until(const Event& end) const;
@@ -37,7 +37,7 @@ class Event {
   Device& device_;
   const Driver& driver_;
   KeelEvent* handle_ = nullptr;
-  std::atomic<Stream*> stream_{nullptr};  // Of the latest record.
+  std::atomic<Stream*> stream_{nullptr};  // The event was last recorded on this stream.
 };
 
 }  // namespace keel

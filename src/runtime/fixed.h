@@ -18,7 +18,7 @@ class FixedList {
   bool empty() const { return size_ == 0; }
   bool full() const { return size_ == kCapacity; }
 
-  // It is not full.
+  // The list must not be full.
   void push_back(const T& item) { items_[size_++] = item; }
   void clear() { size_ = 0; }
   // The last item takes an erased one's place, since items may be large.

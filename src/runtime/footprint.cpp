@@ -29,8 +29,8 @@ class Footprint::Search {
  private:
   struct Level {
     Step step;
-    int64_t reach;    // The greatest sum of this level and those below it.
-    int64_t divisor;  // Of all their sums.
+    int64_t reach;    // This is the greatest sum of this level and those below it.
+    int64_t divisor;  // This divides all their sums.
   };
 
   bool reaches(size_t depth, int64_t low, int64_t high) const {

@@ -14,13 +14,13 @@ namespace keel {
 class Footprint {
  public:
   struct Step {
-    int64_t stride;  // In bytes.
-    int64_t last;    // The highest multiple of it.
+    int64_t stride;  // The stride counts bytes.
+    int64_t last;    // This is the highest multiple of the stride.
 
     auto operator<=>(const Step&) const = default;
   };
 
-  // For memory that processes share.
+  // A footprint without pointers, for memory that processes share.
   struct Flat {
     uintptr_t begin;
     size_t run;
@@ -69,7 +69,7 @@ class Footprint {
     visit_runs(begin_, steps_.size(), visit);
   }
 
-  // Counted from `origin`. Of one with too many steps it keeps a part.
+  // The result counts from `origin`. It keeps only a part of a footprint with too many steps.
   Flat flatten(uintptr_t origin) const;
 
   auto operator<=>(const Footprint&) const = default;
@@ -91,7 +91,7 @@ class Footprint {
   uintptr_t begin_;
   uintptr_t end_;
   size_t run_;
-  std::vector<Step> steps_;  // By rising stride. Every stride is longer than the run.
+  std::vector<Step> steps_;  // They are in order of rising stride. Every stride is longer than the run.
 };
 
 }  // namespace keel

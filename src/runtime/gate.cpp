@@ -12,17 +12,17 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 
-// Longer than any run, and short enough for the clock's arithmetic.
+// This is longer than any run, and short enough for the clock's arithmetic.
 constexpr Seconds kForever = std::chrono::years(10);
 
-// One for all gates: they are rare, and exit must reach every one.
+// All gates share one, since they are rare and exit must reach every one.
 struct Signal {
   std::mutex mutex;
   std::condition_variable changed;
 };
 
 Signal& signal() {
-  static auto* const instance = new Signal;  // Never destroyed, since workers outlive static objects.
+  static auto* const instance = new Signal;  // It is never destroyed, since workers outlive static objects.
   return *instance;
 }
 

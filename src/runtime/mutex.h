@@ -4,8 +4,8 @@
 
 namespace keel {
 
-// For the locks that every launch takes. Uncontended, it is one inlined instruction each way; std::mutex is a call of
-// about 25.
+// A mutex for the locks that every launch takes. Uncontended, it is one inlined instruction each way; std::mutex is a
+// call of about 25.
 class Mutex {
  public:
   void lock() {

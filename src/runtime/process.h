@@ -24,18 +24,18 @@ inline bool forked() { return detail::g_forked.load(std::memory_order_relaxed); 
 inline bool exiting() { return detail::g_exiting.load(std::memory_order_relaxed); }
 void begin_exit();
 
-// How many of Keel's waits Ctrl-C has ended.
+// Returns how many of Keel's waits Ctrl-C has ended.
 inline uint64_t interrupts() { return detail::g_interrupts.load(std::memory_order_relaxed); }
 inline void note_interrupt() { ++detail::g_interrupts; }
 
-// How many failures of queued work have reached the program.
+// Returns how many failures of queued work have reached the program.
 inline uint64_t failures_raised() { return detail::g_failures_raised; }
 inline void note_failure_raised() { ++detail::g_failures_raised; }
 
-// What `ulimit -v` allows, or SIZE_MAX.
+// Returns what `ulimit -v` allows, or SIZE_MAX.
 size_t address_limit();
 
-// The most that one range should reserve ahead of need, so that a limit leaves the rest of the process its room.
+// Returns the most that one range should reserve ahead of need, so that a limit leaves the process some room.
 inline size_t spare_addresses() { return address_limit() / 32; }
 
 bool has_addresses_for(size_t bytes);

@@ -12,13 +12,13 @@ class RangeMap {
  public:
   size_t size() const { return runs_.size(); }
 
-  // Those that reach into the range, in order and whole.
+  // Returns the runs that reach into the range, in order and whole.
   auto between(uintptr_t begin, uintptr_t end) const {
     return std::ranges::subrange(runs_.upper_bound(begin), runs_.end()) | std::views::values |
            std::views::take_while([=](const Run& run) { return begin < end && run.begin < end; });
   }
 
-  // The run that holds all of the range, or null.
+  // Returns the run that holds all of the range, or null.
   const Run* around(uintptr_t begin, uintptr_t end) const {
     const auto first = runs_.upper_bound(begin);
     return first != runs_.end() && first->second.begin <= begin && end <= first->second.end ? &first->second : nullptr;
@@ -55,7 +55,7 @@ class RangeMap {
   }
 
  private:
-  std::map<uintptr_t, Run> runs_;  // By their ends.
+  std::map<uintptr_t, Run> runs_;  // The key is a run's end.
 };
 
 }  // namespace keel

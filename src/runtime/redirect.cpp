@@ -36,7 +36,7 @@ std::optional<dl_phdr_info> find_library(std::string_view name) {
   return search.second;
 }
 
-// The addresses of a program header's segment; none if there is no such header.
+// Returns the addresses of a program header's segment, or none if there is no such header.
 std::pair<uintptr_t, uintptr_t> segment_of(const dl_phdr_info& library, Elf64_Word type) {
   for (const Elf64_Phdr& header : std::span(library.dlpi_phdr, library.dlpi_phnum)) {
     if (header.p_type == type) {

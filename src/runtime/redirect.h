@@ -28,7 +28,7 @@ void note_not_redirected(std::string_view library, std::string_view purpose);
 
 std::vector<RedirectionStatus> redirection_statuses();
 
-// The functions that a loaded library calls in other libraries.
+// Returns the functions that a loaded library calls in other libraries.
 std::vector<std::string_view> calls_of(std::string_view library);
 
 }  // namespace keel

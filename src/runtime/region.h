@@ -22,7 +22,7 @@ class Region {
     bool is_parallel;  // This region or one around it has several members.
   };
 
-  // Null outside any.
+  // Returns null outside any region.
   static const Member* member() { return member_; }
 
   // Returns when every member has finished. The body must not throw. `limit` is only passed on to the members.
@@ -47,12 +47,12 @@ class Region {
   const int size_;
   const int limit_;
   std::atomic<int> next_{0};
-  bool was_seen_ = false;  // The watch's own.
+  bool was_seen_ = false;  // Only the watch uses this.
 
   std::mutex mutex_;
   std::condition_variable all_arrived_;
-  int arrivals_ = 0;                   // At all barriers so far.
-  std::vector<std::jthread> helpers_;  // Last, so that they are joined first.
+  int arrivals_ = 0;                   // This counts the arrivals at all barriers so far.
+  std::vector<std::jthread> helpers_;  // They come last, so that they are joined first.
 };
 
 }  // namespace keel

@@ -16,7 +16,7 @@
 namespace keel {
 namespace {
 
-// For each device. The first holds no share: its lock is held while a claim is decided.
+// Each device has this many slots. The first holds no share: its lock is held while a claim is decided.
 constexpr int kSlotsPerDevice = 256;
 
 flock lock_at(int64_t offset, int type) {

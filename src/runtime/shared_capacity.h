@@ -25,7 +25,7 @@ class SharedCapacity {
   [[nodiscard]] bool claim(uint64_t bytes);
   void release(uint64_t bytes) noexcept;
 
-  // The shares that this process has to leave room for.
+  // Returns the shares that this process has to leave room for.
   std::vector<Share> others() const;
 
  private:
@@ -34,7 +34,7 @@ class SharedCapacity {
   int64_t offset_of(int slot) const;
   void publish(uint64_t bytes) noexcept;
 
-  const int file_;  // Never closed, since that would drop the locks of all the process's devices.
+  const int file_;  // It stays open, since closing it would drop the locks of all the process's devices.
   const int device_;
   const uint64_t capacity_;
   int slot_ = 0;

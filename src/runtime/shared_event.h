@@ -28,7 +28,7 @@ class SharedEvent {
   // Records are numbered from 1, and those on different streams may finish in any order.
   struct Records {
     uint64_t made;
-    std::array<uint64_t, 256> finished;  // The highest with each remainder.
+    std::array<uint64_t, 256> finished;  // Each is the highest finished number with that remainder.
   };
 
   uint64_t latest() const;

@@ -17,7 +17,7 @@ struct FileAddress {
   explicit operator bool() const { return nonce != 0; }
   auto operator<=>(const FileAddress&) const = default;
 
-  // Whether its maker has closed it or died. This means something only for a file that could be opened before.
+  // Returns whether its maker has closed it or died. This means something only for a file that could be opened before.
   bool is_gone() const;
 
   int pid = 0;
@@ -25,7 +25,7 @@ struct FileAddress {
   uint64_t nonce = 0;  // It is in the file's name, since the descriptor may be another file's by now.
 };
 
-// The path of the file that `keel run` has named in this variable, if it is still there.
+// Returns the path of the file that `keel run` has named in this variable, if it is still there.
 std::optional<std::string> file_of_the_run(const char* variable);
 
 // A mapping of such a file, with a lock that its holder's death releases.
@@ -37,7 +37,7 @@ class SharedFile {
   SharedFile& operator=(const SharedFile&) = delete;
   ~SharedFile();
 
-  // False if the file at that address could not be reached.
+  // Returns false if the file at that address could not be reached.
   bool is_open() const { return head_ != nullptr; }
   const FileAddress& address() const { return address_; }
 
@@ -60,13 +60,13 @@ class SharedFile {
   Head* head_ = nullptr;
 };
 
-// One that holds a `Content`, which starts as zeros.
+// A shared file that holds a `Content`, which starts as zeros.
 template <class Content>
 class Shared : private SharedFile {
  public:
   static_assert(std::is_trivially_copyable_v<Content>);
 
-  // Null if it cannot be reached.
+  // Returns null if the file cannot be reached.
   static std::shared_ptr<Shared> open(const FileAddress& address) {
     const auto file = std::make_shared<Shared>(address);
     return file->is_open() ? file : nullptr;

@@ -12,7 +12,7 @@ namespace keel {
 struct SourceLocation {
   static const SourceLocation* of(SourceLocation place);
 
-  // The calling thread's. No lock may be held, since the locator may need the GIL.
+  // Returns the calling thread's line. No lock may be held, since the locator may need the GIL.
   static const SourceLocation* here();
   static void set_locator(const SourceLocation* (*locator)());
 
@@ -31,19 +31,19 @@ struct SourceLocation {
     std::optional<const SourceLocation*> place_;
   };
 
-  // For code that is in no file, such as a notebook's cell. `label` is what its user knows it by.
+  // Registers code that is in no file, such as a notebook's cell. `label` is what its user knows it by.
   static void name_source(const std::string& file, std::string label, std::vector<std::string> lines);
 
-  // For a terminal or a log: the file, the line and its source, and the caller's on a row that starts with `indent`.
+  // Formats the file, the line and its source for a log, and the caller's on a row that starts with `indent`.
   static std::string describe(const SourceLocation* place, std::string_view indent = "          ");
 
-  // Where a path goes on after a folder of installed packages. Zero if it has none.
+  // Returns where a path goes on after a folder of installed packages, or zero if it has none.
   static size_t start_in_packages(std::string_view file);
 
-  // Without the folder of the packages, or the current one.
+  // Returns the path without the packages' folder or the current one.
   std::string short_file() const;
 
-  // Empty if it cannot be read.
+  // Returns the line's text, which is empty if it cannot be read.
   std::string source() const;
 
   auto operator<=>(const SourceLocation&) const = default;
@@ -51,8 +51,8 @@ struct SourceLocation {
   std::string file;
   int line = 0;
   std::string function;
-  std::string node;                        // In backward, the autograd node.
-  const SourceLocation* caller = nullptr;  // For a line of an installed package, the nearest that is the user's own.
+  std::string node;                        // In backward, this names the autograd node.
+  const SourceLocation* caller = nullptr;  // An installed package's line has the user's nearest one here.
 };
 
 }  // namespace keel

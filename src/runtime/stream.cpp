@@ -10,7 +10,7 @@
 namespace keel {
 namespace {
 
-// Streams that hold an error. It is nearly always zero, and then a synchronisation has nothing to search.
+// This counts the streams that hold an error. It is nearly always zero, and then a wait has nothing to search.
 std::atomic<int> g_failed_streams{0};
 
 std::atomic<bool> g_shows_holds{false};

@@ -31,7 +31,7 @@ class Stream {
   Actor actor() const { return actor_; }
   KeelStream* handle() const { return handle_; }
 
-  // The vendor's own stream, whose device this makes current on the thread. Only if the driver has stream_native.
+  // Returns the vendor's stream, and makes its device current on the thread. The driver must have stream_native.
   void* native() const;
 
   // While a stream is capturing a graph, its launches go there and it refuses other work.
@@ -48,7 +48,7 @@ class Stream {
   void wait(const Event& event);
   void wait(Stream& other);
 
-  // Likewise, for any function of the driver's that queues.
+  // Does the same for any function of the driver's that queues.
   template <class Push>
   void enqueue(Push push, const char* function) {
     if (capture() != nullptr) [[unlikely]] {
@@ -60,18 +60,18 @@ class Stream {
     }
   }
 
-  // False if the queue is full.
+  // Returns false if the queue is full.
   bool try_record(Event& event);
 
   bool idle() const { return driver_.ready(driver_.stream_query(handle_), "stream_query"); }
 
-  // A wait for Keel's own reasons. It raises no error, since the program did not ask for it.
+  // Waits for Keel's own reasons. It raises no error, since the program did not ask for it.
   void drain();
 
-  // A wait that the program asked for.
+  // Waits because the program asked, and raises the stream's error.
   void synchronize();
 
-  // Called by work on the stream. Only the first error is kept, or the first that is fatal to the device.
+  // Work on the stream calls this. Only the first error is kept, or the first that is fatal to the device.
   void fail(std::exception_ptr error, bool fatal = false) noexcept;
 
   bool has_failed();
@@ -79,8 +79,8 @@ class Stream {
   // Throws, once, the error of this stream or of one that it has waited for and whose results it may have used.
   void raise_error();
 
-  // Held while a CPU kernel runs for this stream, so that one run by a caller never overlaps one run by the driver.
-  // Each turn counts as a sign of life.
+  // The lock is held while a CPU kernel runs for this stream, so that one run by a caller never overlaps one run by the
+  // driver. Each turn counts as a sign of life.
   std::unique_lock<Mutex> take_turn() {
     std::unique_lock turn(turn_mutex_);
     turns_.store(turns() + 1, std::memory_order_relaxed);
@@ -105,7 +105,7 @@ class Stream {
   std::mutex error_mutex_;
   std::exception_ptr error_;
   bool error_is_fatal_ = false;
-  std::vector<Stream*> sources_;  // The streams that this one has waited for.
+  std::vector<Stream*> sources_;  // This stream has waited for these.
 
   // The worker writes these for every kernel, so they get a cache line of their own.
   alignas(64) Mutex turn_mutex_;

@@ -32,7 +32,7 @@ inline std::string lowercase(std::string_view text) {
   return lower;
 }
 
-// The whole of `text` as a number.
+// Parses the whole of `text` as a number.
 template <class Number>
 std::optional<Number> parse_number(std::string_view text) {
   Number value{};

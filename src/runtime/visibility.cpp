@@ -11,7 +11,7 @@
 namespace keel {
 namespace {
 
-// -1 for none.
+// Returns -1 if the entry names no device.
 int device_named(std::string_view entry, int count) {
   int found = -1;
   if (!entry.starts_with("GPU-")) {

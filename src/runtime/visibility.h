@@ -6,15 +6,15 @@
 
 namespace keel {
 
-// Without the "GPU-" that NVIDIA's tools put before it.
+// The result lacks the "GPU-" that NVIDIA's tools put before it.
 std::string uuid_of_device(int index);
 
-// Which of a machine's devices a value of CUDA_VISIBLE_DEVICES leaves, in its order. Each entry is an index, or the
-// start of one UUID. As in CUDA, the list ends at the first that names no device, and naming one twice leaves none.
+// Returns the devices that a value of CUDA_VISIBLE_DEVICES leaves, in its order. Each entry is an index, or the start
+// of one UUID. As in CUDA, the list ends at the first that names no device, and naming one twice leaves none.
 std::vector<int> visible_devices(std::string_view list, int count);
 
-// The same for ASCEND_RT_VISIBLE_DEVICES. It ends at the first character that is no digit or comma, and leaves none
-// unless it ascends.
+// Does the same for ASCEND_RT_VISIBLE_DEVICES. It ends at the first character that is no digit or comma, and leaves
+// none unless it ascends.
 std::vector<int> visible_ascend_devices(std::string_view list, int count);
 
 }  // namespace keel

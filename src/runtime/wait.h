@@ -27,7 +27,7 @@ class Turn {
   std::atomic<bool> taken_{false};
 };
 
-// For code that cannot be left half done, such as a free: while one exists, Ctrl-C does not end this thread's waits.
+// While one exists, Ctrl-C does not end this thread's waits. It protects code that must finish, such as a free.
 class Uninterruptible {
  public:
   Uninterruptible() { ++t_depth; }

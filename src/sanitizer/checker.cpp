@@ -7,7 +7,7 @@
 namespace keel::sanitizer {
 namespace {
 
-// They pile up only on a stream that allocates and never writes.
+// Remains pile up only on a stream that allocates and never writes.
 constexpr size_t kMaxRemains = size_t{1} << 16;
 
 constexpr size_t kMostSpareRecords = 64;

@@ -16,10 +16,10 @@ class Checker {
  public:
   explicit Checker(std::function<void(const Report&)> found) : found_(std::move(found)) {}
 
-  // One with the same allocations and no history, for work that is only being recorded.
+  // Returns a checker with the same allocations and no history, for work that is only being recorded.
   Checker for_a_capture() const;
 
-  // All that is ordered before the stream's next launch.
+  // Returns all that is ordered before the stream's next launch.
   const Clock& clock_of(Actor actor) { return actor.is_host() ? host_ : streams_[actor].clock; }
   Clock clock_of_device(int device) const;
   void order_after(Actor actor, const Clock& clock) { (actor.is_host() ? host_ : streams_[actor].clock).join(clock); }
@@ -46,13 +46,13 @@ class Checker {
   struct Remains {
     Use use;
     Allocation allocation;
-    uint64_t serial;  // Of the last allocation before the free.
+    uint64_t serial;  // This numbers the last allocation before the free.
   };
 
   struct Live {
     Allocation allocation;
     uint64_t serial;
-    std::optional<Remains> predecessor;  // Its stream's `own` when it was made.
+    std::optional<Remains> predecessor;  // This was its stream's `own` when it was made.
     std::vector<Shadow> shadows;
     std::vector<Actor> recorded;
   };
@@ -60,8 +60,8 @@ class Checker {
   // Any allocation on a stream may get any memory that was freed on it.
   struct Stream {
     Clock clock;
-    std::optional<Remains> own;   // This stream's latest use of such memory.
-    std::deque<Remains> foreign;  // Other streams' uses that no record_stream covered, in the order of the frees.
+    std::optional<Remains> own;   // This is the stream's latest use of such memory.
+    std::deque<Remains> foreign;  // No record_stream covered these uses by other streams. The earliest free is first.
   };
 
   // It becomes a report if the two really conflict.

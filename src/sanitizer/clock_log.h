@@ -18,10 +18,10 @@ class StoredClock {
   void join(const StoredClock& other);
 
  private:
-  FixedList<Moment, 168> moments_;  // So that it fits a page.
+  FixedList<Moment, 168> moments_;  // With this many it fits a page.
 };
 
-// What a process has told the others lately: for each signal, send or collective, what was ordered before it.
+// A process's recent posts to the others: for each signal, send or collective, what was ordered before it.
 class ClockLog {
  public:
   // The `number`-th thing to be sent on a channel.
@@ -44,7 +44,7 @@ class ClockLog {
   uint64_t count_;
   std::array<Key, kKept> keys_;
   std::array<StoredClock, kKept> clocks_;
-  StoredClock forgotten_;  // All the earlier ones together.
+  StoredClock forgotten_;  // This joins all the earlier posts.
 };
 
 }  // namespace keel::sanitizer

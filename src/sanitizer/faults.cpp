@@ -25,7 +25,7 @@ std::atomic<const Displaced*> g_displaced{nullptr};
 // Where a thread that has faulted and Keel's thread take turns. The state orders their uses of the rest.
 class FaultChannel {
  public:
-  // Keel's thread.
+  // Keel's thread runs this.
   [[noreturn]] void serve() {
     for (;;) {
       await([](State state) { return state == kAsked; });
@@ -39,7 +39,7 @@ class FaultChannel {
     await([](State state) { return state == kAsked; });
   }
 
-  // The signal handler.
+  // The signal handler calls this.
   bool ask(uintptr_t address) {
     for (State idle = kIdle; !state_.compare_exchange_strong(idle, kTaken); idle = kIdle) {
       await([](State state) { return state == kIdle; });

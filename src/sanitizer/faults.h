@@ -13,7 +13,7 @@ struct Fault {
   uintptr_t address;
 };
 
-// It gets one fault at a time. True if the access can now be made again.
+// It gets one fault at a time. Returns true if the access can now be made again.
 using FaultHandler = bool (*)(Fault fault);
 
 // Puts the handler in front of whatever handles SIGSEGV now, which still gets every fault that it declines. Call it

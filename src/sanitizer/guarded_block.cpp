@@ -31,7 +31,7 @@ size_t GuardedBlock::page_size() {
 GuardedBlock::GuardedBlock(uintptr_t begin, size_t size)
     : begin_(begin), used_(size), size_(round_up(size, page_size())), pages_(size_ / page_size()) {}
 
-// All that may touch these bytes. They are in order of their first byte.
+// Returns the copies in flight that may touch these bytes, in order of their first byte.
 auto GuardedBlock::flights_near(const Footprint& bytes) const {
   const auto from = [this](uintptr_t address) {
     return flights_.lower_bound(

@@ -37,13 +37,13 @@ class History {
   // word to the value that it has tells a reader nothing, so that does not count.
   void set_signal(const Footprint& bytes, std::optional<uint64_t> value, const Clock& clock);
   void erase_signals(const Footprint& bytes);
-  bool read_signals(const Footprint& bytes, Clock& clock) const;  // True if one of them has a value.
+  bool read_signals(const Footprint& bytes, Clock& clock) const;  // It returns true if one of them has a value.
 
-  // For a word that was waited for, but that nobody is known to have set. Any of these may have.
+  // Call this for a word that was waited for, but that nobody is known to have set. Any of these may have.
   void note_possible_signal(const Clock& clock);
   void read_possible_signals(Clock& clock) const { possible_signals_.add_to(clock); }
 
-  // For memory whose ranks order their accesses in a way that cannot be seen.
+  // Call this for memory whose ranks order their accesses in a way that cannot be seen.
   void stop_checking() { is_unchecked_ = true; }
 
  private:

@@ -9,7 +9,7 @@ namespace keel::sanitizer {
 // `what` is a literal that completes "the sanitizer may miss". Each is kept once. Any thread may call this.
 void note_limit(const char* what);
 
-// This gives those that it has not given before.
+// Returns the limits that it has not returned before.
 std::vector<std::string> take_limits();
 
 }  // namespace keel::sanitizer

@@ -19,7 +19,7 @@ constexpr uint64_t kLineBits = 0xfff;
 // There is no lock, since a loader may fork at any time.
 std::array<std::atomic<const SourceLocation*>, kLineBits + 1> g_poisoned_lines{};
 
-// This gives zero for a line that is unknown or has no room.
+// Returns zero for a line that is unknown or has no room.
 uint64_t number_of_line(const SourceLocation* place) {
   constexpr size_t kProbes = 16;
   for (size_t probe = 0; place != nullptr && probe < kProbes; ++probe) {

@@ -57,7 +57,7 @@ struct RankChecker::PendingWork {
 
   Moment launch;
   Clock seen;
-  Clock clock;  // Among all ranks.
+  Clock clock;  // This clock spans all ranks.
   std::string op;
   const SourceLocation* place;
   std::vector<BufferAccess> touches;
@@ -274,7 +274,7 @@ std::optional<RankChecker::BufferAccess> RankChecker::find(const Access& access)
       .mapping = found->second, .bytes = Footprint(access.bytes.flatten(found->first)), .written = access.writes()};
 }
 
-// Those launches have run, so what they learnt is there.
+// The launches in `seen` have run, so what they learnt is known.
 Clock RankChecker::widen(const Clock& seen) const {
   Clock clock;
   for (const Moment moment : seen.moments()) {

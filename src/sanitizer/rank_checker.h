@@ -29,7 +29,7 @@ class RankChecker {
   // `found` is called on a stream, with no lock held.
   explicit RankChecker(std::function<void(const Report&)> found) : found_(std::move(found)) {}
 
-  // These are for the others' cards.
+  // The other ranks get these addresses on this rank's card.
   FileAddress clock_log();
   FileAddress history_of(const void* start);
 
@@ -38,7 +38,7 @@ class RankChecker {
 
   void allocate(const Buffer& buffer, const SourceLocation* place);
 
-  // Another rank's counterpart of this rank's buffer at `own`, which is mapped at `start`.
+  // Adds another rank's counterpart of this rank's buffer at `own`, which is mapped at `start`.
   void attach(const void* own, const void* start, int rank, std::shared_ptr<Shared<History>> history);
 
   // This forgets its counterparts too.
@@ -64,14 +64,14 @@ class RankChecker {
   struct Mapping {
     Buffer buffer;
     const void* own;
-    int rank;  // Negative for this rank's.
+    int rank;  // It is negative for this rank's own.
     const SourceLocation* place;
     std::shared_ptr<Shared<History>> history;
   };
 
   struct BufferAccess {
     Mapping mapping;
-    Footprint bytes;  // From the buffer's start.
+    Footprint bytes;  // They count from the buffer's start.
     bool written;
 
     bool in_pad() const { return bytes.begin() >= mapping.buffer.pad_offset; }
@@ -94,15 +94,15 @@ class RankChecker {
   std::atomic<bool> has_buffers_{false};
 
   std::mutex mutex_;
-  std::shared_ptr<Shared<ClockLog>> clock_log_;  // Made on first use, since the process may fork before that.
+  std::shared_ptr<Shared<ClockLog>> clock_log_;  // It is made on first use, since the process may fork before that.
   int process_ = 0;
   std::map<FileAddress, std::shared_ptr<Shared<ClockLog>>> clock_logs_;
   std::map<uintptr_t, Mapping, std::greater<>> mappings_;
-  std::map<uint64_t, uint64_t> given_;  // Counts, by channel.
+  std::map<uint64_t, uint64_t> given_;  // These count by channel.
   std::map<uint64_t, uint64_t> taken_;
   std::map<Actor, InheritedClocks> inherited_;
   Clock host_inherited_;
-  std::map<std::pair<uint64_t, FileAddress>, uint64_t> unheard_;  // Of the hosts' meetings: each channel's latest.
+  std::map<std::pair<uint64_t, FileAddress>, uint64_t> unheard_;  // This has each channel's latest meeting of hosts.
 };
 
 }  // namespace keel::sanitizer

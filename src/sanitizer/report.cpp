@@ -58,7 +58,7 @@ std::string fix_between_ranks(const Use& first, const Use& second) {
                     : "");
 }
 
-// What happened, and where.
+// Says what happened, and where.
 std::string account_of(const Report& report, std::string_view device_type) {
   using Kind = Report::Kind;
   const auto& [kind, first, second, allocation] = report;

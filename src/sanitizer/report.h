@@ -11,25 +11,25 @@ namespace keel::sanitizer {
 
 struct Use {
   Moment moment;
-  std::string_view op;  // Empty for the host's access through a pointer.
+  std::string_view op;  // It is empty for the host's access through a pointer.
   const SourceLocation* place;
   bool written;
-  int rank = -1;  // Only in a race on symmetric memory that another rank has a part in.
+  int rank = -1;  // It is set only in a race with another rank on symmetric memory.
 };
 
 struct Allocation {
-  Actor owner;  // The stream that it was made on; the host for pinned memory.
+  Actor owner;  // It was made on this stream. The host owns pinned memory.
   size_t size;
   const SourceLocation* place;
-  bool recycled = true;  // False if its stream's other allocations never share its memory, as with a graph's.
-  int rank = -1;         // As in a Use.
+  bool recycled = true;  // It is false if its stream's other allocations never share its memory, as with a graph's.
+  int rank = -1;         // It is set as in a Use.
 };
 
 struct Report {
   enum class Kind : uint8_t {
-    kRace,       // Two accesses to one allocation.
+    kRace,       // Both accesses are to one allocation.
     kReuse,      // The first is to a freed allocation, whose memory the second's may have been given.
-    kFreed,      // The first was captured, and the second replays it. The allocation's place is that of its free.
+    kFreed,      // The first was captured, and the second replays it. The allocation's location is that of its free.
     kUnwritten,  // The second computes on bytes that nothing has written since the first, which is their allocation.
   };
 
@@ -40,7 +40,7 @@ struct Report {
   Kind kind;
   Use first;
   Use second;
-  Allocation allocation;  // Of the first access.
+  Allocation allocation;  // The first access was to this allocation.
 
  private:
   std::string fix(std::string_view device_type) const;

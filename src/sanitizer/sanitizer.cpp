@@ -9,7 +9,7 @@
 namespace keel::sanitizer {
 namespace {
 
-// For the handlers of faults and forks.
+// The handlers of faults and forks find the sanitizer here.
 std::atomic<Sanitizer*> g_instance{nullptr};
 
 uintptr_t number(const void* address) { return reinterpret_cast<uintptr_t>(address); }

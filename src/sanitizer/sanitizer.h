@@ -27,12 +27,11 @@ namespace keel::sanitizer {
 class Sanitizer {
  public:
   struct Hooks {
-    std::function<const SourceLocation*()> locate;  // The calling thread's place. No lock is held: it may need the GIL.
-    std::function<void(const Report&)> announce;    // Once for each pair of places.
-    std::function<void(bool any)> flights_changed;  // Whether any pinned copy is in flight.
+    std::function<const SourceLocation*()> locate;  // No lock is held while this finds the line: it may need the GIL.
+    std::function<void(const Report&)> announce;    // It is called once for each pair of locations.
+    std::function<void(bool any)> flights_changed;  // It is told whether any pinned copy is in flight.
 
-    // The place of a page fault, in two halves: the first is safe in its signal handler, and the second is for any
-    // thread.
+    // These two find a page fault's line. The first is safe in its signal handler, and any thread may call the second.
     void (*trace_fault)() = [] {};
     const SourceLocation* (*read_trace)() = []() -> const SourceLocation* { return nullptr; };
   };
@@ -45,7 +44,7 @@ class Sanitizer {
   // Take a clock before recording or waiting, and order after it once the wait is queued or over.
   Clock clock_of(Actor stream);
   Clock clock_of_device(int device);
-  Clock seen_by(Actor stream);  // With what the host has waited for.
+  Clock seen_by(Actor stream);  // This includes what the host has waited for.
   void order_after(Actor actor, const Clock& clock);
 
   // Pinned memory is the host's, and laid out as GuardedBlock says.
@@ -67,8 +66,8 @@ class Sanitizer {
                        const SourceLocation* place, std::span<const Access> accesses);
   void end_capture(const Capture& capture);
 
-  // A copy between a device and pinned memory. `queue` queues it, with the address to use for the pinned side. One
-  // without values is checked, and moves no data.
+  // Checks a copy between a device and pinned memory. `queue` queues it, with the address to use for the pinned side.
+  // One without values is checked, and moves no data.
   void launch_pinned_copy(Actor stream, std::string_view op, const Access& pinned, bool has_values,
                           const std::function<void(void* address)>& queue);
 
@@ -78,7 +77,7 @@ class Sanitizer {
   void admit_host(std::string_view op, const Access& access);
   void protect_again();
 
-  // For what is found elsewhere.
+  // Adds a report of something that was found elsewhere.
   void report(Report report);
 
   // `note` is called in place of `announce`, with the rule that applies.
@@ -90,7 +89,7 @@ class Sanitizer {
   // Lets the races so far be reported again.
   void rearm();
 
-  // Likewise, and forgets them.
+  // Does the same, and forgets them.
   void clear();
 
  private:
@@ -113,7 +112,7 @@ class Sanitizer {
   std::map<uintptr_t, GuardedBlock, std::greater<>> blocks_;
   std::set<GuardedBlock*> busy_;
   std::set<std::string, std::less<>> names_;
-  std::array<std::string_view, 61> recent_names_;  // By the address that each was given at.
+  std::array<std::string_view, 61> recent_names_;  // The index comes from the address that a name was given at.
   std::set<std::pair<const SourceLocation*, const SourceLocation*>> reported_;
   std::vector<Report> reports_;
   Suppressions suppressions_;

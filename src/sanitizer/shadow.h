@@ -46,7 +46,7 @@ class Shadow {
     return is_same;
   }
 
-  // `finished` is what nothing can race with any more.
+  // The older touches: the latest read and the latest write of each byte or strided footprint.
   void add(Touch touch, const Clock& finished);
 
   // This visits the touches that may share a byte with an access, are not ordered before it, and write if it does not.

@@ -18,7 +18,7 @@ bool has_line(const Use& access) { return access.place != nullptr && !access.pla
 
 std::string operator_of(const Use& access) { return access.op.empty() ? "pointer" : std::string(access.op); }
 
-// What a pattern may name an access by.
+// Returns what a pattern may name an access by.
 std::vector<std::string> names_of(const Use& access, bool with_caller) {
   if (!has_line(access)) {
     return {operator_of(access)};
@@ -76,7 +76,7 @@ std::string Suppressions::rule_for(const Report& report) {
   const SourceLocation& place = *access.place;
   std::string pattern =
       concat(place.short_file(), ":", place.caller != nullptr ? place.function : std::to_string(place.line));
-  // What a file of rules, or a log, would read otherwise.
+  // These characters would mean something else in a file of rules, or in a log.
   std::ranges::replace_if(
       pattern, [](unsigned char letter) { return std::iscntrl(letter) != 0 || letter == '#' || letter == '^'; }, '*');
   return concat(type_of(report), ":", trim(pattern), "$");

@@ -11,13 +11,13 @@ namespace keel::sanitizer {
 // Reports that the user knows of. A rule is "type:pattern", as in ThreadSanitizer.
 class Suppressions {
  public:
-  // A rule on each line. keel/_suppressions.py has read the user's files and checked them.
+  // Each line is a rule. keel/_suppressions.py has read the user's files and checked them.
   explicit Suppressions(std::string_view rules = "");
 
-  // The first rule that silences the report, or null.
+  // Returns the first rule that silences the report, or null.
   const std::string* find(const Report& report) const;
 
-  // One that would, and little else.
+  // Returns a rule that would silence the report, and little else.
   static std::string rule_for(const Report& report);
 
   // The pattern may be found anywhere in the text. '*' stands for anything, '^' for its start and '$' for its end.

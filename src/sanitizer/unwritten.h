@@ -23,16 +23,16 @@ class Unwritten {
 
   void add(const Footprint& bytes, const Allocation& origin);
 
-  // They have been written, or freed.
+  // Call this when the bytes have been written or freed.
   void remove(const Footprint& bytes);
 
-  // The origin of the first that is unwritten.
+  // Returns the origin of the first unwritten byte.
   std::optional<Allocation> find(const Footprint& bytes) const;
 
-  // True if all that it spans is unwritten, and of one origin.
+  // Returns true if all that it spans is unwritten, and of one origin.
   bool covers(const Footprint& bytes) const;
 
-  // They are in order, and cut to the range.
+  // Returns the unwritten runs in order, cut to the range.
   std::vector<Run> between(uintptr_t begin, uintptr_t end) const;
 
   // This follows a copy of bytes as they lie.

@@ -6,6 +6,12 @@
 
 #include "symmetric/window.h"
 
+// Symmetric memory: regions that other ranks can reach, and windows that join one region from each rank of a team.
+//
+// Ordering: a rendezvous is collective. Puts, gets and signals are queued on a stream, and run in its order.
+// Lifetime: a region lasts until it has been freed and its last window is gone. Destroying either waits for the device.
+// Failure: a rendezvous throws on every rank if their sizes differ. A wait for a signal that never comes fails its
+// stream.
 namespace keel::symmetric {
 
 // A process's regions, and the windows that each has joined. Any thread may call it.
@@ -16,19 +22,19 @@ class Heap {
   // The memory stays until its last window is dropped too.
   void free(const void* address) noexcept;
 
-  // The region that an address lies in, or null.
+  // Returns the region that an address lies in, or null.
   std::shared_ptr<Region> find(const void* address) const;
 
-  // Keeps an address valid, in this rank's region or in a peer's. Null if it is in neither.
+  // Keeps an address valid, in this rank's region or in a peer's. Returns null if it is in neither.
   std::shared_ptr<const void> hold(const void* address) const;
 
-  // Those that have regions.
+  // Returns the devices that have regions.
   std::set<Device*> devices() const;
 
-  // Null before the rendezvous.
+  // Returns null before the rendezvous.
   std::shared_ptr<Window> window(const Region& region, const std::string& group) const;
 
-  // Collective the first time for each region and group.
+  // The first call for each region and group is collective.
   std::shared_ptr<Window> rendezvous(const std::shared_ptr<Region>& region, const std::string& group,
                                      const ranks::Team& team);
 

@@ -27,7 +27,7 @@ class Region {
   size_t counters_offset() const;
   size_t size() const;
 
-  // True if the bytes lie in the buffer or in the pad.
+  // Returns true if the bytes lie in the buffer or in the pad.
   bool holds(const void* address, size_t bytes) const;
 
  private:

@@ -9,7 +9,7 @@ namespace {
 using ranks::Duration;
 using ranks::RankError;
 
-// What the ranks must agree on.
+// Describes what the ranks must agree on.
 std::string describe(const Region& region) {
   return concat(region.buffer_size(), " bytes with a signal pad of ", region.pad_size());
 }
@@ -100,9 +100,9 @@ struct Window::Wait {
   size_t offset;
   KeelAwait how = KEEL_AWAIT_TAKE;
   uint64_t value = 1;
-  int first;                 // Whose word this is.
+  int first;                 // The word is this rank's.
   int last;                  // A barrier has yet to wait for those up to here, whose words follow.
-  bool after_first = false;  // Of a barrier's waits.
+  bool after_first = false;  // This is not the barrier's first wait.
   Duration timeout;
 };
 
@@ -157,7 +157,7 @@ void Window::wait_for_word(Stream& stream, ranks::Call call, int rank, size_t of
          .timeout = {}});
 }
 
-// As many as PyTorch fits in the pad.
+// There are as many channels as PyTorch fits in the pad.
 int Window::channels() const { return static_cast<int>(region_->pad_size() / sizeof(uint32_t) / roster_.size()); }
 
 void Window::put_signal(Stream& stream, int rank, int channel) const {

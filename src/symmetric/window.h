@@ -10,7 +10,7 @@ namespace keel::symmetric {
 // Functions that take a stream queue their work on it; a wait that ends in vain fails that stream.
 class Window : public std::enable_shared_from_this<Window> {
  public:
-  // Collective. Throws on every rank if their sizes differ, or if the driver cannot join their machines.
+  // All ranks call this together. All throw if their sizes differ, or if the driver cannot join their machines.
   Window(std::shared_ptr<Region> region, ranks::Team team);
   Window(const Window&) = delete;
   Window& operator=(const Window&) = delete;
@@ -19,14 +19,14 @@ class Window : public std::enable_shared_from_this<Window> {
   const Region& region() const { return *region_; }
   const ranks::Roster& roster() const { return roster_; }
 
-  // Null if the device cannot address that rank's memory.
+  // Returns null if the device cannot address that rank's memory.
   std::byte* address(int rank) const;
   bool alive(int rank) const { return region_->calls().window_alive(handle_, rank) != 0; }
 
   void put(Stream& stream, int rank, size_t offset, const void* from, size_t size) const;
   void get(Stream& stream, int rank, size_t offset, void* to, size_t size) const;
 
-  // On a 64-bit word of the program's. `rank` in wait_for_word() is who is expected to set it, if that is known.
+  // These use a 64-bit word of the program's. `rank` in wait_for_word() is who is expected to set it, if that is known.
   void set_word(Stream& stream, int rank, size_t offset, uint64_t value) const;
   void wait_for_word(Stream& stream, ranks::Call call, int rank, size_t offset, uint64_t value) const;
 
@@ -55,7 +55,7 @@ class Window : public std::enable_shared_from_this<Window> {
   const std::shared_ptr<Region> region_;
   ranks::Roster roster_;
   KeelWindow* handle_ = nullptr;
-  std::byte* readable_ = nullptr;            // This rank's region, if the CPU can address it.
+  std::byte* readable_ = nullptr;            // This is this rank's region, if the CPU can address it.
   mutable std::atomic<bool> failed_{false};  // Counters are then out of step, so a barrier waits only once.
 };
 

@@ -7,7 +7,7 @@
 // The part of Ascend's ACL that Keel uses.
 namespace keel::ascend {
 
-// Results.
+// ACL's functions return these codes.
 inline constexpr int kAlreadyStarted = 100002;
 inline constexpr int kBadAllocation = 200000;
 inline constexpr int kOutOfMemory = 207001;
@@ -30,7 +30,7 @@ enum Side : int { kHost = 0, kDevice = 1 };  // NOLINT(performance-enum-size): A
 struct PageProperties {
   int handle_type = 0;
   int allocation_type = 0;
-  int memory = 4;  // Huge pages.
+  int memory = 4;  // This asks for huge pages.
   uint32_t id = 0;
   Side side = kDevice;
   uint64_t reserved = 0;
@@ -89,7 +89,7 @@ struct Api {
   KEEL_REQUIRED(Memcpy2dAsync, void*, size_t, const void*, size_t, size_t, size_t, int, void*);
   KEEL_REQUIRED(MemsetAsync, void*, size_t, int32_t, size_t, void*);
 
-  // Either the first, or the other four.
+  // A release has either the first of these, or the other four.
   KEEL_OPTIONAL(LaunchHostFunc, void*, void (*)(void*), void*);
   KEEL_OPTIONAL(LaunchCallback, void (*)(void*), void*, int, void*);
   KEEL_OPTIONAL(SubscribeReport, uint64_t, void*);

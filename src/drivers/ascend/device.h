@@ -7,6 +7,13 @@
 
 #include "api.h"
 
+// The Ascend driver fills in Keel's table with ACL, and with Ascend's SHMEM for symmetric memory. It loads both at run
+// time, so building it needs no toolkit.
+//
+// Ordering: each stream is an ACL stream. A wait for another device's event goes through a relay stream on that device.
+// Lifetime: each record has an ACL event of its own, which is kept until it has finished. ACL is never unloaded.
+// Failure: an error of ACL's is thrown by check(), and becomes a status before it leaves the table.
+
 struct KeelDevice {
   explicit KeelDevice(int32_t index);
   KeelDevice(const KeelDevice&) = delete;
@@ -17,7 +24,7 @@ struct KeelDevice {
   void* context = nullptr;
 
   std::mutex mutex;
-  std::deque<void*> retired_events;  // To be destroyed once they have finished.
+  std::deque<void*> retired_events;  // These are destroyed once they have finished.
 
   // These streams turn an event of this device into one that another can wait for.
   std::mutex relays_mutex;

@@ -62,7 +62,7 @@ namespace {
 // Kernels may read this far past the end of a tensor.
 constexpr uint64_t kBlockPadding = 32;
 
-// Of both addresses of a queued copy.
+// Both addresses of a queued copy must be multiples of this.
 constexpr uintptr_t kCopyAlignment = 64;
 
 // How long a function that cannot queue its work waits, before Keel calls it again.
@@ -175,7 +175,7 @@ KeelStatus event_elapsed(KeelEvent* start, KeelEvent* end, double* milliseconds)
 // ACL's kinds start with host to host, and then come in the table's order.
 int acl_kind(KeelCopyKind kind) { return kind + 1; }
 
-// ACL needs it in both directions, and once.
+// ACL needs access enabled in both directions, and only once.
 void enable_peer_access(const void* to, const void* from) {
   static auto* const mutex = new std::mutex;
   static auto* const enabled = new std::set<std::pair<int32_t, int32_t>>;

@@ -15,7 +15,7 @@
 namespace keel::ascend {
 namespace {
 
-// The variable that Ascend's own PyTorch backend reads: a number, with k, m, g or t after it.
+// Reads the variable that Ascend's own PyTorch backend reads: a number, with k, m, g or t after it.
 int64_t heap_size() {
   const char* text = std::getenv("NPU_SHMEM_SYMMETRIC_SIZE");  // NOLINT(concurrency-mt-unsafe)
   char* end = nullptr;
@@ -41,7 +41,7 @@ class AscendShmem {
     std::array<char, 124> bytes{};
   };
 
-  // As Ascend's own PyTorch backend does. With TLS, the library's start-up needs certificates.
+  // TLS is off, as in Ascend's own PyTorch backend, since with it the library's start-up needs certificates.
   AscendShmem() { driver::succeed(set_tls_(false, nullptr, 0), "aclshmemx_set_conf_store_tls"); }
 
   Id new_id() const {

@@ -36,7 +36,7 @@ KeelEvent::Record record_on(const KeelStream& stream, void* event) {
   return {event, [owner = stream.device](void* old) { keel::driver::quietly<retire>(owner, old); }};
 }
 
-// An idle one if possible, so that a wait is not held up by an unrelated one.
+// Prefers an idle relay, so that a wait is not held up by an unrelated one.
 KeelStream& choose_relay(KeelDevice* device) {
   auto& relays = device->relays;
   if (const auto idle = std::ranges::find_if(relays, &KeelStream::idle); idle != relays.end()) {

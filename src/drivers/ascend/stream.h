@@ -32,11 +32,11 @@ struct KeelEvent {
 
   void record(KeelStream& stream);
 
-  // Null if it was never recorded.
+  // Returns null if the event was never recorded.
   Record latest() const;
   bool finished() const;
 
-  // Makes a stream of another device wait. False if this release of ACL has no event for that.
+  // Makes a stream of another device wait. Returns false if this release of ACL has no event for that.
   bool hold_elsewhere(KeelStream& stream) const;
 
   KeelDevice* const device;

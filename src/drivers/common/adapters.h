@@ -19,7 +19,7 @@ inline std::byte* aligned(void* address) {
   return static_cast<std::byte*>(address) + (-reinterpret_cast<uintptr_t>(address) % kAlignment);
 }
 
-// A wait with a time-out, made of queries.
+// Waits with a time-out, by querying again and again.
 template <class Query>
 KeelStatus poll(uint32_t timeout_ms, const Query& is_done) {
   using namespace std::chrono_literals;
@@ -74,7 +74,7 @@ class Blocks {
     return blocks_.extract(address).mapped().base;
   }
 
-  // Of the nearest block at or below the address; null if there is none.
+  // Returns the device of the nearest block at or below the address, or null if there is none.
   KeelDevice* owner(const void* address) const {
     const std::scoped_lock lock(mutex_);
     const auto found = blocks_.lower_bound(address);
@@ -92,7 +92,7 @@ class Blocks {
 };
 
 inline Blocks& blocks() {
-  static auto* const instance = new Blocks;  // Never destroyed, since memory is freed until the very end.
+  static auto* const instance = new Blocks;  // It is never destroyed, since memory is freed until the very end.
   return *instance;
 }
 

@@ -8,7 +8,12 @@
 #include <system_error>
 #include <type_traits>
 
-// How the bundled drivers turn exceptions into the table's statuses.
+// What the bundled drivers share: error handling, loading a vendor's library, and adapters from what such libraries
+// offer to what keel/driver.h promises.
+//
+// Ordering: any thread may call a driver's table, so the state that these helpers share is locked.
+// Lifetime: a vendor's library is never unloaded. An error's text lasts until its thread's next error.
+// Failure: a driver throws inside, and guarded() turns that into a status, since no exception may cross the C table.
 namespace keel::driver {
 
 class Failure : public std::runtime_error {
@@ -33,7 +38,7 @@ inline KeelStatus fail(KeelStatus status, const char* reason) {
 
 inline KeelStatus ready_if(bool ready) { return ready ? KEEL_OK : KEEL_NOT_READY; }
 
-// For a function that returns a status, or nothing if all went well.
+// Wraps a function that returns a status, or returns nothing if all went well.
 template <auto function, class... Args>
 KeelStatus guarded(Args... args) noexcept {
   try {
@@ -54,7 +59,7 @@ KeelStatus guarded(Args... args) noexcept {
   }
 }
 
-// For the functions that cannot fail. A vendor refuses a free only once its device is lost or shutting down.
+// Wraps a function that may not fail. A vendor refuses a free only once its device is lost or shutting down.
 template <auto function, class... Args>
 void quietly(Args... args) noexcept {
   guarded<function>(args...);

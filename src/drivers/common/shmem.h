@@ -11,7 +11,7 @@ struct KeelWindow {
 
 namespace keel::driver {
 
-// For the SHMEM functions that return a code.
+// Throws unless a SHMEM function's code means success.
 inline void succeed(int result, const char* function) {
   if (result != 0) {
     throw Failure(std::string(function) + " gave error " + std::to_string(result));

@@ -11,13 +11,13 @@ namespace keel::cuda {
 using Address = uint64_t;
 using Page = uint64_t;
 
-// Results.
+// CUDA's functions return these codes.
 inline constexpr int kOutOfMemory = 2;
 inline constexpr int kStubLibrary = 34;
 inline constexpr int kNoDevice = 100;
 inline constexpr int kNotReady = 600;
 
-inline constexpr int kHasVirtualMemory = 102;  // An attribute.
+inline constexpr int kHasVirtualMemory = 102;  // This is a device attribute.
 inline constexpr unsigned kForAllContexts = 1;
 inline constexpr unsigned kIndependentStream = 1;
 inline constexpr unsigned kNoTiming = 2;
@@ -25,12 +25,12 @@ inline constexpr int kHostMemory = 1;
 inline constexpr int kDeviceMemory = 2;
 
 struct Location {
-  int type = 1;  // A device.
+  int type = 1;  // The location is a device.
   int id = 0;
 };
 
 struct PageProperties {
-  int type = 1;  // It cannot migrate.
+  int type = 1;  // The page cannot migrate.
   int handle_types = 0;
   Location location;
   void* windows_only = nullptr;
@@ -39,7 +39,7 @@ struct PageProperties {
 
 struct Access {
   Location location;
-  int flags = 3;  // Read and write.
+  int flags = 3;  // This allows reading and writing.
 };
 
 struct RowCopy {
@@ -105,7 +105,7 @@ struct RowCopy {
 // clang-format on
 
 struct Api {
-  // Not libcuda.so, which may be the toolkit's stub.
+  // The name is not libcuda.so, since that may be the toolkit's stub.
   driver::Library library{{"libcuda.so.1"}, "it comes with NVIDIA's GPU driver"};
 
 #define KEEL_REQUIRED(name, ...) int (*name)(__VA_ARGS__) = library.required(#name);

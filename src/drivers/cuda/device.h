@@ -2,10 +2,17 @@
 
 #include "api.h"
 
+// The CUDA driver fills in Keel's table with NVIDIA's driver API, and with NVSHMEM for symmetric memory. It loads both
+// at run time, so building it needs no toolkit.
+//
+// Ordering: each stream is a non-blocking CUDA stream, which does not synchronise with CUDA's default one.
+// Lifetime: an open device retains its primary context. The vendor's libraries are never unloaded.
+// Failure: an error of CUDA's is thrown by check(), and becomes a status before it leaves the table.
+
 struct KeelDevice {
   int ordinal = 0;
   void* context = nullptr;
-  void* own_stream = nullptr;  // For copies that are ordered with no other.
+  void* own_stream = nullptr;  // It serves the copies that are ordered with no stream.
 };
 
 struct KeelStream {
@@ -43,7 +50,7 @@ class Binding {
 inline Address number(const void* address) { return reinterpret_cast<Address>(address); }
 inline void* pointer(Address address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
 
-// Null unless the library and every device have it.
+// Returns null unless the library and every device support virtual memory.
 const KeelVirtualMemory* virtual_memory();
 size_t page_granularity(KeelDevice* device);
 

@@ -157,7 +157,7 @@ void stream_call(KeelStream* stream, KeelCallback callback, const void* payload,
 }
 
 void stream_native(KeelStream* stream, void** native) {
-  KEEL_CUDA(cuCtxSetCurrent, stream->device->context);  // It stays, for the kernel library.
+  KEEL_CUDA(cuCtxSetCurrent, stream->device->context);  // It stays current, for the kernel library.
   *native = stream->handle;
 }
 

@@ -33,8 +33,8 @@ class Descriptor {
   int number_ = -1;
 };
 
-// Collective: gives two descriptors to every other rank, and returns theirs by rank. They travel over sockets that have
-// no file, and only between processes of one user. If one rank cannot send, all throw.
+// All ranks call this. It gives two descriptors to every other rank, and returns theirs by rank. They travel over
+// sockets that have no file, and only between processes of one user. If one rank cannot send, all throw.
 std::vector<std::array<Descriptor, 2>> trade_descriptors(const KeelTeam& team, std::array<int, 2> mine);
 
 }  // namespace keel::host

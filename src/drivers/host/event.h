@@ -13,9 +13,9 @@ class Event {
  public:
   explicit Event(bool timing) : timing_(timing) {}
 
-  // False if the queue was full.
+  // Returns false if the queue was full.
   [[nodiscard]] bool record(Queue& queue) {
-    // A new slot for each record, since an earlier one may still be waiting to be written.
+    // Each record gets a new slot, since an earlier one may still be waiting to be written.
     const auto time = timing_ ? std::make_shared<Clock::time_point>() : nullptr;
     if (time && !queue.push_owned([time] { *time = Clock::now(); })) {
       return false;
@@ -41,7 +41,7 @@ class Event {
     return time_ != nullptr;
   }
 
-  // When the queue reached the event, if it has.
+  // Returns when the queue reached the event, if it has.
   std::optional<Clock::time_point> time() const {
     const std::scoped_lock lock(mutex_);
     return time_ && mark_.reached() ? std::optional(*time_) : std::nullopt;

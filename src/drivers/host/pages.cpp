@@ -14,7 +14,7 @@
 namespace keel::host {
 namespace {
 
-// The lowest limit from a control group up to the root. A group without one has no file, or "max" in it.
+// Finds the lowest limit from a control group up to the root. A group without one has no file, or "max" in it.
 uint64_t lowest_limit(const std::string& mount, std::filesystem::path group, const char* file) {
   uint64_t lowest = UINT64_MAX;
   for (;; group = group.parent_path()) {
@@ -79,7 +79,7 @@ void* reserve(size_t size, Memory kind) {
   const size_t kept = (size + small_page - 1) / small_page * small_page;
   munmap(address + kept, length + kPageSize - front - kept);
 
-  // Otherwise each forked DataLoader worker would make all warm device memory copy-on-write.
+  // A fork leaves out device memory, or each DataLoader worker would make all of it copy-on-write.
   if (kind == Memory::kDevice) {
     madvise(address, size, MADV_DONTFORK);
   }

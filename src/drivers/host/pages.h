@@ -9,7 +9,7 @@ namespace keel::host {
 // The size of a transparent huge page on x86-64, and on Arm with 4 KiB pages.
 inline constexpr size_t kPageSize = size_t{2} << 20;
 
-// The machine's memory, or the limit of this process's control group if that is lower.
+// Returns the machine's memory, or the limit of this process's control group if that is lower.
 uint64_t machine_memory();
 
 // How much of a device's memory is in use.
@@ -34,11 +34,11 @@ enum class Memory : bool { kDevice, kPinned };
 // These throw std::system_error if the kernel refuses. Pinned memory is locked where RLIMIT_MEMLOCK allows.
 void* reserve(size_t size, Memory kind);
 void commit(void* address, size_t size, Memory kind);
-void* map(size_t size, Memory kind);  // Both of those.
+void* map(size_t size, Memory kind);  // This reserves and then commits.
 void decommit(void* address, size_t size) noexcept;
 void release(void* address, size_t size) noexcept;
 
-// How many bytes this process may lock, or zero if there is no limit.
+// Returns how many bytes this process may lock, or zero if there is no limit.
 uint64_t lock_limit();
 
 }  // namespace keel::host

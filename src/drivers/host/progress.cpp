@@ -9,7 +9,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Longer than the gaps between a Python program's launches, so that a busy stream needs no system call to wake it.
+// This outlasts the gaps between a Python program's launches, so that waking a busy stream needs no system call.
 constexpr auto kSpinTime = 50us;
 
 // Each look takes the counter's cache line from the thread that advances it, so look seldom.
@@ -30,7 +30,7 @@ void relax() {
 
 void Progress::advance(uint64_t value) {
   cpu_.store(sched_getcpu(), std::memory_order_relaxed);
-  // Sequentially consistent, like the pair in sleep(): one side always sees the other's store.
+  // The store is sequentially consistent, like the pair in sleep(), so one side always sees the other's.
   value_.store(value);
   if (wanted_.load() <= value) {
     {

@@ -21,7 +21,7 @@ class Progress {
 
   void advance(uint64_t value);
 
-  // Spins briefly and then sleeps. False if the time ran out first.
+  // Spins briefly and then sleeps. Returns false if the time ran out first.
   bool wait(uint64_t target, Clock::duration timeout);
   void wait(uint64_t target);
 
@@ -32,8 +32,8 @@ class Progress {
   bool sleep(uint64_t target, Clock::time_point deadline);
 
   alignas(kCacheLine) std::atomic<uint64_t> value_{0};
-  std::atomic<uint64_t> wanted_{kNobody};  // The lowest target of any sleeper.
-  std::atomic<int> cpu_{-1};               // Where the advancing thread last ran.
+  std::atomic<uint64_t> wanted_{kNobody};  // This is the lowest target of any sleeper.
+  std::atomic<int> cpu_{-1};               // The advancing thread last ran on this core.
 
   alignas(kCacheLine) std::mutex mutex_;
   std::condition_variable changed_;

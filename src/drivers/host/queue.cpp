@@ -25,7 +25,7 @@ bool Queue::push(KeelCallback callback, const void* payload, size_t size) {
   if (size > kLargestPayload) [[unlikely]] {
     return push_large(callback, payload, size);
   }
-  // Whole cache lines, so that the worker never reads a line that is being written.
+  // An entry takes whole cache lines, so that the worker never reads a line that is being written.
   const size_t length = (sizeof(Entry) + size + kCacheLine - 1) / kCacheLine * kCacheLine;
 
   std::unique_lock lock(push_mutex_);

@@ -30,7 +30,7 @@ class Queue {
   Queue& operator=(const Queue&) = delete;
   ~Queue();
 
-  // False if the queue stayed full for a few milliseconds; nothing was queued then.
+  // Returns false if the queue stayed full for a few milliseconds; nothing was queued then.
   [[nodiscard]] bool push(KeelCallback callback, const void* payload, size_t size);
 
   template <class Task>
@@ -39,7 +39,7 @@ class Queue {
     return push([](const void* payload) { (*static_cast<const Task*>(payload))(); }, &task, sizeof(Task));
   }
 
-  // For a task that owns something. It is destroyed on the worker.
+  // Pushes a task that owns something. The worker destroys it.
   template <class Task>
   [[nodiscard]] bool push_owned(Task task) {
     auto owned = std::make_unique<Task>(std::move(task));
@@ -56,8 +56,8 @@ class Queue {
 
  private:
   struct Entry {
-    KeelCallback callback;  // Null for the padding that keeps an entry from wrapping around the ring's end.
-    size_t length;          // With the payload that follows.
+    KeelCallback callback;  // It is null in the padding that keeps an entry from wrapping around the ring's end.
+    size_t length;          // This includes the payload that follows.
   };
 
   static constexpr size_t kRingSize = size_t{1} << 20;
@@ -73,16 +73,16 @@ class Queue {
     std::byte bytes[kRingSize];  // NOLINT(modernize-avoid-c-arrays): left uninitialised, so untouched until used.
   };
 
-  // Written once, and read by both sides.
+  // These are written once, and read by both sides.
   std::unique_ptr<Ring> ring_;
   std::shared_ptr<Progress> finished_ = std::make_shared<Progress>();
   std::thread worker_;
-  bool stopping_ = false;  // The worker's own.
+  bool stopping_ = false;  // Only the worker uses this.
 
-  // The pushing side, on cache lines that the worker does not read.
+  // The pushing side's members lie on cache lines that the worker does not read.
   alignas(kCacheLine) std::mutex push_mutex_;
   uint64_t head_ = 0;
-  uint64_t limit_ = kRingSize;  // How far head_ is known to be free to go.
+  uint64_t limit_ = kRingSize;  // The ring is known to have room for head_ to go this far.
 
   Progress queued_;
 };

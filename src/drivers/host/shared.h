@@ -9,7 +9,7 @@
 namespace keel::host {
 
 // A mapping of a file that has no name, so that nothing is left when its last process dies. After the caller's bytes it
-// holds a changes, which wakes those who wait for one of its words to change.
+// holds an EventCount, which wakes those who wait for one of its words to change.
 class SharedMemory {
  public:
   static Descriptor create(size_t size);
@@ -37,10 +37,10 @@ class SharedMemory {
 // Unlike a socket, a lock is not inherited by forked workers; unlike a process id, it crosses namespaces.
 class LivenessLock {
  public:
-  // For giving to others.
+  // Returns this process's file, which the others are given.
   static int own_file();
 
-  // One for each process, however many windows it shares.
+  // Each process has one, however many windows it shares.
   static std::shared_ptr<const LivenessLock> of(Descriptor file);
 
   bool beats() const;
@@ -48,7 +48,7 @@ class LivenessLock {
  private:
   explicit LivenessLock(Descriptor file) : file_(std::move(file)) {}
 
-  Descriptor file_;  // None for this process.
+  Descriptor file_;  // It is empty for this process.
 };
 
 }  // namespace keel::host

@@ -6,7 +6,7 @@
 namespace keel::host {
 
 Slabs& Slabs::instance() {
-  static auto* const slabs = new Slabs;  // Never destroyed, since blocks may be freed at any point of the exit.
+  static auto* const slabs = new Slabs;  // It is never destroyed, since blocks may be freed at any point of the exit.
   return *slabs;
 }
 

@@ -29,7 +29,7 @@ class Slabs {
 
   std::mutex mutex_;
   std::map<std::byte*, Slab, std::greater<>> slabs_;
-  std::set<std::pair<size_t, std::byte*>> with_room_;  // The size of their pieces, and their address.
+  std::set<std::pair<size_t, std::byte*>> with_room_;  // Each slab is listed by its pieces' size and its address.
 };
 
 }  // namespace keel::host

@@ -11,7 +11,7 @@
 struct KeelWindow {
   struct Rank {
     std::shared_ptr<const keel::host::SharedMemory> memory;
-    std::shared_ptr<const keel::host::LivenessLock> pulse;  // Null for this rank.
+    std::shared_ptr<const keel::host::LivenessLock> pulse;  // It is null for this rank.
   };
 
   std::vector<Rank> ranks;

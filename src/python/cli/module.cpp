@@ -11,15 +11,15 @@ namespace {
 namespace py = pybind11;
 using namespace memory;
 
-using BlockTuple = std::tuple<uintptr_t, size_t, size_t>;                                 // Address, size, requested.
-using SegmentTuple = std::tuple<uintptr_t, size_t, bool, bool, std::vector<BlockTuple>>;  // With small, paged.
+using BlockTuple = std::tuple<uintptr_t, size_t, size_t>;  // It has address, size, requested.
+using SegmentTuple = std::tuple<uintptr_t, size_t, bool, bool, std::vector<BlockTuple>>;  // It adds small and paged.
 
 Config parse(const std::string& text) {
   std::vector<std::string> warnings;
   return Config().updated(text, warnings);
 }
 
-// From an array("q") with four numbers to a step.
+// Reads from an array("q") with four numbers to a step.
 replay::Steps steps_in(const py::buffer_info& buffer) {
   return {static_cast<const replay::Step*>(buffer.ptr), buffer.size * buffer.itemsize / sizeof(replay::Step)};
 }
@@ -58,7 +58,7 @@ void check_environment() {
   Config::read(std::getenv, warnings);
 }
 
-// The devices and the memory that one variable asks for.
+// Returns the devices and the memory that one variable asks for.
 std::pair<int, uint64_t> read_variable(const std::string& variable, const std::string& value) {
   const Settings settings =
       Settings::read([&](const char* name) { return name == variable ? value.c_str() : nullptr; });

@@ -22,7 +22,7 @@ struct ExitOverrides {
 
 void on_process_exit(int status, void* argument);
 
-// A forked child starts with none. They are never destroyed, since they are needed last.
+// A forked child starts with no overrides. They are never destroyed, since they are needed last.
 ExitOverrides& overrides() {
   static ExitOverrides* const kept = [] {
     on_exit(on_process_exit, nullptr);
@@ -74,7 +74,7 @@ PyObject* append_on_failure(PyObject* /*module*/, PyObject* arguments) {
   Py_RETURN_NONE;
 }
 
-// For os._exit(), which runs no handler.
+// os._exit() needs this, since it runs no handler.
 PyObject* settle(PyObject* /*module*/, PyObject* arguments) {
   int status = 0;
   return PyArg_ParseTuple(arguments, "i", &status) != 0 ? PyLong_FromLong(settled(status)) : nullptr;

@@ -18,9 +18,9 @@ constexpr uint64_t kOffsetStep = 4;
 
 // Several generators may share one, through graphsafe_get_state() and graphsafe_set_state().
 struct SharedState {
-  std::mutex mutex;  // For launches, which may come from any of them.
+  std::mutex mutex;  // Launches take it, since they may come from any of those generators.
   RandomState value;
-  std::weak_ptr<Capture> capture;  // The last that it was admitted to.
+  std::weak_ptr<Capture> capture;  // It was last admitted to this capture.
 };
 
 bool is_capturing() {

@@ -12,10 +12,10 @@ namespace keel {
 const at::Generator& default_generator(int device);
 at::Generator new_generator(int device);
 
-// The one given, which must be the device's kind, or else the device's default one.
+// Returns the given generator, which must be of the device's kind, or else the device's default one.
 at::Generator generator_or_default(const std::optional<at::Generator>& generator, int device);
 
-// In older releases a capture may draw only from the generators that it was told of. The stream is capturing.
+// In older releases a capture may draw only from the generators that it was told of. The stream must be capturing.
 void admit_to_capture(const at::Generator& generator, const Stream& stream);
 void check_admitted(const at::Generator& generator, const Stream& stream);
 

@@ -92,7 +92,7 @@ class Session final : public libkineto::IActivityProfilerSession {
   std::unique_ptr<libkineto::CpuTraceBuffer> getTraceBuffer() override { return std::move(trace_); }
 
  private:
-  // The launch on its thread and the work on its stream, with an arrow between them.
+  // Logs the launch on its thread and the work on its stream, with an arrow between them.
   void log(libkineto::ActivityLogger& logger, const Span& span, const Origin& origin,
            const libkineto::ITraceActivity* op) {
     const bool is_copy = span.is_copy;

@@ -1,8 +1,14 @@
 #pragma once
 
+// What PyTorch asks of an accelerator apart from operators: a device guard, hooks, generators and a profiler.
+//
+// Ordering: activation calls check_can_register(), loads the backend, and then calls register_device(). That has to
+// come before the process's first backward(), when autograd counts the devices.
+// Lifetime: registrations last as long as the process, and cannot be undone.
+// Failure: check_can_register() throws before anything has changed, so PyTorch is left as it was.
 namespace keel {
 
-// What the CUDA profile says that it has, in each library's own numbering. It is set at activation.
+// The versions that the CUDA target reports, in each library's own numbering. They are set at activation.
 struct CudaVersions {
   int runtime;
   int cudnn;
@@ -12,7 +18,7 @@ inline CudaVersions g_cuda_versions{};
 // Throws if it is too late for Keel to be PyTorch's accelerator.
 void check_can_register();
 
-// Makes it that, once the backend is loaded.
+// Makes Keel PyTorch's accelerator, once the backend is loaded.
 void register_device();
 
 void register_guard();

@@ -139,7 +139,7 @@ class DeviceAllocator final : public c10::DeviceAllocator {
     result.num_device_free = stats.num_device_free;
     result.oversize_allocations = to_stat(stats.oversize_allocations);
     result.oversize_segments = to_stat(stats.oversize_segments);
-    result.max_split_size = static_cast<int64_t>(stats.max_split_size);  // -1 without a limit.
+    result.max_split_size = static_cast<int64_t>(stats.max_split_size);  // It is -1 without a limit.
 #if KEEL_HAS_REJECTION_STATS
     result.num_oom_rejections = stats.num_oom_rejections;
 #endif
@@ -200,7 +200,7 @@ c10::DataPtr allocate_again(Stream& stream, const memory::BlockInfo& was) {
                         [&](memory::Allocator& engine) { return engine.allocate_again(was); });
 }
 
-// Programs do this to the parameters that they gather, as FSDP does.
+// Programs such as FSDP resize the storages of the parameters that they gather.
 void resize_storage(const c10::Storage& storage, size_t bytes) {
   const AllocationPurpose purpose(memory::Census::kParameters);
   c10::StorageImpl& resized = *storage.unsafeGetStorageImpl();

@@ -76,7 +76,7 @@ class Pinned final : public PinnedAllocator {
     }
   }
 
-  // The caller frees it, without the lock.
+  // The caller frees the result, without the lock.
   c10::DataPtr unwrap(void* address) {
     const std::scoped_lock lock(mutex_);
     return std::move(wrapped_.extract(address).mapped());

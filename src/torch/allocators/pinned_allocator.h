@@ -7,17 +7,17 @@
 
 namespace keel {
 
-// Its blocks may be freed at any time: in a forked child and after shutdown that does nothing.
+// A pinned block may be freed at any time. In a forked child, and after shutdown, that does nothing.
 class PinnedAllocator : public at::HostAllocator {
  public:
-  // True for any address inside a pinned block, in a forked child too.
+  // Returns true for any address inside a pinned block, in a forked child too.
   virtual bool contains(const void* address) const = 0;
 
   void copy_data(void* to, const void* from, size_t bytes) const override { default_copy_data(to, from, bytes); }
 };
 
-// Whether pinned memory is mapped in pages, and not rounded up to buckets. The settings and the driver fix it at
-// first use.
+// Returns whether pinned memory is mapped in pages, and not rounded up to buckets. The settings and the driver fix it
+// at first use.
 bool pinned_memory_is_expandable();
 
 PinnedAllocator& pinned_allocator();
@@ -26,7 +26,7 @@ PinnedAllocator& pinned_allocator();
 // that stream.
 c10::DataPtr allocate_pinned_for(const Stream& stream, size_t bytes);
 
-// These are the two modes.
+// These return the allocators of the two modes.
 PinnedAllocator& expandable_pinned_allocator();
 PinnedAllocator& bucketed_pinned_allocator();
 

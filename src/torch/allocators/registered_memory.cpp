@@ -13,7 +13,7 @@ std::mutex& mutex() {
   return *instance;
 }
 
-// Each range's end, by its start.
+// Each range's start maps to its end.
 auto& ranges() {
   static auto* const instance = [] {
     hold_across_forks<mutex>();

@@ -7,10 +7,10 @@
 // memory is, since Keel cannot tell when it is freed.
 namespace keel::registered_memory {
 
-// False if it overlaps a range that is registered.
+// Returns false if it overlaps a range that is registered.
 bool add(uintptr_t address, size_t bytes);
 
-// False if no range starts there.
+// Returns false if no range starts there.
 bool remove(uintptr_t address);
 
 bool contains(const void* address);

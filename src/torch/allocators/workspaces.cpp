@@ -22,7 +22,7 @@ struct Workspace {
   size_t bytes = 0;
 };
 
-using Key = std::tuple<const Stream*, int, Library>;  // The number is a handle's.
+using Key = std::tuple<const Stream*, int, Library>;  // The number names a handle.
 
 struct Workspaces {
   std::mutex mutex;

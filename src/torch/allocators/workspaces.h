@@ -6,14 +6,14 @@
 
 #include "runtime/stream.h"
 
-// Memory that CUDA's kernels and libraries take from the caching allocator. Keel takes it too, under a GPU model, and
-// never touches it.
+// Memory that CUDA's kernels and libraries take from the caching allocator. As CUDA, Keel takes it too, and never
+// touches it.
 namespace keel::workspaces {
 
-// For one call. Null without a model.
+// Takes memory for one call. Returns null unless the target counts its runtime's memory.
 c10::DataPtr take(Stream& stream, size_t bytes);
 
-// For cuDNN, whose choice Keel can only guess. Null if it does not fit, since PyTorch then tries a leaner algorithm.
+// Takes Keel's guess at cuDNN's choice. Returns null if it does not fit, since PyTorch then tries a leaner algorithm.
 c10::DataPtr take_estimate(Stream& stream, size_t bytes);
 
 // As in ATen's cuda/CublasHandlePool.cpp, these keep one for each thread and stream, or take one for each call.
@@ -23,10 +23,10 @@ void use(Library library, Stream& stream);
 
 size_t size_of(Library library);
 
-// Nothing goes back to the variables' size.
+// Without `bytes`, the size goes back to what the environment variables say.
 void set_size(Library library, std::optional<size_t> bytes);
 
-// Those of one stream, or all.
+// Frees the workspaces of one stream, or of all.
 void clear(const Stream* stream = nullptr);
 
 }  // namespace keel::workspaces

@@ -11,8 +11,12 @@
 
 #include <cmath>
 
-// What DIOPI does in one function and PyTorch in several operators, on CPU tensors. The bundled library runs these, and
-// so does Keel when a library declines a call.
+// This folder is headers that both Keel and its bundled kernel library use, so that the two compute the same. This one
+// has what DIOPI does in one function and PyTorch in several operators, which Keel runs if a library declines a call.
+//
+// Ordering: the functions take CPU tensors, and have finished when they return.
+// Lifetime: they write to the tensors that they are given, and keep none.
+// Failure: ATen's exceptions pass through.
 namespace keel::whole {
 
 using In = const at::Tensor&;
@@ -51,7 +55,7 @@ inline void matmul_backward(In dout, In a, In b, Maybe da, Maybe db) {
   }
 }
 
-// What a mean divides by.
+// Returns what a mean loss divides by.
 inline at::Tensor total_weight_of(const at::Tensor& x, const at::Tensor& target,
                                   const std::optional<at::Tensor>& weight, int64_t ignore_index) {
   const at::Tensor counted = target != ignore_index;

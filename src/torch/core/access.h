@@ -16,7 +16,7 @@ inline Access::Elements elements_of(c10::ScalarType type) {
   return c10::isIntegralType(type, /*includeBool=*/true) ? Access::kBytesOrFlags : Access::kRealNumbers;
 }
 
-// It is empty where the tensor has no data, for which the operator itself raises the error.
+// The access is empty where the tensor has no data, for which the operator itself raises the error.
 inline Access access_of(const at::TensorBase& tensor, Access::Mode mode) {
   const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
   const auto* base = static_cast<const std::byte*>(impl.unsafe_storage().data());

@@ -35,14 +35,14 @@ struct State {
                 .device_count = settings.devices,
                 .device_memory = settings.memory != 0 ? settings.memory : default_memory} {}
 
-  Settings settings;  // Constant once a device is open.
+  Settings settings;  // They are constant once a device is open.
   const Driver driver;
   const KeelOptions options;
   int32_t installed_devices = 0;
   std::once_flag counted;
   std::vector<int> visible_devices;
   std::atomic<int> device_count{-1};
-  std::array<std::atomic<pid_t>, 2> poisoners{};  // The first process, by the kind of poison.
+  std::array<std::atomic<pid_t>, 2> poisoners{};  // Each kind of poison has the first process that caused it.
 
   // Earlier ones are kept, so that any thread may read the latest without a lock.
   std::deque<memory::Config> memory_configs;
@@ -54,10 +54,10 @@ struct State {
   std::atomic<bool> initialized{false};
   std::array<std::unique_ptr<OpenDevice>, kMaxDevices> devices;
   symmetric::Heap symmetric_heap;
-  std::unique_ptr<memory::Scratch> scratch;  // No sooner than the devices, since a forked child does not inherit it.
+  std::unique_ptr<memory::Scratch> scratch;  // It is made with the devices, since a forked child does not inherit it.
 };
 
-// Never destroyed: tensors may be freed at any point of the process's exit.
+// It is never destroyed, since tensors may be freed at any point of the process's exit.
 State* g_state = nullptr;
 
 struct Current {
@@ -139,7 +139,7 @@ void share_with_the_run(Device& device) {
 }
 
 [[noreturn]] void raise_invalid_ordinal(int index) {
-  constexpr int kInvalidDevice = 101;  // CUDA's code.
+  constexpr int kInvalidDevice = 101;  // This is CUDA's code for the error.
   if (device_count() == 0) {
     open_devices();
   }

@@ -38,8 +38,8 @@ void settle_memory_config();
 
 int device_count() noexcept;
 
-// The machine's indices of the devices that the process has, or would have if it counted them now. As a chip, the
-// first call of device_count() reads CUDA_VISIBLE_DEVICES or ASCEND_RT_VISIBLE_DEVICES, as the vendor's does.
+// Returns the machine's indices of the devices that the process has, or would have if it counted them now. As a chip,
+// the first call of device_count() reads CUDA_VISIBLE_DEVICES or ASCEND_RT_VISIBLE_DEVICES, as the vendor's does.
 std::vector<int> visible_devices();
 int installed_devices();
 
@@ -61,7 +61,7 @@ memory::Scratch& scratch();
 
 symmetric::Heap& symmetric_heap();
 
-// These initialise. The index has been checked.
+// These open the devices if need be. The caller has checked the index.
 Device& device(int index);
 memory::Allocator& allocator(int index);
 Stream& current_stream(int index);
@@ -70,7 +70,7 @@ Stream& current_stream(int index);
 inline constexpr uint64_t kContextBytes = 512 * kMiB;
 inline constexpr uint64_t kCommunicatorBytes = 512 * kMiB;
 
-// Counts one against the capacity, under a GPU model. A device that has been made smaller than any GPU is spared them.
+// Counts one against the capacity, as CUDA. A device that has been made smaller than any GPU is spared them.
 void add_overhead(Device& device, uint64_t bytes);
 
 // Applies allocator settings to every device, and opens none. Returns the warnings that have not been given before.
@@ -78,11 +78,11 @@ std::vector<std::string> configure_memory(const std::string& text);
 
 memory::PoolId new_pool_id();
 
-// The pool that this thread's allocations on a device go to.
+// Returns the pool that this thread's allocations on a device go to.
 memory::PoolId current_pool(int index) noexcept;
 void set_current_pool(int index, memory::PoolId pool);
 
-// The index that a device means, where -1 is the current one. Throws if there is no such device.
+// Returns the index that a device means, where -1 is the current one. Throws if there is no such device.
 int checked_index(int index);
 int checked_index(c10::Device device);
 

@@ -8,7 +8,7 @@
 namespace keel {
 namespace {
 
-// By first address, until they are freed.
+// The graphs' inputs by first address, until they are freed.
 struct Registry {
   std::mutex mutex;
   std::map<uintptr_t, std::shared_ptr<GraphInput>, std::greater<>> live;

@@ -11,7 +11,7 @@ namespace keel {
 // An allocation that a graph uses and does not own. As on CUDA, the graph has only its address, and does not keep it
 // from being freed.
 struct GraphInput {
-  // This gives null if the address is in no allocation of Keel's. The caller is using it, so it is live.
+  // Returns null if the address is in no allocation of Keel's. The caller is using it, so it is live.
   static std::shared_ptr<GraphInput> at(Device& device, uintptr_t address);
 
   // This is for a block that is marked as watched, and for all symmetric memory.

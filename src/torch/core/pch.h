@@ -1,5 +1,5 @@
-// Precompiled for the layers that know PyTorch, since reading its headers takes longer than compiling a file does.
-// Files still include what they use.
+// This is precompiled for the layers that know PyTorch, since reading its headers takes longer than compiling a file
+// does. Files still include what they use.
 
 #include <ATen/Context.h>
 #include <ATen/core/Tensor.h>

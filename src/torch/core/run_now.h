@@ -9,7 +9,7 @@ namespace keel {
 
 // Work that needs the calling thread.
 struct Immediate {
-  // How the caller waits for the stream first.
+  // This says how the caller first waits for the stream.
   enum Wait : uint8_t {
     kAsCudaDoes,  // The program may rely on it for order, and gets the stream's errors.
     kInDriver,    // It is the same, but CUDA waits inside its driver, where the sync debug mode does not see it.

@@ -4,7 +4,7 @@
 
 namespace keel {
 
-// Active on a thread for as long as one exists there. Each tag is a flag of its own.
+// A flag that is set on a thread for as long as one of these exists there. Each tag is a flag of its own.
 template <class Tag>
 class ThreadFlag {
  public:

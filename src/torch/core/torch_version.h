@@ -80,7 +80,7 @@ inline constexpr bool kFreesBlasWorkspaces = KEEL_TORCH_SINCE(2, 15);
 // multinomial() with replacement makes one copy fewer of the probabilities.
 inline constexpr bool kDrawsWithFewerCopies = KEEL_TORCH_SINCE(2, 15);
 
-// Operators that came or went.
+// These operators came or went.
 inline constexpr bool kHasOldCholesky = !KEEL_TORCH_SINCE(2, 14);
 inline constexpr bool kHasPolarAndSqrth = KEEL_TORCH_SINCE(2, 14);
 inline constexpr bool kHasInPlaceFlash = KEEL_TORCH_SINCE(2, 12);

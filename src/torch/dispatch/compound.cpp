@@ -13,12 +13,12 @@
 namespace keel::ops {
 namespace {
 
-// The CPU's key for the kind of tensor that a call was dispatched on.
+// Returns the CPU's key for the kind of tensor that a call was dispatched on.
 c10::DispatchKey cpu_key(c10::DispatchKeySet keys) {
   return c10::toRuntimePerBackendFunctionalityKey(keys.highestFunctionalityKey(), c10::BackendComponent::CPUBit);
 }
 
-// Of the tensors that stay on the CPU on CUDA too, this kind of operator takes only these.
+// CUDA lets some tensors stay on the CPU. Sparse and nested operators take only these.
 bool may_be_on_cpu(const at::Tensor& tensor) {
   return !tensor.is_nested() && tensor.is_cpu() && tensor.layout() == c10::kStrided &&
          (tensor.dim() == 0 || tensor.scalar_type() == c10::kLong);
@@ -109,7 +109,7 @@ class Operands {
     return found != operands_.end() ? &*found : nullptr;
   }
 
-  // Once each, since attention tells self-attention by the identity of its arguments.
+  // Each tensor is added once, since attention tells self-attention by the identity of its arguments.
   void add(const at::Tensor& tensor, bool written) {
     if (Operand* known = find(tensor)) {
       known->written |= written;

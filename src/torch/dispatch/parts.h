@@ -9,7 +9,7 @@ using Parts = c10::SmallVector<at::Tensor, 3>;
 
 Parts parts_of(const at::Tensor& tensor);
 
-// A tensor that is like the given one but for its parts, and is on their device.
+// Returns a tensor that is like the given one but for its parts, and is on their device.
 at::Tensor with_parts(const at::Tensor& like, const Parts& parts);
 
 // Makes `tensor` what with_parts() would return. A dense one keeps its storage.

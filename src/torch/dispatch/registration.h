@@ -14,10 +14,10 @@ namespace keel::ops {
 // Gives the device a kernel for every operator.
 void register_operators();
 
-// For one of the device's keys, a kernel that runs any operator's CPU kernel or refuses.
+// Returns a kernel, for one of the device's keys, that runs any operator's CPU kernel or refuses.
 c10::KernelFunction kernel_in_place_of(c10::DispatchKey key);
 
-// For a library of the autocast key.
+// `m` is a library for the autocast key.
 void register_autocast(torch::Library& m);
 
 }  // namespace keel::ops

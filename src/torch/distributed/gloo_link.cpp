@@ -10,7 +10,7 @@ namespace {
 using ranks::Duration;
 using ranks::RankError;
 
-// After one connection is lost, how long to look for others.
+// After one connection is lost, the link looks this long for others.
 constexpr Duration kAfterLoss{1000};
 
 class GlooLink final : public collectives::Link {

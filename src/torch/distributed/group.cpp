@@ -32,7 +32,7 @@ Registry& registry() {
 bool (*g_is_handling_ctrl_c)() = [] { return false; };
 
 void drop_finished_leftovers() {
-  std::list<RetiredCommunicator> leftovers;  // Destroyed without the lock, since that may wait.
+  std::list<RetiredCommunicator> leftovers;  // They are destroyed without the lock, since that may wait.
   std::unique_lock lock(registry().mutex);
   leftovers.swap(registry().leftovers);
   without_lock(lock, [&] {

@@ -15,16 +15,16 @@ class Group {
  public:
   using Job = std::function<void(collectives::Communicator&)>;
 
-  // Collective. One that follows NCCL takes dense tensors as they lie in memory, and ends a send only once it is
-  // matched.
+  // All ranks call this together. A group that follows NCCL takes dense tensors as they lie in memory, and ends a send
+  // only once it is matched.
   static std::shared_ptr<Group> create(const ranks::Team& team,
                                        const std::function<std::unique_ptr<collectives::Link>()>& connect,
                                        bool follows_nccl);
 
-  // Those that exist.
+  // Returns the groups that exist.
   static std::vector<std::shared_ptr<Group>> all();
 
-  // Tells whether the calling thread is cleaning up after Ctrl-C.
+  // `is_handling` tells whether the calling thread is cleaning up after Ctrl-C.
   static void ask_about_ctrl_c(bool (*is_handling)());
 
   Group(std::unique_ptr<collectives::Communicator> communicator, bool follows_nccl)
@@ -37,7 +37,7 @@ class Group {
   void mirror(int rank, int ranks) { communicator_->mirror(rank, ranks); }
   bool follows_nccl() const { return follows_nccl_; }
 
-  // For asynchronous operations. The program cannot get this stream for anything else.
+  // Returns the stream for asynchronous operations. The program cannot get it for anything else.
   Stream& own_stream(int device, Lane lane);
   bool has_own_stream(int device, Lane lane);
 
@@ -48,7 +48,7 @@ class Group {
   // Waits for what other ranks may need of this one, which is everything but its receives.
   void flush();
 
-  // Likewise, before leaving. After Ctrl-C it does not, since that work may be what the user gave up on.
+  // Flushes before leaving, except after Ctrl-C, since that work may be what the user gave up on.
   void flush_unless_interrupted();
 
   // Fails whatever is still queued, here and on the other ranks. `how` follows this rank's name in their errors.
@@ -56,17 +56,17 @@ class Group {
 
  private:
   struct LaneState {
-    Turn turn;                       // Held while an operation is being queued.
-    std::map<int, Stream*> streams;  // By device.
+    Turn turn;                       // It is held while an operation is being queued.
+    std::map<int, Stream*> streams;  // The key is a device's index.
     std::shared_ptr<Event> last;
-    uint64_t interrupts = 0;  // The process's count at that time.
+    uint64_t interrupts = 0;  // This was the process's count when `last` was recorded.
   };
 
   std::vector<std::shared_ptr<Event>> last_events(bool receives_too);
 
   std::unique_ptr<collectives::Communicator> communicator_;
   const bool follows_nccl_;
-  std::mutex mutex_;  // Never held across a wait.
+  std::mutex mutex_;  // It is never held across a wait.
   std::map<Lane, LaneState> lanes_;
 };
 

@@ -15,7 +15,7 @@ class HcclGroup final : public ProcessGroup {
     return group()->own_stream(backend::checked_index(device), Lane()).id();
   }
 
-  // Of its sends to the peer, or failing that its receives. -1 before the first of either.
+  // Returns the stream of the sends to the peer, or else of the receives, or -1 before the first of either.
   int pair_stream_id(c10::Device device, int peer) const {
     const int index = backend::checked_index(device);
     for (const auto kind : {Lane::kSends, Lane::kReceives}) {

@@ -20,7 +20,7 @@ using GroupPointer = c10::intrusive_ptr<c10d::ProcessGroup>;
 
 constexpr const char* kGroupParameter = "process_group";
 
-// The collectives in which it is certain whom a rank needs: the root if there is one, or else all.
+// Only the collectives are watched in which it is certain whom a rank needs: the root if there is one, or else all.
 const char* watched_name(const std::string& op) {
   static const std::map<std::string, const char*> kNames{{"c10d::barrier", "Gloo's barrier"},
                                                          {"c10d::allreduce_", "Gloo's all_reduce"},
@@ -31,7 +31,7 @@ const char* watched_name(const std::string& op) {
   return found != kNames.end() ? found->second : nullptr;
 }
 
-// By the object, since a name may come again.
+// The count goes by the group's object, since a name may come again.
 uint64_t count_collective(const GroupPointer& group) {
   using Weak = c10::weak_intrusive_ptr<c10d::ProcessGroup>;
   static auto* const mutex = new std::mutex;
@@ -120,7 +120,7 @@ class HostKernel final : public c10::OperatorKernel {
 }  // namespace
 
 void watch_host_meetings() {
-  const Silence silence;  // Each replaces PyTorch's, which it calls.
+  const Silence silence;  // Each kernel replaces PyTorch's, which it calls.
   auto& library = new_library("c10d", c10::DispatchKey::CPU);
   for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames()) {
     const auto op = name.name.starts_with("c10d::") ? c10::Dispatcher::singleton().findSchema(name) : std::nullopt;

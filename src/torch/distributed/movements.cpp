@@ -46,7 +46,7 @@ Targets write_each(Operation& operation, const std::vector<at::Tensor>& tensors,
   return targets;
 }
 
-// By rows: as many for each rank as `splits` says, or equally many if it is empty.
+// Gives each rank as many rows as `splits` says, or equally many if it is empty.
 template <class Bytes>
 std::vector<Bytes> split_rows(Bytes whole, const at::Tensor& tensor, std::vector<int64_t> splits, int ranks) {
   TORCH_CHECK_VALUE(tensor.dim() > 0, "all_to_all needs tensors with at least one dimension");

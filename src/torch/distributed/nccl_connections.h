@@ -10,8 +10,7 @@ namespace keel::distributed {
 // The communicators that ProcessGroupNCCL would have made for a group: one for each device that it has been used on,
 // and one for each peer of an unbatched send or receive.
 //
-// Under a GPU model, making one blocks the host until all its ranks have come, and fails if two have the same device.
-// Without a model nothing blocks, and the second of those two prints a note.
+// Making one blocks the host until all its ranks have come, and fails if two have the same device.
 class NcclConnections {
  public:
   NcclConnections(Group& group, c10::intrusive_ptr<c10d::Store> store, int ranks)
@@ -21,11 +20,11 @@ class NcclConnections {
   void connect_all(const char* name, int device);
   void connect_pair(const char* name, int device, Lane lane);
 
-  // The lowest that has been used.
+  // Returns the lowest device that has been used.
   std::optional<int> used_device();
 
  private:
-  using Identities = std::vector<uint64_t>;  // Of each rank's device. Zero for a rank that has no part.
+  using Identities = std::vector<uint64_t>;  // Each names a rank's device, or is zero if the rank has no part.
   using Trade = void (*)(collectives::Communicator&, Lane, Identities&);
 
   void connect(const char* name, int device, Lane lane, Trade trade);

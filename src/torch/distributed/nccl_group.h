@@ -5,15 +5,15 @@
 
 namespace keel::distributed {
 
-// The backend as ProcessGroupNCCL: held to its rules, and under a GPU model with its streams.
+// The backend as ProcessGroupNCCL, with that class's checks and streams.
 class NcclGroup final : public ProcessGroup {
  public:
-  // Collective. `make_gloo` must last for ever.
+  // All ranks call this together. `make_gloo` must last for ever.
   NcclGroup(const c10::intrusive_ptr<c10d::Store>& store, const ranks::Roster& roster, const MakeGloo& make_gloo);
 
   bool supportsSplitting() const override { return true; }
 
-  // Null on a rank that is not among them.
+  // Returns null on a rank that is not among `ranks`.
   c10::intrusive_ptr<Backend> split(const c10::intrusive_ptr<c10d::Store>& store, const std::vector<int>& ranks,
                                     const c10::intrusive_ptr<Options>& options) override;
 
@@ -25,7 +25,7 @@ class NcclGroup final : public ProcessGroup {
   Result send(Tensors& tensors, int peer, int tag) override;
   Result recv(Tensors& tensors, int peer, int tag) override;
 
-  // In nccl_collectives.cpp.
+  // nccl_collectives.cpp defines these.
   Result allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override;
   Result allreduce_sparse(Tensors& tensors, const c10d::AllreduceOptions& options) override;
   Result allreduce_coalesced(Tensors& tensors, const c10d::AllreduceCoalescedOptions& options) override;
@@ -51,7 +51,7 @@ class NcclGroup final : public ProcessGroup {
 #endif
 
  private:
-  // On the device of the first tensor.
+  // Connects on the device of the first tensor.
   void connect(const char* name, at::TensorList tensors);
   void connect(const char* name, c10::Device device);
 
@@ -61,7 +61,7 @@ class NcclGroup final : public ProcessGroup {
   NcclConnections connections_;
   std::atomic<uint64_t> split_count_{0};
   std::atomic<bool> is_eager_{false};
-  at::Tensor batched_;  // One of the open batch's, if it has any.
+  at::Tensor batched_;  // This is one of the open batch's tensors, if it has any.
 };
 
 }  // namespace keel::distributed

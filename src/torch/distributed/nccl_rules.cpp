@@ -82,7 +82,7 @@ void check_reduction(at::TensorList tensors, const c10d::ReduceOp& op) {
                             "PreMulSum Data type must be half, float, bfloat16 or double");
     require<c10::ValueError>(op != Op::BAND && op != Op::BOR && op != Op::BXOR, "Cannot use ReduceOp.", name_of(op),
                              " with NCCL");
-    // From NCCL's enqueue.cc.
+    // NCCL checks this in enqueue.cc.
     if (is_narrow && target().gpu.capability < 90) {
       reject(nccl_error("invalid argument", "ncclInvalidArgument: Invalid value for an argument.",
                         "FP8 reduction support begins with sm90 capable devices."));

@@ -50,8 +50,8 @@ class AddressMap {
 class Operation {
  public:
   enum Order : uint8_t {
-    kGroups,   // That of the memory if the group follows NCCL and the tensor is dense, or else the next.
-    kIndices,  // As if it were contiguous.
+    kGroups,   // A dense tensor goes as it lies in memory if the group follows NCCL. Otherwise this is kIndices.
+    kIndices,  // The elements go as if the tensor were contiguous.
   };
 
   // `name` is a literal. `tensor` is any of the call's, and gives the device.
@@ -64,7 +64,7 @@ class Operation {
   }
   collectives::Target update(const at::Tensor& tensor) { return written(tensor, /*keeps_values=*/true, kGroups); }
 
-  // The name, then what else the ranks must agree on. A count of -1 is left out.
+  // Returns the name, and then what else the ranks must agree on. A count of -1 is left out.
   collectives::Label label(c10::ScalarType type, int64_t count, std::string_view detail = "") const;
 
   using Job = std::function<void(collectives::Communicator&, const AddressMap&)>;
@@ -99,7 +99,7 @@ class Operation {
   const c10::StreamGuard guard_;
   std::vector<at::Tensor> tensors_;
   std::vector<at::Tensor> stand_ins_;
-  std::vector<std::pair<at::Tensor, at::Tensor>> copies_back_;  // To, from.
+  std::vector<std::pair<at::Tensor, at::Tensor>> copies_back_;  // The destination comes first.
   std::vector<Access> accesses_;
 };
 

@@ -9,7 +9,7 @@ namespace keel::distributed {
 
 namespace {
 
-// Unless it was asked for by its name alone, PyTorch gives the group a default backend that it lacks, and DDP fails.
+// Unless this backend is named alone, PyTorch gives the group a default backend that it lacks, and DDP fails.
 void become_default(const std::string& name) {
   const auto group = find_group(name);
   try {

@@ -5,6 +5,13 @@
 #include "core/torch_version.h"
 #include "distributed/operation.h"
 
+// torch.distributed on the device: the c10d backends, including those named nccl and hccl, and symmetric memory.
+//
+// Ordering: an operation is queued on a stream like other work. Those in one lane of group.h run in the order of their
+// calls, whichever streams they are on.
+// Lifetime: an asynchronous operation holds its tensors until the program has waited for it.
+// Failure: an operation that fails breaks its group on every rank. Its error is raised by the next wait for its stream,
+// and by each later call of the group.
 namespace keel::distributed {
 
 // The c10d backend. As with NCCL, a synchronous call runs on the current stream and returns no Work, and an
@@ -18,7 +25,7 @@ class ProcessGroup : public c10d::Backend {
   using MakeGloo = std::function<c10::intrusive_ptr<c10d::Backend>(
       const c10::intrusive_ptr<c10d::Store>& store, int rank, int size, std::chrono::milliseconds timeout)>;
 
-  // Collective. `make_gloo` is called, on every rank, only if they do not all share memory.
+  // All ranks call this together. `make_gloo` is called, on every rank, only if they do not all share memory.
   ProcessGroup(const c10::intrusive_ptr<c10d::Store>& store, const ranks::Roster& roster, const MakeGloo& make_gloo,
                const std::string& name = "keel", bool follows_nccl = false);
 
@@ -40,7 +47,7 @@ class ProcessGroup : public c10d::Backend {
   Result send(Tensors& tensors, int peer, int tag) override;
   Result recv(Tensors& tensors, int peer, int tag) override;
 
-  // In reductions.cpp.
+  // reductions.cpp defines these.
   Result allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override;
   Result allreduce_coalesced(Tensors& tensors, const c10d::AllreduceCoalescedOptions& options) override;
   Result reduce(Tensors& tensors, const c10d::ReduceOptions& options) override;
@@ -51,7 +58,7 @@ class ProcessGroup : public c10d::Backend {
   Result reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
                                          const c10d::ReduceScatterOptions& options) override;
 
-  // In movements.cpp.
+  // movements.cpp defines these.
   Result broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) override;
   Result allgather(std::vector<Tensors>& outputs, Tensors& inputs, const c10d::AllgatherOptions& options) override;
   Result _allgather_base(at::Tensor& output, at::Tensor& input, const c10d::AllgatherOptions& options) override;
@@ -74,7 +81,7 @@ class ProcessGroup : public c10d::Backend {
 
   const std::shared_ptr<Group>& group() const { return group_; }
 
-  // Since startCoalescing(). Null without it.
+  // Returns the operations since startCoalescing(), or null outside a batch.
   std::vector<std::shared_ptr<Completion>>* coalesced() { return coalesced_ ? &*coalesced_ : nullptr; }
 
  private:

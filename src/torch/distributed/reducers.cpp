@@ -36,7 +36,7 @@ T combine(T a, T b) {
   }
 }
 
-// A block at a time, so that the running values stay in cache and the result may be one of the parts.
+// This works a block at a time, so that the running values stay in cache and the result may be one of the parts.
 template <Op op, class T>
 void reduce(collectives::Target result, std::span<const collectives::Source> parts) {
   using Value = Accumulator<T>;

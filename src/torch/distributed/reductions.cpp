@@ -10,7 +10,7 @@ using collectives::Communicator;
 using collectives::Source;
 using collectives::Target;
 
-// The bytes that a tensor adds to a reduction.
+// Returns the bytes that a tensor adds to a reduction.
 Source contribution(Operation& operation, const at::Tensor& tensor, const c10d::ReduceOp& op,
                     Operation::Order order = Operation::kGroups) {
   const Source plain = operation.read(tensor, order);

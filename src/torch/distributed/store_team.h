@@ -8,7 +8,7 @@ namespace keel::distributed {
 
 inline constexpr const char* kWorldGroup = "0";
 
-// Null if there is none of this name.
+// Returns null if no group has this name.
 c10::intrusive_ptr<c10d::ProcessGroup> find_group(const std::string& name);
 
 // Any backend's group will do.
@@ -18,8 +18,8 @@ ranks::Roster roster_of(c10d::ProcessGroup& group);
 // empty.
 std::vector<ranks::Card> expected_cards(const ranks::Roster& roster);
 
-// A team that meets through a c10d store, which also keeps count of its meetings. `name` is a literal: that of the
-// program's call.
+// Returns a team that meets through a c10d store, which also keeps count of its meetings. `name` is a literal: that of
+// the program's call.
 ranks::Team team_of(const c10::intrusive_ptr<c10d::Store>& store, const ranks::Roster& roster, const char* name);
 
 // Takes this rank's part in the next meeting without waiting for it, and makes it fail on the others for this reason.

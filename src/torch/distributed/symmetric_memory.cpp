@@ -138,7 +138,7 @@ class Allocator final : public symm_mem::SymmetricMemoryAllocator {
     }
     submit(Free(MemoryKind::kSymmetric, address));
     GraphInput::note_free(address);
-    std::vector<c10::intrusive_ptr<Handle>> dropped;  // After the lock, since that may wait for the device.
+    std::vector<c10::intrusive_ptr<Handle>> dropped;  // They outlive the lock, as dropping one may wait for the device.
     if (const std::scoped_lock lock(mutex_); handles_.contains(address)) {
       dropped = std::move(handles_.extract(address).mapped());
     }
@@ -175,7 +175,7 @@ class Allocator final : public symm_mem::SymmetricMemoryAllocator {
 }  // namespace
 
 void register_symmetric_memory() {
-  static const auto* const allocator = new auto(c10::make_intrusive<Allocator>());  // Outlives PyTorch's registry.
+  static const auto* const allocator = new auto(c10::make_intrusive<Allocator>());  // It outlives PyTorch's registry.
   symm_mem::register_allocator(target().type, *allocator);
   symm_mem::register_availability((*allocator)->name(), *allocator);
 }

@@ -30,7 +30,7 @@ class WindowOffset {
  public:
   WindowOffset(const char* op, const Window& window, size_t offset) : commands_(window, op), offset_(offset) {}
 
-  // For one-sided operators, which cannot hold a rendezvous.
+  // One-sided operators use this, since they cannot hold a rendezvous.
   static WindowOffset in_world(const char* op, const at::Tensor& tensor) {
     check_plain(op, tensor);
     const auto region = backend::symmetric_heap().find(tensor.storage().data());
@@ -76,7 +76,7 @@ class WindowOffset {
   void set_word(int64_t peer, uint64_t value) const { commands_.set_word(peer, word(), value); }
   void wait_for_word(int64_t peer, uint64_t value) const { commands_.wait_for_word(peer, word(), value); }
 
-  // As the offset of a signal.
+  // Returns the offset, after checking that a signal can lie there.
   size_t word() const {
     TORCH_CHECK_VALUE(offset_ % sizeof(uint64_t) == 0 &&
                           window().region().holds(window().region().data() + offset_, sizeof(uint64_t)),
@@ -111,7 +111,7 @@ void get_out(const at::Tensor& out, const BoxedHandle& handle, int64_t offset, i
   WindowOffset(kOp, window_of(*handle), offset * out.itemsize()).get(peer, out.view(-1).narrow(0, 0, size));
 }
 
-// To the start of the peer's buffer.
+// The bytes go to the start of the peer's buffer.
 void put_signal(const at::Tensor& from, const BoxedHandle& handle, int64_t peer) {
   constexpr const char* kOp = "put_signal";
   WindowOffset::check_plain(kOp, from);
@@ -170,7 +170,7 @@ at::Tensor all_to_all(const at::Tensor& input, const at::Tensor& out, const std:
   return out;
 }
 
-// The sum over the ranks of what lies at the place, with the bits of the backend's all-reduce.
+// Returns the sum over the ranks of what lies at the place, with the bits of the backend's all-reduce.
 at::Tensor sum_at(const WindowOffset& place, const at::Tensor& like) {
   const collectives::Reducer reducer = reducer_for(c10d::ReduceOp::SUM, like.scalar_type());
   const at::Tensor parts = at::empty({place.ranks(), like.numel()}, like.options());
@@ -217,7 +217,7 @@ at::Tensor two_shot_all_reduce(const at::Tensor& input, const std::string& op, c
   return input;
 }
 
-// Boxed, so that these kernels do not have to match the C++ signatures of CUDA's.
+// These kernels are boxed, so that they do not have to match the C++ signatures of CUDA's.
 template <class Result, class... Arguments>
 torch::CppFunction boxed(Result (*function)(Arguments...)) {
   struct Kernel final : c10::OperatorKernel {
@@ -255,7 +255,7 @@ void register_symmetric_operators() {
   library.impl("nvshmem_all_to_all", boxed(all_to_all));
   library.impl("one_shot_all_reduce", boxed(one_shot_all_reduce));
   library.impl("two_shot_all_reduce_", boxed(two_shot_all_reduce));
-  // It has no tensor to take a device from.
+  // This operator has no tensor to take a device from.
   new_library("symm_mem", c10::DispatchKey::CompositeExplicitAutograd).impl("nccl_wait_signal", boxed(wait_signal));
 }
 

@@ -5,13 +5,13 @@
 // The process's watch for deadlocks.
 namespace keel::distributed {
 
-// It starts with the first call. Null unless the driver is the host's: a vendor's cannot be asked from a callback.
+// The first call starts the watch. Returns null on a vendor's driver, which cannot be asked from a callback.
 ranks::Watch* watch();
 
-// Null if it has not started.
+// Returns null if the watch has not started.
 ranks::Watch* started_watch();
 
-// Whether this thread is in an `except` or `finally` block that an exception led to.
+// Returns whether this thread is in an `except` or `finally` block that an exception led to.
 inline bool (*g_is_handling_an_error)() = [] { return false; };
 
 // `name` is a literal, and no lock may be held. It marks the thread as one that may communicate again.

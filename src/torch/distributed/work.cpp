@@ -13,7 +13,7 @@ Completion::Completion(Stream& stream, std::vector<at::Tensor> tensors)
   event_.record(stream);
 }
 
-// Nobody waited, or only through the future, so the allocator must.
+// If nobody waited, or only through the future, the allocator has to wait before it reuses the tensors.
 Completion::~Completion() {
   for (const at::Tensor& tensor : held_) {
     if (!process::forked()) {
@@ -24,7 +24,7 @@ Completion::~Completion() {
 
 void Completion::block_current_stream() {
   event_.block(backend::current_stream(stream_.device().index()));
-  std::vector<at::Tensor> dropped;  // After the lock, since that may need the GIL.
+  std::vector<at::Tensor> dropped;  // They outlive the lock, as dropping one may need the GIL.
   const std::scoped_lock lock(mutex_);
   dropped.swap(held_);
 }
@@ -60,7 +60,7 @@ void Work::synchronize() {
   c10d::Work::synchronize();
 }
 
-// It is complete at once. Whoever uses it is made to wait for an event that it records on the current stream.
+// The future is complete at once. Whoever uses it is made to wait for an event that it records on the current stream.
 c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
   const std::scoped_lock lock(mutex_);
   if (!future_) {

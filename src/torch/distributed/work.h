@@ -26,7 +26,7 @@ class Completion {
   std::vector<at::Tensor> held_;
 };
 
-// As NCCL's: wait() makes the current stream wait, and the host only for a barrier or when given a time-out.
+// As with NCCL, wait() makes the current stream wait, and the host only for a barrier or when given a time-out.
 class Work final : public c10d::Work {
  public:
   Work(int rank, c10d::OpType type, std::vector<std::shared_ptr<Completion>> completions,

@@ -96,7 +96,7 @@ class CpuCall {
     return stack;
   }
 
-  // Nothing if a result is too large, or if the kernel refuses the zeros that stand for unknown values.
+  // Returns nothing if a result is too large, or if the kernel refuses the zeros that stand for unknown values.
   std::optional<Stack> run_within_limit(bool is_real, bool is_small) const {
     try {
       const ops::Allocations limited(ops::Allocations::Temporaries::kFromMalloc,
@@ -113,7 +113,7 @@ class CpuCall {
     }
   }
 
-  // Nothing if only the kernel can tell the results, or the error.
+  // Returns nothing if only the kernel can tell the results, or the error.
   std::optional<Stack> skip() const {
     const auto count = [](const at::Tensor& mask) {
       const bool is_real = state_of(Accesses{access_of(mask, Access::kRead)}) == Observer::Data::kReal;
@@ -144,7 +144,7 @@ class CpuCall {
     out.resize_(shape.sizes());
   }
 
-  // A large one is zeros already.
+  // A large stand-in holds zeros already.
   at::Tensor stand_in_for(const at::Tensor& shape) const {
     const ops::KernelScope scope;
     const at::Tensor tensor = at::empty_strided(shape.sizes(), shape.strides(), shape.scalar_type());

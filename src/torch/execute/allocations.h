@@ -20,7 +20,7 @@ class Allocations {
   // Wraps PyTorch's CPU allocator. Threads without an Allocations object only pass through.
   static void install();
 
-  // Thrown for an allocation above the limit.
+  // An allocation above the limit throws this.
   struct TooLarge : std::bad_alloc {
     explicit TooLarge(size_t bytes) : bytes(bytes) {}
     size_t bytes;
@@ -39,7 +39,7 @@ class Allocations {
     loans_.push_back({.address = address, .size = size, .to_skip = ordinal});
   }
 
-  // The ordinal of the latest allocation at this address, or -1 if there was none of this size.
+  // Returns the ordinal of the latest allocation at this address, or -1 if there was none of this size.
   int ordinal_of(const void* address, size_t size) const;
 
  private:

@@ -39,7 +39,7 @@ void become_worker(const KernelState& state) {
   if (is_new) {
     c10::impl::_force_tls_local_dispatch_key_set(kernel_keys());
     c10::WarningUtils::set_warning_handler(&deferring_warning_handler());
-    at::enableRecordFunction(false);  // Observers have seen the operator at its launch.
+    at::enableRecordFunction(false);  // PyTorch's callbacks have seen the operator at its launch.
     take_switches_from(current);
     thread_local const InsideKernel for_ever;
   }

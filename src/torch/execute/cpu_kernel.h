@@ -12,7 +12,7 @@
 // The one way in which Keel calls a CPU kernel, and the state of the thread that does.
 namespace keel::ops {
 
-// An operator's CPU kernel, or its substitute for such arguments.
+// An operator's CPU kernel, or the substitute that its arguments call for.
 class CpuKernel {
  public:
   CpuKernel(const c10::OperatorHandle& handle, Values arguments, c10::DispatchKey key = c10::DispatchKey::CPU)
@@ -20,7 +20,7 @@ class CpuKernel {
         substitute_(key == c10::DispatchKey::CPU ? find_substitute(handle, arguments) : nullptr),
         keys_(key) {}
 
-  // Without any substitute, for one to call.
+  // This ignores substitutes, so that a substitute can call the real kernel.
   explicit CpuKernel(c10::OperatorHandle handle) : handle_(std::move(handle)) {}
 
   const c10::FunctionSchema& schema() const { return handle_.schema(); }

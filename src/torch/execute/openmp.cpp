@@ -17,7 +17,7 @@ constexpr const char* kLibrary = "libtorch_cpu.so";
 
 constinit thread_local InTurns* t_in_turns = nullptr;
 
-// The function of libgomp's that each of those below replaces.
+// Each replacement below keeps libgomp's original here.
 template <auto replacement>
 decltype(replacement) g_original = nullptr;
 

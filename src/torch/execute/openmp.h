@@ -5,7 +5,7 @@
 // ATen's, MKL's and oneDNN's calls of OpenMP are redirected, so that a small kernel can do without a team of threads.
 namespace keel::ops {
 
-// Before the first kernel runs. It does nothing for a PyTorch that uses OpenMP in other ways than the wheels do.
+// Call this before the first kernel runs. It does nothing if PyTorch uses OpenMP in other ways than the wheels do.
 void redirect_openmp();
 
 // While one exists, the members of this thread's parallel regions take turns on it: see Region.

@@ -18,24 +18,24 @@ class Shells final : public Plan::Setup {
   // Calls the CPU kernel, and returns its results. They are valid until the next call.
   torch::jit::Stack& call();
 
-  // Calls the kernel and sees that every result ends where the plan says. False if the shells cannot be used again.
+  // Calls the kernel and sees that each result ends where the plan says. Returns whether the shells can be used again.
   bool run();
 
-  // So that what follows a failed kernel reads the same every time.
+  // Zeroes the outputs, so that what follows a failed kernel reads the same every time.
   void zero_outputs() noexcept;
 
   Values arguments() const { return Values(arguments_).slice(0, plan_.op.parameters.size()); }
   const at::Tensor& operand(size_t index) const { return slots_[index].shell; }
 
-  // True if the kernel left the operand's shell as it found it.
+  // Returns true if the kernel left the operand's shell as it found it.
   bool is_intact(size_t index) const { return slots_[index].holds(slots_[index].shell); }
 
  private:
   // An operand or an output.
   struct Slot {
     const Layout* layout;
-    at::Tensor shell;           // Undefined for an output that the kernel allocates.
-    c10::StorageImpl* storage;  // To be pointed at the data; null if there is none, or another slot does it.
+    at::Tensor shell;           // It is undefined for an output that the kernel allocates.
+    c10::StorageImpl* storage;  // It gets pointed at the data, and is null if there is none or another slot does that.
     size_t offset;
     int allocation;
     void* address = nullptr;
@@ -59,7 +59,7 @@ class Shells final : public Plan::Setup {
   const Plan& plan_;
   CpuKernel kernel_;
   const bool widens_;
-  std::vector<Slot> slots_;  // The operands, then the outputs.
+  std::vector<Slot> slots_;  // The operands come first, and then the outputs.
   torch::jit::Stack arguments_;
   torch::jit::Stack stack_;
 };

@@ -6,10 +6,10 @@
 // runs. So ATen's calls of their getters are redirected, and a worker gets the answers of its kernel's launch.
 namespace keel::ops {
 
-// Before the first worker runs a kernel. Other threads get the same answers as before.
+// Call this before the first worker runs a kernel. Other threads get the same answers as before.
 void redirect_switches();
 
-// For the rest of this thread's life, which the state must last for.
+// This holds for the rest of the thread's life, so `state` must last as long.
 void take_switches_from(const KernelState& state);
 
 }  // namespace keel::ops

@@ -7,10 +7,10 @@
 // Which threads run a kernel. The choice never changes a result, since the work is always cut for the caller's count.
 namespace keel::ops {
 
-// Whether a plan's first runs should try doing without a team.
+// Returns whether a plan's first runs should try doing without a team.
 bool may_be_quick(const Plan& plan);
 
-// For a stream's worker. It may have another thread call the kernel, and waits for that.
+// A stream's worker calls this. It may have another thread call the kernel, and waits for that.
 void run_with_threads(Plan& plan, const Stream& stream, c10::function_ref<void()> kernel);
 
 }  // namespace keel::ops

@@ -9,7 +9,7 @@ namespace {
 // For smaller operands the conversions cost more than they save.
 constexpr size_t kLeastBytes = 1024;
 
-// Attention keeps it in float32.
+// Attention keeps this result in float32.
 constexpr std::string_view kStaysWide = "logsumexp";
 
 bool has_bfloat16_instructions() {
@@ -32,7 +32,7 @@ bool is_thin_linear(const Plan& plan) {
          weight.strides[0] == 1;
 }
 
-// An expanded dimension stays so.
+// An expanded dimension stays expanded.
 at::Tensor widened(const at::Tensor& tensor) {
   const at::Tensor distinct = unexpanded(tensor, tensor.dim());
   const at::Tensor wide = distinct.to(c10::kFloat);

@@ -7,10 +7,10 @@
 // large for its type still becomes infinite.
 namespace keel::ops {
 
-// With one element along each of its first `dims` dimensions that is expanded, so that a conversion does not fill them.
+// Keeps one element along each of the first `dims` dimensions that is expanded, so that a conversion does not fill it.
 at::Tensor unexpanded(at::Tensor tensor, int64_t dims);
 
-// False where the CPU's own kernel is as fast.
+// Returns false where the CPU's own kernel is as fast.
 bool should_widen(const Plan& plan);
 
 void call_widened(const CpuKernel& kernel, torch::jit::Stack& stack);

@@ -13,7 +13,7 @@
 namespace keel::ops {
 namespace {
 
-// The exception being handled, with the operator's name added and its type kept.
+// Returns the exception being handled, with the operator's name added and its type kept.
 std::exception_ptr blame(const Operator& op) {
   const std::string context = c10::str("keel: ", op.name, " failed on the device. This is reported at a later ",
                                        "synchronisation; set KEEL_LAUNCH_BLOCKING=1 to have it raised by the call.");
@@ -29,7 +29,7 @@ std::exception_ptr blame(const Operator& op) {
   }
 }
 
-// Some of the CPU's kernels do not say which.
+// Describes an index that is out of range, since some of the CPU's kernels do not say which it is.
 std::string bad_index(const Operator& op, Values arguments) {
   const c10::IValue& index = op.argument("index", arguments);
   const c10::IValue& dim = op.argument("dim", arguments);
@@ -44,7 +44,7 @@ std::string bad_index(const Operator& op, Values arguments) {
              : c10::str("index ", worst, " is out of bounds for dimension ", dim.toInt(), " with size ", size);
 }
 
-// The exception being handled, as CUDA reports it and with what CUDA cannot tell.
+// Returns the exception being handled, as CUDA reports it and with what CUDA cannot tell.
 std::exception_ptr as_device_assert(const Operator& op, const Shells* shells, const SourceLocation* place) {
   std::string cause = "its kernel failed";
   try {

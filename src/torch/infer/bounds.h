@@ -10,10 +10,10 @@ namespace keel::ops {
 // How many of a mask's elements are true, if that is known.
 using CountTrue = c10::function_ref<std::optional<int64_t>(const at::Tensor& mask)>;
 
-// This gives a tensor that has no data.
+// Returns a tensor that has no data.
 at::Tensor without_values(c10::IntArrayRef sizes, c10::ScalarType type);
 
-// What a definition's bound is given.
+// The call that a definition's bound is given.
 class BoundedCall {
  public:
   BoundedCall(const c10::OperatorHandle& handle, Values arguments, CountTrue count)
@@ -35,11 +35,11 @@ class BoundedCall {
   const CountTrue count_;
 };
 
-// These are tensors without data. A size that depends on an unknown value takes its upper bound, which is noted as a
-// doubt. Nothing if the operator is not one of these.
+// Returns tensors without data, or nothing if the operator has no bound. A size that depends on an unknown value takes
+// its upper bound, which is noted as a doubt.
 std::optional<torch::jit::Stack> largest_results(const c10::OperatorHandle& handle, Values arguments, CountTrue count);
 
-// For a call that would wait for its values. Null if only its kernel can tell the results.
+// Plans a call that would wait for its values. Returns null if only its kernel can tell the results.
 std::unique_ptr<Plan> infer_without_values(const Call& call);
 
 }  // namespace keel::ops

@@ -13,7 +13,7 @@
 namespace keel::ops {
 namespace {
 
-// A tensor without memory, laid out as the kernel lays out its result. Undefined if the operands do not broadcast.
+// Returns a tensor without memory, laid out as the kernel's result. It is undefined if the operands do not broadcast.
 at::Tensor result_like(const Call& call) {
   const KernelScope scope;
   const ShapesOnly shapes_only;

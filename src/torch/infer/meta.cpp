@@ -31,7 +31,7 @@ at::Tensor meta_like(const Call& call, size_t operand) {
   return meta_like(*call.operands()[operand].tensor, is_out(call, operand));
 }
 
-// Such a kernel may set the tensor up on its first call, as an observer of quantisation does.
+// A kernel may set an argument up on its first call, as an observer of quantisation does.
 bool may_grow_an_argument(const Call& call) {
   return std::ranges::any_of(call.operands(), [&](const Call::Operand& operand) {
     return operand.written && !call.op().parameters[operand.parameter].is_out && operand.tensor->numel() == 0;

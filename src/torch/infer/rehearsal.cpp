@@ -10,7 +10,7 @@
 namespace keel::ops {
 namespace {
 
-// A kernel takes about as long on these as a Meta kernel does in Python.
+// A kernel takes about as long on operands of this size as a Meta kernel does in Python.
 constexpr size_t kSmallOperands = kMiB;
 constexpr size_t kSmallAllocation = 8 * kMiB;
 
@@ -22,7 +22,7 @@ class WarningWatcher final : public c10::WarningHandler {
  public:
   void process(const c10::Warning& warning) override { warnings_.push_back(warning); }
 
-  // True if there were any.
+  // Returns true if there were any warnings.
   bool pass_on() const {
     std::ranges::for_each(warnings_, [this](const c10::Warning& warning) { outer_->process(warning); });
     return !warnings_.empty();
@@ -33,7 +33,7 @@ class WarningWatcher final : public c10::WarningHandler {
   std::vector<c10::Warning> warnings_;
 };
 
-// Large ones are pages that the system gives only when they are written.
+// Zeroed memory. A large block is pages that the system gives only when they are written.
 class Zeros {
  public:
   Zeros(const Call& call, Plan& plan) : record_(call, plan, {}) {
@@ -68,7 +68,7 @@ void note_allocations(Plan& plan, const torch::jit::Stack& results, const Alloca
   }
 }
 
-// False if the kernel may treat a tensor differently when it finds it resized already.
+// Returns false if the kernel may treat a tensor differently when it finds it resized already.
 bool note_resizes(const Call& call, Plan& plan, const Shells& shells) {
   for (size_t index = 0; index < plan.operands.size(); ++index) {
     if (plan.operands[index].written && !shells.is_intact(index)) {

@@ -9,7 +9,7 @@ namespace keel::ops {
 // How much memory the stand-ins and the kernel may take.
 enum class Budget : uint8_t {
   kSmall,
-  kChecks,  // Stand-ins of any size, but it ends when the kernel has checked them and asks for a large result.
+  kChecks,  // Stand-ins have any size, but the run ends once the kernel has checked them and asks for a large result.
   kCapacity,
 };
 
@@ -21,18 +21,18 @@ struct Rehearsal {
   };
 
   Outcome outcome;
-  std::unique_ptr<Plan> plan = nullptr;  // Even when it is done, null if the kernel did what no plan can repeat.
+  std::unique_ptr<Plan> plan = nullptr;  // It is null even when done, if the kernel did what no plan can repeat.
   bool has_warned = false;
-  size_t wanted_bytes = 0;  // The allocation that was too large.
+  size_t wanted_bytes = 0;  // An allocation of this size was too large.
 };
 
 // It throws the kernel's error if that cannot have come from values. The kernel's warnings are the call's.
 Rehearsal rehearse(const Call& call, Budget budget);
 
-// Whether the operands are within Budget::kSmall.
+// Returns whether the operands are within Budget::kSmall.
 bool is_small(const Call& call);
 
-// Whether the operands are so large that work on them is skipped, as in a dry run.
+// Returns whether the operands are so large that work on them is skipped, as in a dry run.
 bool is_never_computed(const Call& call);
 
 // Tests use it to reach, with small tensors, the ways that large ones take.

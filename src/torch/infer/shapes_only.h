@@ -10,7 +10,7 @@ namespace keel::ops {
 // structured operator's own code check its arguments and lay out its results.
 class ShapesOnly {
  public:
-  // Thrown where the code being run needs a real result.
+  // This is thrown where the code being run needs a real result.
   struct NeedsValues : std::exception {};
 
   static bool active() { return ThreadFlag<ShapesOnly>::active(); }

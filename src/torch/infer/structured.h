@@ -8,7 +8,7 @@ namespace keel::ops {
 bool infer_structured(const Call& call, Plan& plan);
 bool infer_structured_out(const Call& call, Plan& plan);
 
-// For an assignment through indices, by the shape function of the matching read.
+// Plans an assignment through indices, by the shape function of the matching read.
 bool infer_put(const Call& call, Plan& plan);
 
 }  // namespace keel::ops

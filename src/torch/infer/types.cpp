@@ -28,7 +28,7 @@ at::Tensor one_element_of(const Call& call, const Call::Operand& operand) {
     layout.sizes = {0};
   }
   layout.strides.assign(layout.sizes.size(), 1);
-  // Into a single element the CPU writes a number that does not fit its type.
+  // The CPU would write a number that does not fit its type into a single element.
   if (call.op().stem() == "fill" && operand.written && real.numel() > 1) {
     layout.sizes[0] = 2;
     layout.strides[0] = 0;
@@ -42,7 +42,7 @@ at::Tensor one_element_of(const Call& call, const Call::Operand& operand) {
   return needs_ones && c10::isIntegralType(layout.dtype, /*includeBool=*/false) ? tensor.fill_(1) : tensor;
 }
 
-// The operator, its tensors' types, and all else but sizes and numbers.
+// A signature is the operator, its tensors' types, and all else but sizes and numbers.
 std::vector<uint64_t> signature(const Call& call) {
   std::vector<uint64_t> words{reinterpret_cast<uintptr_t>(&call.op()), call.state().deterministic,
                               static_cast<uint64_t>(call.state().default_dtype)};
@@ -51,7 +51,7 @@ std::vector<uint64_t> signature(const Call& call) {
                           (uint64_t{operand.parameter} << 4) | 8U | (operand.tensor->is_neg() ? 4U : 0U) |
                           (operand.tensor->dim() == 0 ? 2U : 0U) | (operand.tensor->numel() == 0 ? 1U : 0U);
     if (std::find(words.begin() + 3, words.end(), word) ==
-        words.end()) {  // Or every length of a list would have its own.
+        words.end()) {  // Otherwise each length of a list would have its own signature.
       words.push_back(word);
     }
   }
@@ -79,7 +79,7 @@ Accepted& accepted() {
   return *instance;
 }
 
-// A kernel that takes floating-point numbers at all takes these.
+// A kernel that takes floating-point numbers at all takes float32.
 bool is_all_float32(const Call& call) {
   return std::ranges::all_of(call.operands(), [](const Call::Operand& operand) {
     const c10::ScalarType type = operand.tensor->scalar_type();

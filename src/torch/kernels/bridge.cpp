@@ -47,11 +47,11 @@ struct Bridge::Shell {
     storage.set_data_ptr_noswap(c10::DataPtr(const_cast<void*>(data), c10::kCPU));
   }
 
-  std::optional<at::Tensor> tensor;  // So that it can be passed as an optional one too.
-  at::IntArrayRef shape;             // The caller's.
+  std::optional<at::Tensor> tensor;  // This type lets it be passed as an optional tensor too.
+  at::IntArrayRef shape;             // The caller owns this.
   bool is_output = false;
   bool is_wrapped = false;
-  bool truth = false;  // The data of a wrapped bool.
+  bool truth = false;  // A wrapped bool has its data here.
 };
 
 struct Bridge::Row {

@@ -8,7 +8,11 @@
 
 #include "common/whole_operators.h"
 
-// The bundled library `aten`: DIOPI's operators on ATen's CPU kernels.
+// The bundled kernel library `aten`: DIOPI's operators on ATen's CPU kernels. KEEL_KERNELS=aten loads it.
+//
+// Ordering: a function computes on the calling thread, and has finished when it returns.
+// Lifetime: it borrows the memory behind its handles for the call alone.
+// Failure: no exception leaves the library. It returns a status, and diopiGetLastErrorString() gives the reason.
 namespace keel::kernels {
 
 using Context = diopiContextHandle_t;
@@ -41,7 +45,7 @@ class Bridge {
   // A null tensor in it is undefined.
   at::TensorList list(const In* tensors, int64_t count);
 
-  // As ATen passes a Python number where it wants a tensor.
+  // Wraps a number in a tensor, as ATen does with a Python number.
   const at::Tensor& wrapped(Number number);
 
   // Throws if a kernel resized an output, which means that the caller gave it the wrong shape.
@@ -64,7 +68,7 @@ class Bridge {
 // Copies a result, which may differ in shape but not in its number of elements, unless it is there already.
 at::Tensor& store(at::Tensor& out, const at::Tensor& result);
 
-// Where ATen has no out form for three results. Those that are null are not wanted.
+// Stores three results for which ATen has no out form. Those that are null are not wanted.
 void store_three(Bridge& t, std::array<Out, 3> outs, const std::tuple<at::Tensor, at::Tensor, at::Tensor>& results);
 
 inline std::optional<int64_t> if_given(const int64_t* number) {

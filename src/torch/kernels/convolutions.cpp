@@ -11,7 +11,7 @@ struct Geometry {
   Sizes padding;
   Sizes dilation;
   int64_t groups;
-  const Sizes* extra = nullptr;  // The output's padding, which only a transposed one has.
+  const Sizes* extra = nullptr;  // Only a transposed convolution has this padding of the output.
 
   c10::DimVector extra_or_zeros(const Bridge& t) const {
     return extra != nullptr ? c10::DimVector(t(*extra)) : c10::DimVector(stride.len, 0);

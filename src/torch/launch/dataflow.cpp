@@ -119,7 +119,7 @@ class Move final : public sanitizer::Dataflow {
     std::vector<Allocation> faults = {};  // NOLINT(readability-redundant-member-init): an initializer leaves it out.
   };
 
-  // This returns false if the results are to count as written.
+  // Returns false if the results are to count as written.
   bool follow(Pass& pass, const Allocation& origin) const try {
     const KernelScope scope;
     const Silence silence;
@@ -223,7 +223,7 @@ class Move final : public sanitizer::Dataflow {
   std::vector<Operand> results_;  // New ones come before the operands that are written.
 };
 
-// Such a call of attention covers only some sequences of its operands.
+// A call of attention that has lengths covers only some sequences of its operands.
 bool has_lengths(const Plan& plan) {
   return std::ranges::any_of(std::array{"query_starts", "key_lengths", "block_table"}, [&](const char* name) {
     return is_defined_tensor(plan.op.argument(name, plan.arguments));

@@ -105,7 +105,7 @@ std::optional<GenericKernel> direct_if_like(const c10::OperatorHandle& handle) {
                        .signature = c10::impl::CppSignature::make<Signature>()};
 }
 
-// An example of each signature that small, frequent operators have.
+// These are an example of each signature that small, frequent operators have.
 constexpr std::array kDirectSignatures{
     direct_if_like<at::_ops::relu>,
     direct_if_like<at::_ops::relu_>,
@@ -136,7 +136,7 @@ GenericKernel GenericKernel::of(const c10::OperatorHandle& handle) {
           .signature = std::nullopt};
 }
 
-// They can be unregistered and defined anew, so nothing about them is kept.
+// Other libraries' operators can be unregistered and defined anew, so nothing about them is kept.
 void launch_foreign(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
   Operator op(handle);
   op.foreign = true;

@@ -11,10 +11,10 @@ struct GenericKernel {
   static GenericKernel of(const c10::OperatorHandle& handle);
 
   c10::KernelFunction function;
-  std::optional<c10::impl::CppSignature> signature;  // If it has one. The dispatcher checks it against the CPU's.
+  std::optional<c10::impl::CppSignature> signature;  // The dispatcher checks it, if any, against the CPU's.
 };
 
-// The fallback, for other libraries' operators.
+// This is the fallback for other libraries' operators.
 void launch_foreign(const c10::OperatorHandle& handle, torch::jit::Stack* stack);
 
 }  // namespace keel::ops

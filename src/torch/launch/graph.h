@@ -34,7 +34,7 @@ class Graph {
   std::array<c10::DataPtr, 2> generator_words_;
   std::shared_ptr<GraphInputs> inputs_;
   std::shared_ptr<observers::Recording> recording_;
-  std::unique_ptr<Replay> replay_;  // Once the capture is complete.
+  std::unique_ptr<Replay> replay_;  // It exists once the capture is complete.
 };
 
 // Gives torch.accelerator.Graph an implementation for the device, in the releases that have that class.

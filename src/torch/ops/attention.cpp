@@ -49,7 +49,7 @@ class Arguments {
     return fallback;
   }
 
-  // By batch, head, token and feature. Sequences that lie end to end have no batch, and their tokens first.
+  // Views a tensor by batch, head, token and feature. Sequences that lie end to end have no batch, and tokens first.
   Tensor seen(const Tensor& tensor) const {
     if (tensor.dim() == 3) {
       return tensor.transpose(0, 1).unsqueeze(0);
@@ -59,7 +59,7 @@ class Arguments {
     return order_ == Order::kHeadsFirst && !is_paged ? tensor : tensor.transpose(1, 2);
   }
 
-  // The reverse, for a tensor like the query.
+  // Undoes seen(), for a tensor like the query.
   Tensor unseen(const Tensor& tensor) const {
     if (get<Tensor>({"query"}).dim() == 3) {
       return tensor.squeeze(0).transpose(0, 1);
@@ -115,7 +115,7 @@ void check_limits(const Attention& call, Backend backend) {
   }
 }
 
-// Each has a deterministic algorithm too, which warn_only does not ask for.
+// Each backend has a deterministic algorithm too, which warn_only does not ask for.
 template <Backend backend>
 void warn_of_nondeterminism() {
   if (at::globalContext().deterministicAlgorithms() && at::globalContext().deterministicAlgorithmsWarnOnly()) {
@@ -126,7 +126,7 @@ void warn_of_nondeterminism() {
   }
 }
 
-// All that the two passes share.
+// Returns all that the two passes share.
 Attention problem_of(const Arguments& given, Backend backend) {
   const auto unless_empty = [](const Tensor& tensor) {
     return tensor.defined() && tensor.numel() != 0 ? tensor : Tensor();
@@ -173,7 +173,7 @@ Tensor result_like(const Tensor& like, int64_t features, Backend backend) {
   return at::empty_strided(sizes, at::infer_dense_strides(sizes, like.strides()), like.options());
 }
 
-// By batch, head and token. Packed sequences have no batch, and cuDNN's has a last dimension of one.
+// Views it by batch, head and token. Packed sequences have no batch, and cuDNN's has a last dimension of one.
 Tensor seen_lse(const Tensor& lse, const Attention& call, Backend backend) {
   if (backend == Backend::kCudnn && lse.size(-1) == 1 && lse.dim() == (call.query_starts.defined() ? 3 : 4)) {
     return lse.dim() == 3 ? lse.permute({2, 1, 0}) : lse.squeeze(3);
@@ -226,7 +226,7 @@ struct RandomWords {
   Tensor offset;
 };
 
-// In the type that the backend gives it.
+// Views the word in the type that the backend gives it.
 Tensor as_state_of(Backend backend, const Tensor& word) {
   return backend == Backend::kFlash ? word.view(c10::kUInt64) : word;
 }
@@ -293,7 +293,7 @@ void forward(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
   }
 }
 
-// Its rows are aligned to 16 elements.
+// The gradient's rows are aligned to 16 elements.
 Tensor new_bias_gradient(const Tensor& bias) {
   c10::DimVector sizes(bias.sizes());
   sizes.back() = static_cast<int64_t>(round_up(sizes.back(), 16));

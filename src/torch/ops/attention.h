@@ -4,8 +4,8 @@
 
 namespace keel::ops::attention {
 
-// What all of CUDA's attention operators come down to. Tensors are seen as batch, head, token and feature, and those
-// that a call lacks are undefined. Keys and values may have fewer heads than queries.
+// The one form that all of CUDA's attention operators take. Tensors are seen as batch, head, token and feature, and
+// those that a call lacks are undefined. Keys and values may have fewer heads than queries.
 struct Attention {
   // Queue the work on the current stream. `lse` is the log-sum-exp of each row, and a forward pass needs none.
   void forward() const;
@@ -16,15 +16,15 @@ struct Attention {
   at::Tensor query;
   at::Tensor key;
   at::Tensor value;
-  at::Tensor bias;    // Added to the scores, whose shape it has.
-  at::Tensor slopes;  // ALiBi's, for each batch and head.
-  at::Tensor seed;    // With dropout. Its first eight bytes decide the mask, which is never stored.
+  at::Tensor bias;    // It is added to the scores, and has their shape.
+  at::Tensor slopes;  // ALiBi has a slope for each batch and head.
+  at::Tensor seed;    // Its first eight bytes decide dropout's mask, which is never stored.
 
-  // For a batch of one that holds many sequences end to end: where each starts, and where the last ends.
+  // If a batch of one holds many sequences end to end, these say where each starts and where the last ends.
   at::Tensor query_starts;
   at::Tensor key_starts;
-  at::Tensor key_lengths;  // How many of each sequence's keys count.
-  at::Tensor block_table;  // Each sequence's pages, where keys and values have a page in place of each batch.
+  at::Tensor key_lengths;  // This many of each sequence's keys count.
+  at::Tensor block_table;  // It lists each sequence's pages, if keys and values have a page in place of each batch.
 
   // How many keys a query sees on each side of its diagonal, or -1 for all. Causal is a `right` of 0.
   int64_t left = -1;
@@ -43,10 +43,10 @@ struct Attention {
   at::Tensor bias_gradient;
 };
 
-// The two operators of Keel's own that those functions launch.
+// Defines the two operators of Keel's own that those functions launch.
 void define_own_operators();
 
-// The arithmetic, on CPU tensors. It holds the scores of only a few rows at a time.
+// These do the arithmetic on CPU tensors, and hold the scores of only a few rows at a time.
 void compute_forward(const Attention& call);
 void compute_backward(const Attention& call);
 

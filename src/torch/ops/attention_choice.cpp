@@ -57,7 +57,7 @@ class Conditions {
                 ", num_heads: ", heads);
   }
 
-  // What every backend needs before its sizes can be looked at.
+  // Checks what every backend needs before its sizes can be looked at.
   bool fit_any() {
     const bool on_device = target().owns(call_.query.device()) && target().owns(call_.key.device());
     return need(on_device, "All tensors need to be on cuda device.").meet(sdp::check_tensor_shapes).hold();
@@ -88,7 +88,7 @@ bool check_batches_and_heads(const Call& call, bool explain) {
 #endif
 }
 
-// For a message, which is made only if it is given.
+// This prints the sizes for a message, which is made only if it is given.
 struct Features {
   friend std::ostream& operator<<(std::ostream& text, const Features& of) {
     return text << " Got Query.size(-1): " << features(of.call->query) << ", Key.size(-1): " << features(of.call->key)

@@ -4,7 +4,7 @@
 
 namespace keel::ops::attention {
 
-// Whether the GPU's kernel takes the call. With `explain`, a warning says why not.
+// Returns whether the GPU's kernel takes the call. With `explain`, a warning says why not.
 bool can_use(at::SDPBackend backend, const sdp::sdp_params& call, bool explain);
 
 void define_choice();

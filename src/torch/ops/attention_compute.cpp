@@ -22,7 +22,7 @@ Tensor as_float(const Tensor& tensor) { return tensor.to(c10::kFloat); }
 
 int64_t entry(const Tensor& table, int64_t index) { return table[index].item<int64_t>(); }
 
-// By where each starts, or else by the batch.
+// Picks one sequence by where each starts, or else by the batch.
 Tensor sequence_of(const Tensor& whole, const Tensor& starts, int64_t index) {
   if (!whole.defined()) {
     return whole;
@@ -136,7 +136,7 @@ class Batch {
            query_.size(3) == value_.size(3) && query_.stride(3) == 1 && key_.stride(3) == 1 && value_.stride(3) == 1;
   }
 
-  // Without the dimensions that it was expanded along, which converting would fill.
+  // The mask leaves out the dimensions that the bias was expanded along, which converting would fill.
   std::optional<Tensor> mask() const {
     if (!call_.bias.defined()) {
       return std::nullopt;
@@ -144,7 +144,7 @@ class Batch {
     return as_float(ops::unexpanded(call_.bias, 3));
   }
 
-  // The key that the first query faces.
+  // Returns the key that the first query faces.
   int64_t diagonal() const { return call_.from_end ? keys_ - rows_ : 0; }
 
   void for_each_block(c10::function_ref<void(int64_t, int64_t)> visit) const {
@@ -219,7 +219,7 @@ class Batch {
 
 void compute_forward(const Attention& call) {
   if (call.lse.defined() && (call.query_starts.defined() || call.lse.size(2) != call.query.size(2))) {
-    call.lse.fill_(kInfinity);  // Its padding.
+    call.lse.fill_(kInfinity);  // The padding keeps this value.
   }
   for_each_batch(call, [](const Attention& part, int64_t number) { Batch(part, number).forward(); });
 }

@@ -16,7 +16,7 @@ constexpr const char* kBackward =
     "Tensor out, Tensor lse, Tensor out_gradient, *, Tensor(a!) query_gradient, Tensor(b!) key_gradient, "
     "Tensor(c!) value_gradient, Tensor(d!)? bias_gradient";
 
-// In the schemas' order. The forward pass ends with `lse`.
+// The fields are in the schemas' order. The forward pass ends with `lse`.
 template <class Call>
 auto fields_of(Call& c) {
   return std::tie(c.query, c.key, c.value, c.bias, c.slopes, c.seed, c.query_starts, c.key_starts, c.key_lengths,

@@ -1,4 +1,4 @@
-// From flash_attn/flash_api.cpp, attention_backward.cu and mem_eff_attention, in ATen's native/transformers/cuda.
+// The sources are flash_attn/flash_api.cpp, attention_backward.cu and mem_eff_attention, in transformers/cuda.
 
 #include "ops/attention_memory.h"
 
@@ -146,7 +146,7 @@ Temporaries flash_forward_temporaries(const Attention& call) {
   return take_all(call, {sums, sums * sizes.flash_features()});
 }
 
-// Row sums, the queries' gradient in float32, and gradients for each head where heads share keys.
+// Flash takes row sums, the queries' gradient in float32, and gradients for each head where heads share keys.
 Temporaries flash_backward_temporaries(const Attention& call) {
   constexpr int64_t kBlock = 128;
   if (!has_temporaries(call)) {

@@ -8,7 +8,7 @@ namespace keel::ops::attention {
 
 using Temporaries = std::vector<c10::DataPtr>;
 
-// Before a backward pass allocates its results: copies of those that do not have their tokens before their heads.
+// A backward pass first copies the tensors that do not have their tokens before their heads.
 Temporaries contiguous_copies(std::initializer_list<at::Tensor> tensors);
 
 // These come after the results.

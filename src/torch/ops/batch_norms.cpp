@@ -40,7 +40,7 @@ c10::DimVector all_but_channels(const Tensor& input) {
   return dims;
 }
 
-// Shaped to broadcast over the input.
+// Reshapes the values to broadcast over the input.
 Tensor per_channel(const Tensor& values, const Tensor& input) {
   c10::DimVector sizes(input.dim() - 1, 1);
   sizes[0] = input.size(1);

@@ -19,7 +19,7 @@
 namespace keel::ops::copies {
 namespace {
 
-// Copy.cu moves only plain bytes between the host and the device. It converts on the device only if it may not block.
+// cuda/Copy.cu moves only plain bytes to and from the host. It converts on the device only if it may not block.
 void allocate_for_copy(Planner& planner) {
   if (planner.call().host_operand() == nullptr) {
     return;
@@ -41,7 +41,7 @@ constexpr std::string_view kCopy = "aten::copy_";
 
 Stream& stream_of(const at::Tensor& tensor) { return backend::current_stream(tensor.device().index()); }
 
-// True if copying the bytes copies the tensor.
+// Returns true if copying the bytes copies the tensor.
 bool is_plain_copy(const at::Tensor& to, const at::Tensor& from) {
   return to.numel() != 0 && to.is_non_overlapping_and_dense() && Layout(to).describes(from);
 }
@@ -76,7 +76,7 @@ void queue_copy(const at::Tensor& to, const at::Tensor& from, KeelCopyKind kind,
   enqueue(stream, work);
 }
 
-// As on CUDA, it runs on the source's current stream, and is ordered with the destination's on both sides.
+// As on CUDA, the copy runs on the source's current stream, and is ordered with the destination's on both sides.
 void copy_between_devices(const at::Tensor& to, const at::Tensor& from) {
   if (!backend::driver().host_addressable() && !is_plain_copy(to, from)) {
     // A stream can stage only its own device's memory.

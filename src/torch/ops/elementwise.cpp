@@ -20,7 +20,7 @@ void check_addcmul(const Call& call) {
               "CPU Scalar support for tensor2 is supported, please swap your tensor1 and tensor2 terms.");
 }
 
-// cuda/UnaryComplexKernels.cu, in the releases before the table's.
+// cuda/UnaryComplexKernels.cu refuses these types in older releases.
 void check_angle(const Call& call) {
   const ScalarType type = first_of(call).scalar_type();
   TORCH_CHECK_NOT_IMPLEMENTED(release::kHasHalfAngle || (type != c10::kHalf && type != c10::kBFloat16),
@@ -40,14 +40,14 @@ void check_filling(const Call& call) {
 
 bool has_cpu_scalar(const Call& call) { return std::ranges::any_of(call.operands(), &Call::Operand::by_value); }
 
-// ../TensorCompare.cpp converts both sides first.
+// TensorCompare.cpp converts both sides first.
 void where(Planner& planner) {
   const std::array sides{planner.to(planner["self"], planner.output().dtype),
                          planner.to(planner["other"], planner.output().dtype)};
   planner.results();
 }
 
-// Its backward pass computes again what the CPU's keeps in a buffer.
+// CUDA's backward pass computes again what the CPU's keeps in a buffer.
 void log_sigmoid(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
   (CpuKernel(handle))(*stack);
   (*stack)[1] = at::empty({0}, (*stack)[0].toTensor().options());
@@ -58,7 +58,7 @@ void log_sigmoid_backward(const c10::OperatorHandle& handle, torch::jit::Stack* 
   (CpuKernel(handle))(*stack);
 }
 
-// A GPU raises nothing, and its result there means nothing.
+// A GPU raises nothing when it divides an integer by zero, and its result there means nothing.
 void divide_without_zeros(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
   const Tensor divisor = (*stack)[1].toTensor();
   if (c10::isIntegralType(divisor.scalar_type(), false) && !divisor.all().item<bool>()) {
@@ -73,7 +73,7 @@ bool divides_integers(Values arguments) { return takes_integers(arguments) && ar
 
 void define() {
   Define("fill_").traits(kElementwise | kOverwrites | kFills).on(kCuda).check(check_filling);
-  // The source is TensorCompare.cpp.
+  // TensorCompare.cpp uploads an operand that is a CPU scalar.
   Define("where")
       .traits(kElementwise | kMoves)
       .on(kCuda)
@@ -93,12 +93,12 @@ void define() {
   Define("glu_backward").traits(kMetaNeedsPlain);
   Define("ldexp ldexp_").traits(kRunsWhole);
   Define("addcmul addcmul_").on(kCuda).check(check_addcmul);
-  // The source is cuda/Lerp.cu.
+  // cuda/Lerp.cu takes no CPU scalar for these operands.
   Define("lerp lerp_")
       .on(kCuda)
       .check(no_cpu_scalars({"self", "end"}))
       .substitute<in_wider_type>(has_type<c10::kComplexHalf>);
-  // The source is PointwiseOps.cpp.
+  // PointwiseOps.cpp takes no CPU scalar for these operands.
   Define("addcdiv addcdiv_").on(kCuda).check(no_cpu_scalars({"self", "tensor1", "tensor2"}));
   Define("angle").on(kCuda).check(check_angle).substitute<in_wider_type>(has_type<c10::kComplexHalf>);
   Define("log_sigmoid_backward").on(kCuda).substitute<log_sigmoid_backward>(for_all_calls);

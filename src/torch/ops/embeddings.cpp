@@ -21,7 +21,7 @@ void check_bag_gradient(const Call& call) {
                               "\"embedding_bag_backward_cuda_max\" not implemented for 'BFloat16'");
 }
 
-// EmbeddingBackwardKernel.cu sums each row's gradients ten at a time. With few rows it adds those sums atomically.
+// cuda/EmbeddingBackwardKernel.cu sums each row's gradients ten at a time. With few rows it adds the sums atomically.
 void sum_by_row(Planner& planner, const Tensor& indices, bool is_bag) {
   constexpr int64_t kAtOnce = 10;
   constexpr int64_t kBlocksPerSm = 4;
@@ -53,7 +53,7 @@ void sum_by_row(Planner& planner, const Tensor& indices, bool is_bag) {
   }
 }
 
-// Embedding.cu and EmbeddingBag.cu.
+// cuda/Embedding.cu, cuda/EmbeddingBag.cu
 template <bool is_bag>
 void embedding_backward(Planner& planner) {
   constexpr int64_t kMostUnsorted = 3072;

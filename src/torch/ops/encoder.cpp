@@ -14,7 +14,7 @@
 namespace keel::ops::encoder {
 namespace {
 
-// From (batch, length, parts * width) to (parts, batch, heads, length, width / heads).
+// Reshapes (batch, length, parts * width) to (parts, batch, heads, length, width / heads).
 Tensor by_head(const Tensor& tensor, int64_t parts, int64_t heads) {
   return tensor.unflatten(2, {parts, heads, tensor.size(2) / parts / heads}).permute({2, 0, 3, 1, 4});
 }

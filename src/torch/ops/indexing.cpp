@@ -34,7 +34,7 @@ void check_mask(const Call& call) {
               mask, " and self on ", first_of(call).device());
 }
 
-// These two depend on the reduction. cuda/ScatterGatherKernel.cu, cuda/EmbeddingBag.cu
+// In cuda/ScatterGatherKernel.cu the accepted types depend on the reduction.
 void check_scattered_type(const Call& call) {
   TORCH_CHECK_NOT_IMPLEMENTED(first_of(call).scalar_type() != c10::kBool || call["reduce"].toStringView() == "sum" ||
                                   tensor_of(call, "index").numel() == 0,
@@ -62,7 +62,7 @@ std::vector<Tensor> indices_of(const Planner& planner) {
   return indices;
 }
 
-// Indexing.cu: to accumulate, or to be deterministic, it joins the indices into one and sorts that.
+// To accumulate, or to be deterministic, cuda/Indexing.cu joins the indices into one and sorts that.
 void put_at_indices(Planner& planner) {
   const std::vector<Tensor> indices = indices_of(planner);
   const bool sorts = planner.call()["accumulate"].toBool() || planner.call().state().deterministic;
@@ -94,7 +94,7 @@ void put_at_indices(Planner& planner) {
   sort_indices(planner, count, c10::kLong, bits_of(places - 1));
 }
 
-// Nonzero.cu counts, and then selects. `found` is how many places a caller keeps, where they are not the result.
+// cuda/Nonzero.cu counts, and then selects. `found` is how many places a caller keeps, where they are not the result.
 Tensor find_nonzero(Planner& planner, const Tensor& mask, std::optional<int64_t> found) {
   const Tensor plain = planner.contiguous(mask);
   const Tensor count = planner.empty({}, c10::kInt);
@@ -107,7 +107,7 @@ Tensor find_nonzero(Planner& planner, const Tensor& mask, std::optional<int64_t>
   return places;
 }
 
-// IndexKernel.cpp and ../IndexingUtils.h turn a mask into indices.
+// cuda/IndexKernel.cpp and IndexingUtils.h turn a mask into indices.
 void select_by_mask(Planner& planner) {
   const Tensor mask =
       planner["mask"].expand(at::infer_size_dimvector(planner["mask"].sizes(), planner["self"].sizes()));
@@ -124,7 +124,7 @@ void read_at_indices(Planner& planner) {
   }
 }
 
-// IndexKernel.cu takes a running count of the mask.
+// cuda/IndexKernel.cu takes a running count of the mask.
 void scatter_by_mask(Planner& planner) {
   const Tensor counts = planner.empty(planner["self"].sizes(), c10::kLong);
   const Tensor mask = planner.contiguous(planner["mask"].expand_as(planner["self"]));
@@ -197,21 +197,20 @@ at::Tensor by_flat_index(const Layout& self, const NamedArguments& arguments) {
 }  // namespace
 
 void define() {
-  // The source is cuda/Indexing.cu.
+  // cuda/Indexing.cu waits to read a value that is on the device.
   Define("masked_fill_")
       .traits(kElementwise | kMoves)
       .on(kCuda)
       .check(check_mask)
       .waits(CheckResult::kBefore, has_value_on_device);
-  // The source is TensorAdvancedIndexing.cpp.
-  // The source is cuda/Indexing.cu.
+  // The check and the wait follow TensorAdvancedIndexing.cpp and cuda/Indexing.cu.
   Define("index_fill_")
       .traits(kFreeNumbers | kIndexed | kAsserts)
       .selects(Selection::kScatters, by_slices)
       .on(kCuda)
       .check(no_cpu_scalars({"index"}))
       .waits(CheckResult::kBefore, has_value_on_device);
-  // The source is cuda/Indexing.cu.
+  // The limit on dimensions is in cuda/Indexing.cu.
   Define("index_select")
       .traits(kIndexed | kAsserts)
       .shapes(embedding_shapes)
@@ -224,7 +223,7 @@ void define() {
       .selects(Selection::kScatters, by_flat_index)
       .on(kCuda)
       .nondeterministic("put_", [](const Call& call) { return call["accumulate"].toBool(); });
-  // The source is TensorAdvancedIndexing.cpp.
+  // The wait is in TensorAdvancedIndexing.cpp.
   Define("_index_put_impl_")
       .traits(kPutsAtIndices | kAsserts)
       .selects(Selection::kScatters, by_indices)
@@ -283,7 +282,7 @@ void define() {
       .bound(largest_masked_selection, "default")
       .on(kCuda)
       .temporaries(select_by_mask);
-  // The source is cuda/Nonzero.cu.
+  // The limit on dimensions is in cuda/Nonzero.cu.
   Define("nonzero")
       .bound(largest_nonzero, "default")
       .on(kCuda)

@@ -32,19 +32,19 @@ void check_hermitian_solve(const Call& call) {
               "torch.linalg.ldl_solve: complex tensors with hermitian=True flag are not supported on CUDA.");
 }
 
-// The CPU has one algorithm.
+// The CPU has one algorithm, so the choice of a driver is dropped.
 void svd_by_any_driver(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
   (*stack)[3] = c10::IValue();
   (CpuKernel(handle))(*stack);
 }
 
-// CUDA has only this driver, which returns no rank.
+// CUDA has only the driver gels, which returns no rank.
 void least_squares_by_qr(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
   (*stack)[3] = "gels";
   (CpuKernel(handle))(*stack);
 }
 
-// Both triangles in one matrix, as LAPACK packs them.
+// Returns both triangles in one matrix, as LAPACK packs them.
 Tensor eliminate(const Tensor& matrices) {
   const Tensor packed = matrices.mT().clone(at::MemoryFormat::Contiguous).mT();
   for (int64_t step = 0; step < std::min(packed.size(-2), packed.size(-1)); ++step) {
@@ -98,7 +98,7 @@ bool lacks_half_trace(Values arguments) {
 void define() {
   Define("linalg_ldl_solve").traits((release::kChecksPivots ? 0U : kNeedsOnes)).on(kCuda).check(check_hermitian_solve);
   Define("cholesky_inverse").traits(kMetaDiffers | kReadsPart);
-  // The source is BatchLinearAlgebra.cpp.
+  // The waits after eigenvalues, SVD and the like are in BatchLinearAlgebra.cpp, which reads the kernel's status.
   Define("linalg_eig").traits(kMetaDiffers).on(kCuda).waits(CheckResult::kAfter);
   Define("linalg_householder_product ormqr").traits(kMetaDiffers);
   Define("_cdist_backward").traits(kMetaNeedsPlain);
@@ -112,25 +112,21 @@ void define() {
       .traits(kReadsPart);
   // It reports a failure at once, as on CUDA.
   Define("cholesky", release::kHasOldCholesky).traits(kReadsPart).depends_on_values(for_all_calls);
-  // The source is BatchLinearAlgebra.cpp.
   Define("_linalg_eigh").traits(kReadsPart).on(kCuda).waits(CheckResult::kAfter);
   Define("linalg_lstsq")
       .on(kCuda)
       .check(check_least_squares)
       .substitute<least_squares_by_qr>([](Values arguments) { return arguments[3].isNone(); }, "out");
-  // The source is BatchLinearAlgebra.cpp.
   Define("_linalg_svd")
       .on(kCuda)
       .check(check_singular_values)
       .waits(CheckResult::kAfter)
       .substitute<svd_by_any_driver>([](Values arguments) { return arguments[3].isString(); });
-  // The source is LinearAlgebra.cpp.
+  // The wait is in LinearAlgebra.cpp.
   Define("linalg_matrix_exp").on(kCuda).waits(CheckResult::kBefore, [](const Call& call) {
     return first_of(call).size(-1) > 1;
   });
-  // The source is BatchLinearAlgebra.cpp.
   Define("linalg_matrix_sqrth linalg_polar", release::kHasPolarAndSqrth).on(kCuda).waits(CheckResult::kAfter);
-  // The source is BatchLinearAlgebra.cpp.
   Define("_linalg_eigvals linalg_eigvals").on(kCuda).waits(CheckResult::kAfter);
   Define("linalg_lu linalg_lu_factor_ex").on(kCuda).substitute<lu_without_pivots>([](Values arguments) {
     return !arguments[1].toBool();

@@ -13,10 +13,10 @@
 namespace keel::ops::losses {
 namespace {
 
-// The lengths decide, and they are in the key if they are plain numbers.
+// The lengths decide the CTC loss's shapes, and are in the key only if they are plain numbers.
 bool has_tensors_of_lengths(Values arguments) { return arguments[2].isTensor(); }
 
-// The elementwise losses are in ../Loss.cpp, apart from binary cross entropy in Loss.cu. Most of them return a scalar
+// The elementwise losses are in Loss.cpp, apart from binary cross entropy in cuda/Loss.cu. Most of them return a scalar
 // in the storage that they had for all the elements.
 c10::DimVector elements_of_loss(const Planner& planner) {
   return at::infer_size_dimvector(planner["self"].sizes(), planner["target"].sizes());
@@ -51,7 +51,7 @@ void binary_cross_entropy(Planner& planner) {
   sum(planner, Layout(planner.output().dtype, elements_of_loss(planner)).cpu_view(nullptr));
 }
 
-// The conditions in cudnn/LossCTC.cpp. cuDNN's loss matters because deterministic mode allows it.
+// These conditions are in cudnn/LossCTC.cpp. cuDNN's loss matters because deterministic mode allows it.
 bool use_cudnn_ctc(const Tensor& log_probs, const Tensor& targets, IntArrayRef input_lengths,
                    IntArrayRef target_lengths, int64_t blank) {
   constexpr int64_t kLongestTarget = 255;
@@ -63,7 +63,7 @@ bool use_cudnn_ctc(const Tensor& log_probs, const Tensor& targets, IntArrayRef i
                              [&](int64_t length) { return length <= std::min(kLongestTarget, log_probs.size(0)); });
 }
 
-// It returns the gradient with the loss.
+// cuDNN returns the gradient with the loss.
 std::tuple<Tensor, Tensor> cudnn_ctc(const Tensor& log_probs, const Tensor& targets, IntArrayRef input_lengths,
                                      IntArrayRef target_lengths, int64_t blank, bool /*deterministic*/,
                                      bool zero_infinity) {
@@ -95,7 +95,7 @@ std::tuple<Tensor, Tensor> cudnn_ctc_for_tensors(const Tensor& log_probs, const 
                    zero_infinity);
 }
 
-// MIOpen is ROCm's.
+// MIOpen is ROCm's library, so CUDA never uses it.
 void decline(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
   torch::jit::drop(*stack, handle.schema().arguments().size());
   stack->emplace_back(false);
@@ -129,7 +129,7 @@ void define() {
       .selects(Selection::kReduces, scores_of_targets)
       .on(kCuda)
       .temporaries(contiguous_copies_of("self target"));
-  // The source is cuda/MultiMarginLoss.cu.
+  // cuda/MultiMarginLoss.cu reads all floating operands in one type.
   Define("multi_margin_loss")
       .traits(kAsserts)
       .on(kCuda)
@@ -139,7 +139,7 @@ void define() {
       .traits(kAsserts)
       .on(kCuda)
       .substitute<in_wider_type>(has_type<c10::kHalf, c10::kBFloat16>);
-  // The source is Loss.cpp.
+  // Loss.cpp takes no CPU scalar for these operands.
   Define("binary_cross_entropy")
       .traits(kAsserts)
       .on(kCuda)
@@ -158,7 +158,7 @@ void define() {
       .on(kCuda)
       .nondeterministic("ctc_loss_backward_gpu")
       .waits(CheckResult::kBefore);
-  // The source is Loss.cpp.
+  // Loss.cpp takes no CPU scalar for these operands.
   Define("mse_loss smooth_l1_loss")
       .on(kCuda)
       .check(no_cpu_scalars({"self", "target"}))

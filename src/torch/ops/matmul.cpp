@@ -25,7 +25,7 @@ void check_product(const Call& call) {
               " != ", right.dtype());
 }
 
-// ../cuda/CUDABlas.cpp
+// aten/src/ATen/cuda/CUDABlas.cpp
 void check_wide_product(const Call& call) {
   TORCH_CHECK(gpu().capability >= 80 || call.operands()[1].tensor->scalar_type() != c10::kBFloat16 ||
                   call["out_dtype"].toScalarType() != c10::kFloat,
@@ -122,7 +122,7 @@ void only_workspace(Planner& planner) {
   planner.use_workspace(library);
 }
 
-// GroupedBlas.cpp has a kernel of its own for these GPUs, and otherwise multiplies group by group.
+// cuda/GroupedBlas.cpp has a kernel of its own for these GPUs, and otherwise multiplies group by group.
 void multiply_groups(Planner& planner) {
   const int major = gpu().capability / 10;
   if ((major != 9 && major != 10) || planner["self"].scalar_type() != c10::kBFloat16) {
@@ -130,7 +130,7 @@ void multiply_groups(Planner& planner) {
   }
 }
 
-// For the `dtype` overloads, whose other arguments are the plain overload's.
+// This serves the `dtype` overloads, whose other arguments are the plain overload's.
 void product_with_out_dtype(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
   const c10::FunctionSchema& schema = handle.schema();
   torch::jit::Stack arguments = torch::jit::pop(*stack, schema.arguments().size());
@@ -193,7 +193,7 @@ Tensor scaled_grouped_product(const Tensor& a, const Tensor& b, const Tensor& sc
   return result;
 }
 
-// Most CPUs have no fast kernel for these. With few rows, converting the other operand would cost more than it saves.
+// Most CPUs multiply half precision slowly. With few rows, converting the other operand would cost more than it saves.
 bool is_large_half_product(Values arguments) {
   const Tensor& left = arguments[arguments.size() < 4 ? 0 : 1].toTensor();
   return left.dim() >= 2 && left.size(-2) >= 8 && has_type<c10::kHalf>(arguments) &&
@@ -211,7 +211,7 @@ at::Tensor dot_product(const at::Tensor& self, const at::Tensor& other) {
   return std::move(launch(*op, arguments.values())[0]).toTensor();
 }
 
-// Before that release it used the handle of the other products, and so their workspace.
+// In older releases the int8 product uses the handle of the other products, and so their workspace.
 void int8_workspace(Planner& planner) {
   if (!release::kSeparatesBlasHandles) {
     only_workspace<workspaces::kBlas>(planner);

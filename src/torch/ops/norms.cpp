@@ -6,7 +6,7 @@
 namespace keel::ops::norms {
 namespace {
 
-// The shape of layer norm's statistics.
+// Returns the shape of layer norm's statistics.
 std::optional<DimVector> statistics_of(DimVector x, const DimVector& normalized) {
   if (normalized.empty() || normalized.size() > x.size() ||
       !std::equal(normalized.rbegin(), normalized.rend(), x.rbegin())) {
@@ -35,7 +35,7 @@ Shapes layer_norm_backward_shapes(Values arguments) {
   return masked({x, normalized, normalized}, arguments[7]);
 }
 
-// layer_norm_kernel.cu, which has RMS norm too.
+// cuda/layer_norm_kernel.cu has RMS norm too.
 void normalize_rows(Planner& planner) {
   const Tensor input = planner.contiguous(planner["input"]);
   planner.results();
@@ -72,7 +72,7 @@ void normalize_rows_backward(Planner& planner) {
   }
 }
 
-// group_norm_kernel.cu keeps numbers for each group, and for each channel.
+// cuda/group_norm_kernel.cu keeps numbers for each group, and for each channel.
 class GroupNorm {
  public:
   explicit GroupNorm(Planner& planner) : planner_(planner) { planner.results(); }

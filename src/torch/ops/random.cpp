@@ -9,7 +9,7 @@
 namespace keel::ops::random {
 namespace {
 
-// ../Distributions.cpp takes the largest of the probabilities over exponential noise, unless it may repeat samples.
+// Distributions.cpp takes the largest of the probabilities over exponential noise, unless it may repeat samples.
 void draw_categories(Planner& planner) {
   planner.results();
   const int64_t samples = planner.call()["num_samples"].toInt();
@@ -22,7 +22,7 @@ void draw_categories(Planner& planner) {
   }
 }
 
-// Randperm.cu sorts by random keys, with bits enough to make a tie unlikely.
+// cuda/Randperm.cu sorts by random keys, with bits enough to make a tie unlikely.
 void permute_by_sorting(Planner& planner) {
   const int64_t count = planner.call()["n"].toInt();
   const auto n = static_cast<double>(count);

@@ -55,7 +55,7 @@ void count_nonzero(Planner& planner) {
   sum(planner, planner.to(mask, c10::kLong), dims_of(planner));
 }
 
-// The accumulator holds this many numbers, of the result's type.
+// The accumulator holds `numbers` values of the result's type.
 template <int64_t numbers>
 void compare(Planner& planner) {
   planner.results();
@@ -79,7 +79,7 @@ void compare_all(Planner& planner) {
          {.result = type, .accumulator = size_of(type), .accumulates_in_result = true});
 }
 
-// A value and its index.
+// The accumulator holds a value and its index.
 void locate(Planner& planner) {
   planner.results();
   const c10::DimVector dims = dims_of(planner);
@@ -87,7 +87,7 @@ void locate(Planner& planner) {
          {.result = planner.output().dtype, .accumulator = 16, .accumulates_in_result = false});
 }
 
-// Welford's four numbers.
+// The accumulator holds Welford's four numbers.
 void measure_spread(Planner& planner) {
   planner.results();
   const c10::ScalarType type = planner.output().dtype;
@@ -127,9 +127,9 @@ void define() {
   Define("bincount").bound(fewest_bins, "default").on(kCuda).nondeterministic("_bincount_cuda", [](const Call& call) {
     return tensor_of(call, "weights").defined();
   });
-  // The source is cuda/Equal.cpp.
+  // The wait is in cuda/Equal.cpp.
   Define("equal").bound(equal_if_alike).on(kCuda).waits(CheckResult::kUnseen, is_decided_on_host);
-  // The source is cuda/SummaryOps.cu.
+  // The alert and the wait are in cuda/SummaryOps.cu.
   Define("histc")
       .on(kCuda)
       .check(check_histogram)

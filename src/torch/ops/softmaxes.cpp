@@ -6,7 +6,7 @@
 namespace keel::ops::softmaxes {
 namespace {
 
-// SoftMax.cu. The product lies as the gradient does, unless that is expanded.
+// In cuda/SoftMax.cu the product lies as the gradient does, unless that is expanded.
 void softmax_backward(Planner& planner) {
   planner.results();
   const Tensor gradient = planner["grad_output"];
@@ -14,7 +14,7 @@ void softmax_backward(Planner& planner) {
   const std::array copies{planner.contiguous(product), planner.contiguous(planner["output"])};
 }
 
-// Its own kernel takes short rows. Otherwise it fills a copy, and the first result goes unused.
+// CUDA's own kernel takes short rows. Otherwise it fills a copy, and the first result goes unused.
 void masked_softmax(Planner& planner) {
   const Tensor input = planner["self"];
   const c10::IValue& given = planner.call()["dim"];

@@ -30,7 +30,7 @@ void top_k(Planner& planner) {
   top_k_into_results(planner, planner["self"], call["dim"].toInt(), call["k"].toInt(), call["sorted"].toBool());
 }
 
-// Sorting.cpp.
+// cuda/Sorting.cpp
 void select_one(Planner& planner) {
   const Tensor input = planner.contiguous(planner["self"]);
   planner.results();
@@ -46,7 +46,7 @@ void median_of_all(Planner& planner) {
   planner.results();
 }
 
-// ScanUtils.cuh has kernels of its own for all but a single row.
+// cuda/ScanUtils.cuh has kernels of its own for all but a single row.
 void accumulate(Planner& planner) {
   planner.results();
   const Tensor converted = planner.to(planner["self"], planner.output().dtype);
@@ -56,7 +56,7 @@ void accumulate(Planner& planner) {
   }
 }
 
-// UniqueCub.cu. The values and the counts keep storage for as many as there could have been.
+// In cuda/UniqueCub.cu the values and the counts keep storage for as many as there could have been.
 void unique(Planner& planner) {
   const auto wants = [&](const char* name) { return planner.call()[name].isBool() && planner.call()[name].toBool(); };
   const Tensor input = planner.contiguous(planner["self"]);
@@ -97,13 +97,13 @@ std::optional<torch::jit::Stack> all_distinct(const BoundedCall& call) {
 
 void define() {
   Define("_cummax_helper _cummin_helper").traits(kOverwrites);
-  // The source is cuda/TensorModeKernel.cu.
+  // The wait is in cuda/TensorModeKernel.cu.
   Define("mode").traits(kRunsWhole).on(kCuda).waits(CheckResult::kBefore, has_long_slices);
   Define("isin")
       .traits(kFalseIfUnknown)
       .on(kCuda)
       .waits(CheckResult::kBefore, sorts_test_elements, "Tensor_Tensor Tensor_Tensor_out");
-  // Older releases do not tag it so.
+  // Older releases do not tag its shapes as depending on values.
   Define("_unique").depends_on_values(for_all_calls).bound(all_distinct, "default").on(kCuda).temporaries(unique);
   Define("_unique2").bound(all_distinct, "default").on(kCuda).temporaries(unique);
   // cuda/Unique.cu waits inside Thrust.
@@ -112,25 +112,22 @@ void define() {
       .bound(all_distinct, "default")
       .on(kCuda)
       .waits(CheckResult::kUnseen, [](const Call& call) { return call["dim"].isInt(); });
-  // The source is cuda/TensorTopK.cu.
+  // The limits on dimensions are in cuda/TensorTopK.cu, cuda/Sort.cu and cuda/Sorting.cpp.
   Define("topk").on(kCuda).check(dimension_limit("input tensor has too many dimensions")).temporaries(top_k);
-  // The source is cuda/Sort.cu.
   Define("sort")
       .on(kCuda)
       .check(dimension_limit("value tensor has too many dimensions"))
       .temporaries(sort_rows, "stable values_stable");
-  // The source is cuda/Sorting.cpp.
   Define("kthvalue")
       .on(kCuda)
       .check(dimension_limit("cannot operate on more than 25 dimensions"))
       .temporaries(select_one);
-  // The source is cuda/Sorting.cpp.
   Define("median nanmedian")
       .on(kCuda)
       .check(dimension_limit("cannot operate on more than 25 dimensions"), "dim_values")
       .nondeterministic("median CUDA with indices output", nullptr, "dim_values")
       .temporaries(median_of_all, "default");
-  // The source is BucketizationUtils.h.
+  // BucketizationUtils.h waits to check the sorter's values.
   Define("searchsorted").on(kCuda).waits(CheckResult::kBefore, [](const Call& call) {
     return tensor_of(call, "sorter").defined();
   });

@@ -100,11 +100,11 @@ at::Tensor zero_tensor(at::IntArrayRef size, std::optional<at::ScalarType> dtype
   at::TensorBase tensor =
       at::detail::empty_generic(size, &allocator, c10::DispatchKeySet({target().dense, c10::DispatchKey::ZeroTensor}),
                                 c10::dtype_or_default(dtype), std::nullopt);
-  tensor.storage().unsafeGetStorageImpl()->set_allocator(&device_allocator());  // The storage outlives the other.
+  tensor.storage().unsafeGetStorageImpl()->set_allocator(&device_allocator());  // The storage outlives `allocator`.
   return tensor;
 }
 
-// Like CUDA's, it leaves the strides alone if the sizes are the same and no strides are given.
+// As on CUDA, the strides stay as they are if the sizes are the same and no strides are given.
 void reshape_in_place(const at::Tensor& self, at::IntArrayRef size, at::IntArrayRef stride) {
   at::detail::check_size_nonnegative(size);
   if (stride.data() != nullptr) {

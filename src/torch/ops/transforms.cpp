@@ -29,7 +29,7 @@ void check_half_transform(const Call& call) {
       c10::IntArrayRef(signal));
 }
 
-// Its results are complex64.
+// The results of a bfloat16 transform are complex64.
 void transform_bfloat16(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
   (*stack)[0] = (*stack)[0].toTensor().to(c10::kFloat);
   (CpuKernel(handle))(*stack);

@@ -16,7 +16,7 @@ struct AllocationPlan {
     enum Verb : uint8_t {
       kResult,    // `index` is the output's, and its storage has at least `bytes`.
       kTake,      // `index` counts the temporaries.
-      kEstimate,  // Likewise, for a library that chooses the size, and can do without.
+      kEstimate,  // It is like kTake, for a library that chooses the size and can do without.
       kFree,
       kWorkspace,  // `index` is a workspaces::Library.
     };
@@ -38,7 +38,7 @@ class AllocationPlanner {
 
   const Call& call() const { return call_; }
 
-  // Undefined if the call has no such tensor.
+  // The result is undefined if the call has no such tensor.
   at::Tensor operator[](std::string_view parameter) const;
 
   at::Tensor take(int64_t bytes) { return empty({bytes}, c10::kByte); }
@@ -54,14 +54,14 @@ class AllocationPlanner {
   void result(int64_t storage_bytes = 0);
   void results();
 
-  // The layout of the first result: of a new one, or else of a tensor that the call writes.
+  // Returns the layout of the first result: of a new one, or else of a tensor that the call writes.
   const Layout& output() const;
 
   void use_workspace(size_t library) {
     planned_.lines.push_back({.verb = AllocationPlan::Line::kWorkspace, .index = library});
   }
 
-  // Null if it only allocates the results.
+  // Returns null if the call allocates only its results.
   std::unique_ptr<const AllocationPlan> finish() &&;
 
  private:

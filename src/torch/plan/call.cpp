@@ -207,7 +207,7 @@ void Call::find_overlaps_of_many() {
   std::ranges::sort(overlaps_);
 }
 
-// Only if the first is written. A pair that are both written counts once.
+// An overlap counts only if the first is written. A pair that are both written counts once.
 void Call::note_if_overlapping(size_t first, size_t second) {
   const Operand& written = operands_[first];
   if (written.written && (second > first || !operands_[second].written) &&

@@ -17,8 +17,8 @@ class Call {
     const at::Tensor* tensor;
     uint16_t parameter;
     bool written;
-    bool by_value;  // A 0-dim CPU tensor, which is copied at the launch.
-    bool on_host;   // Any other CPU tensor, which only a copy has.
+    bool by_value;  // It is a 0-dim CPU tensor, which is copied at the launch.
+    bool on_host;   // It is any other CPU tensor, which only a copy has.
   };
 
   // Two operands that may share bytes, at least one of them written.
@@ -32,7 +32,7 @@ class Call {
   // Applies CUDA's rules on mixing devices. CPU index tensors are replaced by copies on the device.
   Call(const Operator& op, std::span<c10::IValue> arguments);
 
-  // For a copy, which runs on the given stream wherever its operands are.
+  // A copy uses this, and runs on the given stream wherever its operands are.
   Call(const Operator& op, std::span<c10::IValue> arguments, Stream& stream);
 
   const Operator& op() const { return op_; }
@@ -44,16 +44,16 @@ class Call {
   const KernelState& state() const { return state_; }
   const Key& key() const { return key_; }
 
-  // Each operand that is not by value, as if it were only read.
+  // Returns a read of each operand that is not by value, whether or not it is written.
   Accesses reads() const;
 
-  // The pinned or pageable side of a copy. Null for any other call.
+  // Returns the pinned or pageable side of a copy, or null for any other call.
   const at::Tensor* host_operand() const { return has_host_memory_ ? find_host_operand() : nullptr; }
 
-  // False if an argument is of a kind that a key cannot describe.
+  // Returns false if an argument is of a kind that a key cannot describe.
   bool has_key() const { return has_key_; }
 
-  // True for a number whose value is left out of the key.
+  // Returns true for a number whose value is left out of the key.
   bool is_free(size_t parameter) const {
     return op_.parameters[parameter].free_scalar && (arguments_[parameter].isDouble() || arguments_[parameter].isInt());
   }

@@ -58,7 +58,7 @@ struct Selection {
 
   Role role = kGathers;
 
-  // This gives their offsets in elements, in the shape of the result or the source. Only selectors have values.
+  // Returns their offsets in elements, in the shape of the result or the source. Only selectors have values.
   at::Tensor (*offsets)(const Layout& first, const NamedArguments& arguments) = nullptr;
 };
 
@@ -179,7 +179,7 @@ class Define {
   }
 
  private:
-  // This gives the handles of those overloads, and checks that each exists.
+  // Returns the handles of those overloads, and checks that each exists.
   std::vector<c10::OperatorHandle> find(std::string_view overloads) const;
 
   template <class Part>

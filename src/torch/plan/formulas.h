@@ -12,11 +12,11 @@ using c10::DimVector;
 using Shapes = std::vector<std::optional<c10::DimVector>>;
 using Formula = Shapes (*)(Values arguments);
 
-// What every formula takes for granted: apart from indices, tensors with elements, in the plain order, of one
+// Checks what every formula assumes: apart from indices, the tensors have elements, the plain order and one
 // floating-point type.
 bool are_usual(Values arguments);
 
-// Each is absent, or has this shape and a floating-point type.
+// Returns whether each tensor is absent, or has this shape and a floating-point type.
 bool have_shape(Values tensors, const DimVector& shape);
 
 Shapes masked(Shapes shapes, const c10::IValue& mask);

@@ -13,7 +13,7 @@ class Key {
  public:
   void add(uint64_t word) { *extend(1) = word; }
 
-  // One step for a whole tensor, since this is most of a key's cost.
+  // Adds a whole tensor in one step, since this is most of a key's cost.
   void add(uint64_t header, c10::IntArrayRef sizes, const int64_t* strides) {
     uint64_t* next = extend(1 + (2 * sizes.size()));
     *next++ = header;

@@ -8,7 +8,7 @@
 
 namespace keel::ops {
 
-// Follows an operator's name in an error.
+// This text follows an operator's name in an error.
 inline constexpr const char* kUnsupportedLayout =
     " is not available: Keel has no quantized or oneDNN tensors, nor this operator for sparse ones. Keep this tensor "
     "on "
@@ -17,10 +17,10 @@ inline constexpr const char* kUnsupportedLayout =
 // All that there is to know about a tensor except where its data is.
 struct Layout {
   Layout(c10::ScalarType dtype, c10::IntArrayRef sizes, c10::IntArrayRef strides);
-  Layout(c10::ScalarType dtype, c10::IntArrayRef sizes);  // Contiguous.
+  Layout(c10::ScalarType dtype, c10::IntArrayRef sizes);  // The layout is contiguous.
   explicit Layout(const at::TensorBase& tensor);
 
-  // True if the tensor's elements lie where this layout puts them, and mean the same.
+  // Returns true if the tensor's elements lie where this layout puts them, and mean the same.
   bool describes(const at::TensorBase& tensor) const;
 
   // Its storage may be given more room than it needs.
@@ -32,10 +32,10 @@ struct Layout {
     return dense ? Footprint(data, span) : Footprint(data, c10::elementSize(dtype), sizes, strides);
   }
 
-  // A CPU tensor that begins `offset` bytes into the storage.
+  // Returns a CPU tensor that begins `offset` bytes into the storage.
   at::Tensor cpu_view(c10::Storage storage, size_t offset) const;
 
-  // A CPU tensor over memory that it does not own.
+  // Returns a CPU tensor over memory that it does not own.
   at::Tensor cpu_view(void* data) const;
 
   // Writes a CPU tensor of these sizes to `data`, in this layout.
@@ -45,9 +45,9 @@ struct Layout {
   bool conjugate = false;
   bool negative = false;
   bool wrapped_number = false;
-  bool dense;     // If so it has no gaps.
+  bool dense;     // A dense layout has no gaps.
   bool is_plain;  // It is contiguous, with too few dimensions to be channels-last.
-  size_t span;    // Bytes from the first element to the end of the last.
+  size_t span;    // This counts the bytes from the first element to the end of the last.
   c10::DimVector sizes;
   c10::DimVector strides;
 };
@@ -63,18 +63,18 @@ class Layout::Resize {
   Layout layout_;
   c10::TensorImpl* tensor_;
   size_t bytes_;
-  c10::DataPtr block_;  // Null if the storage is large enough.
+  c10::DataPtr block_;  // It is null if the storage is large enough.
 };
 
 size_t span_of(const at::TensorBase& tensor);
 
-// A CPU storage over memory that it does not own. Resizing it moves it to memory that it does.
+// Returns a CPU storage over memory that it does not own. Resizing it moves it to memory that it does.
 c10::Storage borrowed_storage(void* data, size_t bytes);
 
 [[noreturn]] void raise_small_storage(const c10::TensorImpl& impl, size_t needed);
 
-// This gives the address of the first element. It throws if the storage is too small for `span` bytes from there, as it
-// is after being resized to nothing.
+// Returns the address of the first element. It throws if the storage is too small for `span` bytes from there, as it is
+// after being resized to nothing.
 inline void* checked_address(const at::TensorBase& tensor, size_t span, bool written) {
   if (span == 0) {
     return nullptr;

@@ -10,22 +10,22 @@ class LibraryKernel {
  public:
   virtual ~LibraryKernel() = default;
 
-  // Takes the rest of a record, after its plan and stream. False if the library declines the call.
+  // Takes the rest of a record, after its plan and stream. Returns false if the library declines the call.
   virtual bool run(const Plan& plan, Record::Reader record, Stream& stream) const = 0;
 };
 
 class Library {
  public:
-  // If so it is called at the launch, and otherwise on the stream's thread.
+  // If this is true, the library is called at the launch, and otherwise on the stream's thread.
   static bool queues_its_own_work() { return backend::driver().stream_native != nullptr; }
 
   virtual ~Library() = default;
 
-  // Null if it has no function for the plan.
+  // Returns null if the library has no function for the plan.
   virtual const LibraryKernel* find(const Plan& plan) const = 0;
 };
 
-// Null without KEEL_KERNELS. It is set at activation and never destroyed.
+// It is null without KEEL_KERNELS, is set at activation and is never destroyed.
 inline const Library* g_library = nullptr;
 
 }  // namespace keel::ops

@@ -22,7 +22,7 @@ bool takes_out(const c10::FunctionSchema& schema) {
   return std::ranges::any_of(schema.arguments(), &c10::Argument::is_out);
 }
 
-// True if `out` takes `functional`'s arguments and then one tensor for each of its results.
+// Returns true if `out` takes `functional`'s arguments and then one tensor for each of its results.
 bool is_out_form(const c10::FunctionSchema& out, const c10::FunctionSchema& functional) {
   const auto& inputs = functional.arguments();
   const auto same = [](const c10::Argument& a, const c10::Argument& b) {

@@ -12,15 +12,15 @@
 
 namespace keel::ops {
 
-// This gives none for a name that PyTorch does not have.
+// Returns none for a name that PyTorch does not have.
 std::vector<c10::OperatorHandle> overloads_of(const std::string& name);
 
 bool returns_view(const c10::FunctionSchema& schema);
 
-// Whether its CPU kernel does. Composite operators are seen through those that they call.
+// Returns whether its CPU kernel touches data. A composite operator is judged by those that it calls.
 bool touches_data(const c10::OperatorHandle& handle);
 
-// The parameter that a result is, or -1 if it is new. Throws for a view.
+// Returns the parameter that a result is, or -1 if it is new. Throws for a view.
 int returned_parameter(const c10::FunctionSchema& schema, const c10::Argument& result);
 
 // What launching needs to know about an operator, worked out once from its schema, tags, kernels and definition.
@@ -38,47 +38,47 @@ struct Operator {
     kStructuredOut,  // Its functional form has one.
     kElementwise,    // Its results have the shape that its operands broadcast to.
     kPut,            // It assigns through indices.
-    kOwn,            // Keel's own, which only writes to the tensors that it is given.
+    kOwn,            // It is Keel's own, and only writes to the tensors that it is given.
     kFormula,        // Keel knows its usual case.
   };
 
   explicit Operator(const c10::OperatorHandle& handle);
 
-  // True if the results' shapes, or results that are not tensors, need the operands' values, or may.
+  // Returns true if the results' shapes, or results that are not tensors, need the operands' values, or may.
   bool depends_on_values(c10::ArrayRef<c10::IValue> arguments) const;
 
   bool returns_only_arguments() const;
 
-  // The name without its namespace, and without the mark of an in-place form.
+  // Returns the name without its namespace, and without the mark of an in-place form.
   std::string_view stem() const;
 
-  // None if there is no such parameter.
+  // Returns None if there is no such parameter.
   const c10::IValue& argument(std::string_view parameter, c10::ArrayRef<c10::IValue> arguments) const;
 
   // Unlike Parameter::written, it knows that batch norm only reads its statistics in evaluation.
   Access::Mode mode_of(size_t parameter, c10::ArrayRef<c10::IValue> arguments) const;
 
   c10::OperatorHandle handle;
-  std::string name;  // Without the overload.
+  std::string name;  // The name leaves out the overload.
   const Definition& definition;
   std::vector<Parameter> parameters;
-  std::vector<int> returned_parameters;  // For each result.
-  int generator = -1;                    // The parameter that is one.
+  std::vector<int> returned_parameters;  // Each result has an entry.
+  int generator = -1;                    // This parameter is the generator.
 
   Inference inference = Inference::kGeneral;
-  std::optional<c10::OperatorHandle> twin;  // A structured functional form's `out` form, and the reverse.
+  std::optional<c10::OperatorHandle> twin;  // A structured functional form and its `out` form are twins.
   bool pointwise = false;
   bool has_out = false;
   KernelState::Reach reach = KernelState::Reach::kAll;
 
-  // Another library's. Nothing is known about it and it may be Python, so it always runs on the calling thread.
+  // The operator is another library's. It is unknown and may be Python, so it always runs on the calling thread.
   bool foreign = false;
 
  private:
   void choose_inference();
 
   bool dynamic_ = false;
-  int training_ = -1;  // The parameter that says so.
+  int training_ = -1;  // This is the index of the parameter `training`.
 };
 
 // A call's arguments by the names of their parameters. A name that the operator lacks gives None.

@@ -6,7 +6,7 @@
 namespace keel::ops {
 namespace {
 
-// A multiple of every element size.
+// This is a multiple of every element size.
 constexpr size_t kGroupAlignment = 16;
 
 // A plan must not keep the caller's tensors, and through them Python objects, alive.

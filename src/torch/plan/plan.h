@@ -32,15 +32,15 @@ class Plan {
     bool written;  // It is written, or may be.
     bool by_value;
     bool on_host;
-    bool resized = false;  // An `out` tensor that the caller must first give this layout.
-    size_t group;          // The first operand that it overlaps, whose storage its shell shares; or itself.
-    size_t same_as;        // The first operand that is the very same tensor; or itself.
-    size_t offset = 0;     // In bytes, from the start of the group's storage.
+    bool resized = false;  // The caller must first give this `out` tensor the layout.
+    size_t group;          // Its shell shares this operand's storage: the first that it overlaps, or itself.
+    size_t same_as;        // This is the first operand that is the very same tensor, perhaps itself.
+    size_t offset = 0;     // It counts bytes from the start of the group's storage.
   };
 
   struct Output {
     Layout layout;
-    int allocation;  // Which of the kernel's allocations of this size becomes the output; -1 if none does.
+    int allocation;  // The kernel's allocation of this size with this ordinal becomes the output, or none if -1.
   };
 
   // What a worker builds to run the plan, and leaves with it for the next time.
@@ -74,10 +74,10 @@ class Plan {
     }
   }
 
-  // A rough count of bytes, for bounding the cache.
+  // Returns a rough count of bytes, for bounding the cache.
   size_t weight() const;
 
-  // Each stream that is running the plan holds one. Null if there is none to spare.
+  // Each stream that is running the plan holds a setup. Returns null if there is none to spare.
   std::unique_ptr<Setup> take_setup();
   void keep_setup(std::unique_ptr<Setup> setup);
 
@@ -100,13 +100,13 @@ class Plan {
   IfUnknown if_unknown = IfUnknown::kIsSkipped;
   const LibraryKernel* library_kernel = nullptr;
 
-  torch::jit::Stack arguments;  // With a placeholder for each tensor.
-  torch::jit::Stack results;    // Likewise. None for a result that is an argument.
+  torch::jit::Stack arguments;  // Each tensor is replaced by a placeholder.
+  torch::jit::Stack results;    // So it is here. A result that is an argument is None.
   std::vector<Operand> operands;
   std::vector<Output> outputs;
-  std::vector<size_t> free_scalars;  // These are their parameters.
+  std::vector<size_t> free_scalars;  // Each is the index of a parameter.
 
-  std::atomic<int> slow_runs{0};  // For run_with_threads(). It settles within a few runs.
+  std::atomic<int> slow_runs{0};  // run_with_threads() counts these, and settles within a few runs.
 
  private:
   void share_storage(const Call& call);
@@ -122,7 +122,7 @@ struct ReleasePlan {
   void operator()(Plan* plan) const noexcept { plan->release(); }
 };
 
-// It holds one acquired reference.
+// A PlanRef holds one acquired reference.
 using PlanRef = std::unique_ptr<Plan, ReleasePlan>;
 
 }  // namespace keel::ops

@@ -10,7 +10,7 @@
 namespace keel::ops::plan_cache {
 namespace {
 
-// About ten thousand plans. A training step of a large model uses under a thousand.
+// This holds about ten thousand plans. A training step of a large model uses under a thousand.
 constexpr size_t kBudget = 24 * kMiB;
 
 struct Entry {
@@ -111,7 +111,7 @@ class Cache {
 };
 
 Cache& cache() {
-  static auto* const instance = new Cache;  // Never destroyed, since workers outlive static objects.
+  static auto* const instance = new Cache;  // It is never destroyed, since workers outlive static objects.
   return *instance;
 }
 

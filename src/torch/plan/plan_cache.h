@@ -5,15 +5,15 @@
 // The process's plans, shared by all threads and devices. It is bounded: those not used lately are dropped.
 namespace keel::ops::plan_cache {
 
-// Null on a miss.
+// Returns null on a miss.
 PlanRef find(const Key& key);
 
 PlanRef insert(const Key& key, std::unique_ptr<Plan> plan);
 
-// For a plan that serves one call, and is not to be found.
+// Takes a plan that serves one call, and that find() will not return.
 PlanRef adopt(std::unique_ptr<Plan> plan);
 
-// Another reference to a plan that the caller has one to.
+// Returns another reference to a plan that the caller has one to.
 PlanRef share(Plan& plan);
 
 // Makes every operator miss again. Tests use it.

@@ -20,7 +20,7 @@ class Record {
  public:
   using Word = uint64_t;
 
-  static constexpr size_t kValueWords = 2;  // Enough for a complex128.
+  static constexpr size_t kValueWords = 2;  // These are enough for a complex128.
 
   // The operands already have the plan's layouts.
   Record(const Call& call, Plan& plan, c10::ArrayRef<at::Tensor> outputs);
@@ -48,7 +48,7 @@ class Record {
     const Word* next_;
   };
 
-  // What follows the first three words.
+  // Returns a reader of what follows the first three words.
   Reader arguments() const { return Reader(data() + kHeaderWords); }
 
   const Plan& plan() const { return *std::bit_cast<const Plan*>(words_[0]); }
@@ -56,7 +56,7 @@ class Record {
   void set_stream(Stream& stream) { words_[1] = std::bit_cast<Word>(&stream); }
   void set_random(RandomState random);
 
-  // This gives the launch's value for a parameter that is a number.
+  // Returns the launch's value for a parameter that is a number.
   c10::IValue number(size_t parameter) const;
 
   // There is one for each address, in the order above.

@@ -29,7 +29,7 @@ void for_each_tensor(Values values, const Visit& visit) {
   }
 }
 
-// A copy with each tensor replaced. Lists are copied too, since they are mutable and may be shared.
+// Returns a copy with each tensor replaced. Lists are copied too, since they are mutable and may be shared.
 template <class Replace>
 c10::IValue map_tensors(const c10::IValue& value, const Replace& replace) {
   if (is_defined_tensor(value)) {

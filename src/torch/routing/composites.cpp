@@ -24,7 +24,7 @@ constexpr size_t kMostTensors = 4;
 
 c10::IntArrayRef shape_at(ops::Values arguments, size_t index) { return arguments[index].toTensor().sizes(); }
 
-// It is absent, or has the first argument's type.
+// Returns whether the argument is absent, or has the first one's type.
 bool is_alike(ops::Values arguments, size_t index) {
   return !ops::is_defined_tensor(arguments[index]) ||
          arguments[index].toTensor().dtype() == arguments[0].toTensor().dtype();
@@ -91,7 +91,7 @@ bool is_ordinary(const at::Tensor& tensor) {
 struct Composite {
   const char* name;
   const char* own_name;
-  size_t differentiable;  // The leading arguments that its backward form has gradients for.
+  size_t differentiable;  // Its backward form has gradients for this many leading arguments.
   Shape (*shape_of)(ops::Values arguments);
   c10::DispatchKey original = c10::DispatchKey::CompositeImplicitAutograd;
 
@@ -127,7 +127,7 @@ const std::array kComposites{
               .original = c10::DispatchKey::Autograd},
 };
 
-// For a gradient that is itself differentiated or batched.
+// This serves a gradient that is itself differentiated or batched.
 variable_list gradients_by_parts(const Composite& composite, torch::jit::Stack stack, const std::vector<bool>& wanted,
                                  const at::Tensor& gradient) {
   const bool creates_graph = at::GradMode::is_enabled();
@@ -135,7 +135,7 @@ variable_list gradients_by_parts(const Composite& composite, torch::jit::Stack s
   variable_list inputs;
   for (size_t index = 0; index < wanted.size(); ++index) {
     if (wanted[index]) {
-      // An alias of its own, in case two inputs are one tensor.
+      // Each input gets an alias of its own, in case two are one tensor.
       stack[index] = inputs.emplace_back(stack[index].toTensor().alias());
     }
   }

@@ -39,7 +39,7 @@ inline bool is_range_of_its_own_kind(const ops::Plan& plan) {
   return c10::isFloatingType(plan.operands.back().layout.dtype) || are_not_floating<0, 1, 2>(plan);
 }
 
-// Of an `out` form: it writes to its first operand.
+// An `out` form is in place if it writes to its first operand.
 inline bool is_in_place(const ops::Plan& plan) { return !plan.op.has_out || plan.operands.back().same_as == 0; }
 
 inline bool has_one_shape(const ops::Plan& plan) { return sizes_of(plan, 0) == sizes_of(plan, 1); }
@@ -94,7 +94,7 @@ bool has_plain_scales(const ops::Plan& plan) {
   return true;
 }
 
-// With no mask and no dropout. The two causal masks agree only if they are square.
+// Plain attention has no mask and no dropout. The two causal masks agree only if they are square.
 template <int query, int dropout>
 bool is_plain_attention(const ops::Plan& plan) {
   return is<dropout, 0>(plan) && are_none<dropout + 2>(plan) &&

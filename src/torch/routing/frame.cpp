@@ -15,7 +15,7 @@ diopiDtype_t dtype_of(c10::ScalarType type) {
   return found != kDiopiTypes.end() ? static_cast<diopiDtype_t>(found - kDiopiTypes.begin()) : diopi_dtype_unsupported;
 }
 
-// Among the operands and then the outputs; -1 for an absent tensor, or for what is not one.
+// Returns an index among the operands and then the outputs, or -1 for an absent tensor or what is not one.
 ptrdiff_t slot_of(const Plan& plan, From from) {
   if (from.kind != From::kParameter && from.kind != From::kResult) {
     return -1;

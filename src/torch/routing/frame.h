@@ -30,7 +30,7 @@ constexpr From length_of(int list) { return {From::kLength, list}; }
 constexpr From constant(int value) { return {From::kConstant, value}; }
 constexpr From heads_second(From tensor) { return tensor.swaps_heads = true, tensor; }
 
-// Whether DIOPI can express a plan's tensors, and an argument as a tensor or as a number.
+// Returns whether DIOPI can express a plan's tensors, and an argument as a tensor or as a number.
 bool has_plain_tensors(const ops::Plan& plan);
 bool is_tensor(const ops::Plan& plan, From from);
 bool is_number(const ops::Plan& plan, From from);
@@ -93,7 +93,7 @@ class Frame {
   diopiRoundMode_t rounding(From from) const;
 
   const ops::Plan& plan_;
-  c10::SmallVector<diopiTensor, 12> tensors_;  // The operands, then the outputs.
+  c10::SmallVector<diopiTensor, 12> tensors_;  // The operands come first, and then the outputs.
   c10::SmallVector<c10::IValue, 4> free_scalars_;
   diopiGenerator generator_{};
   bool flag_ = false;

@@ -47,7 +47,7 @@ class Context final : public diopiContext {
 // What every kernel needs of the two libraries.
 struct Entries {
   diopiContext** (*current_context)();
-  const char* (*last_error)();  // May be null.
+  const char* (*last_error)();  // It may be null.
 };
 
 class Kernel final : public ops::LibraryKernel {
@@ -141,7 +141,7 @@ class Loaded final : public ops::Library {
   LibraryInfo info;
 
  private:
-  std::map<std::string, std::vector<Kernel>> kernels_;  // By overload.
+  std::map<std::string, std::vector<Kernel>> kernels_;  // The key is an overload's name.
 };
 
 void* open_library(const std::filesystem::path& path, int flags) {

@@ -9,7 +9,7 @@ namespace keel::routing {
 // How to call a DIOPI function of one signature.
 struct Function {
   const char* name;
-  size_t arity;  // Without the context.
+  size_t arity;  // This does not count the context.
   bool draws;    // It takes a generator.
   bool (*accepts)(const ops::Plan& plan, const From* sources);
   diopiError_t (*call)(void* address, diopiContext& context, Frame& frame, const From* sources);
@@ -53,7 +53,7 @@ struct Caller<diopiError_t(diopiContextHandle_t, Types...)> {
 
 // Sends ATen operators to a DIOPI function. The first route that the library has and that fits a call is taken.
 struct Route {
-  std::string_view overloads;  // With spaces between them. Without a namespace they are ATen's.
+  std::string_view overloads;  // Spaces separate them. Without a namespace they are ATen's.
   Function function;
   std::vector<From> sources;
   bool (*applies)(const ops::Plan& plan) = nullptr;

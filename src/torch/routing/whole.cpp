@@ -79,7 +79,7 @@ std::tuple<at::Tensor, at::Tensor> dropout(const at::Tensor& x, double p, std::o
   return {out, mask};
 }
 
-// DIOPI has no function for it.
+// DIOPI has no function for dropout's backward pass.
 at::Tensor dropout_backward(const at::Tensor& gradient, const at::Tensor& mask, double scale) {
   return gradient * mask * scale;
 }
@@ -88,7 +88,7 @@ at::Tensor dropout_backward(const at::Tensor& gradient, const at::Tensor& mask, 
 
 bool is_routed(const std::string& name) { return library_info()->functions.contains(name); }
 
-// As CUDA, a call must meet CUDA's rules, and allocate, operator by operator.
+// As CUDA, a call has to be checked, and has to allocate, operator by operator.
 void register_whole_operators() {
   if (library_info() == nullptr || target().rejects_misuse) {
     return;

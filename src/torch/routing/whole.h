@@ -6,13 +6,13 @@
 // call goes whole to an operator of Keel's own, which is routed like any other.
 namespace keel::routing {
 
-// After the device's other operators. It does nothing without a library.
+// Call this after registering the device's other operators. It does nothing without a library.
 void register_whole_operators();
 
-// In composites.cpp.
+// composites.cpp defines this.
 void divert_composites();
 
-// Whether the library has a function for this operator of Keel's.
+// Returns whether the library has a function for this operator of Keel's.
 bool is_routed(const std::string& name);
 
 inline c10::OperatorHandle own_operator(const std::string& name) {

@@ -27,7 +27,7 @@ void check_has_kernel(const Call& call) {
                               "' with arguments from the 'CUDA' backend. It is only available for the CPU.");
 }
 
-// The name of the function that torchgen wraps the kernel in.
+// Returns the name of the function that torchgen wraps the kernel in.
 std::string wrapper_of(const Call& call, bool is_structured) {
   const std::string& overload = call.op().handle.operator_name().overload_name;
   const std::string name = call.op().name.substr(std::string_view("aten::").size()) + (call.op().has_out ? "_out" : "");
@@ -64,15 +64,15 @@ struct RefusedTypes {
   std::string_view op;
   const char* kernel;
   std::string_view types;
-  int accepted_from = INT_MAX;  // A capability.
+  int accepted_from = INT_MAX;  // GPUs from this capability on take the types.
 };
 
-// By operator.
+// The rows go by operator.
 constexpr auto kRefusedTypes = std::to_array<RefusedTypes>({
 #include "targets/cuda/tables/types.inc"
 });
 
-// The one that the kernel is chosen by, where that is certain. fidelity/probes/refused_types.py must agree.
+// Returns the type that the kernel is chosen by, where that is certain. fidelity/probes/refused_types.py must agree.
 std::optional<ScalarType> deciding_type(const Call& call) {
   const auto is_empty = [](const Call::Operand& operand) { return operand.tensor->numel() == 0; };
   auto inputs = call.operands() | std::views::filter([&](const Call::Operand& each) {
@@ -115,7 +115,7 @@ void check_dispatched_type(const Call& call) {
 
 constexpr int64_t kMostDimensions = 25;
 
-// ../cuda/detail/OffsetCalculator.cuh. What counts is the dimensions that cannot be merged.
+// aten/src/ATen/cuda/detail/OffsetCalculator.cuh limits the dimensions that cannot be merged.
 void check_iterated_dimensions(const Call& call) {
   const auto is_within = [](const Call::Operand& operand) { return operand.tensor->dim() <= kMostDimensions; };
   if (!call.op().pointwise || call.op().has_out || std::ranges::all_of(call.operands(), is_within)) {

@@ -29,7 +29,7 @@ bool is_on_cpu(const Call& call, std::string_view parameter);
 // This is for the kernels that decide for themselves.
 std::function<void(const Call&)> no_cpu_scalars(std::vector<std::string_view> parameters);
 
-// For kernels that read every floating operand in the first one's type.
+// This checks kernels that read every floating operand in the first one's type.
 void check_one_type(const Call& call);
 
 std::function<void(const Call&)> dimension_limit(const char* message);

@@ -8,7 +8,7 @@
 namespace keel::cuda {
 namespace {
 
-// The type that a wide result would have had, had its operands not been widened.
+// Returns the type that a wide result would have had, had its operands not been widened.
 ScalarType narrower(ScalarType result, Values arguments) {
   std::optional<ScalarType> narrow;
   bool has_wide_operand = false;

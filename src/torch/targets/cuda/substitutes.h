@@ -16,7 +16,7 @@ using ops::is_given;
 using ops::Values;
 using OptionalTensor = std::optional<Tensor>;
 
-// This gives it the type that a GPU's accumulators have.
+// Converts a tensor to the type that a GPU's accumulators have.
 inline Tensor widened(const Tensor& tensor) { return tensor.to(at::toOpMathType(tensor.scalar_type())); }
 
 c10::DimVector dims_between(int64_t first, int64_t end);
@@ -80,7 +80,7 @@ bool has_type(Values arguments) {
   return found;
 }
 
-// One of the CPU's, which holds every value of the given one.
+// Returns a type of the CPU's that holds every value of the given one.
 inline ScalarType wider(ScalarType type) { return at::toOpMathType(type); }
 
 }  // namespace keel::cuda

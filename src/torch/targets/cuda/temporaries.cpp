@@ -19,7 +19,7 @@ constexpr int64_t kMostPerThread = 256;
 // The allocator's blocks are aligned, and a key does not say where a view begins.
 Tensor without_data(const ops::Layout& layout) { return layout.cpu_view(std::bit_cast<void*>(uintptr_t{1} << 12)); }
 
-// How many neighbouring outputs a thread loads at once.
+// Returns how many neighbouring outputs a thread loads at once.
 int64_t output_vector_of(const at::TensorIterator& work) {
   const int first = work.num_reduce_dims();
   int64_t width = std::gcd(int64_t{4}, work.shape()[first]);
@@ -69,7 +69,7 @@ int64_t scratch_of(std::initializer_list<int64_t> parts) {
 
 int64_t length_along(const Tensor& tensor, int64_t dim) { return tensor.dim() == 0 ? 1 : tensor.size(dim); }
 
-// SortStable.cu sorts a few long rows one by one, a few short ones as a whole, and many as segments.
+// cuda/SortStable.cu sorts a few long rows one by one, a few short ones as a whole, and many as segments.
 void sort_long_rows(Planner& planner, int64_t rows, int64_t length, int64_t key) {
   constexpr int64_t kLongRow = 1000000;
   constexpr int64_t kManyRows = 128;
@@ -92,7 +92,7 @@ void sort_long_rows(Planner& planner, int64_t rows, int64_t length, int64_t key)
   }
 }
 
-// TensorTopK.cu shares each row among blocks if it is long enough for the number of rows.
+// cuda/TensorTopK.cu shares each row among blocks if it is long enough for the number of rows.
 void select_with_many_blocks(Planner& planner, int64_t rows, int64_t length, int64_t key) {
   constexpr std::array<std::pair<int64_t, int64_t>, 7> kShortest{
       {{20, 20000}, {40, 10000}, {80, 8000}, {199, 5000}, {799, 3000}, {4000, 800}, {INT64_MAX, 400}}};

@@ -6,7 +6,7 @@
 
 namespace keel::targets {
 
-// An Ascend 910B3. It is PrivateUse1 under the name `npu`, as it is with torch_npu.
+// Returns an Ascend 910B3. It is PrivateUse1 under the name `npu`, as it is with torch_npu.
 inline Target npu_device() {
   return {.id = Target::kNpu,
           .name = "npu",
