@@ -225,7 +225,7 @@ wheel: OTHERS = $(filter-out $(FIRST),$(RELEASES))
 wheel: $(VENV)/.wheel-tools ## Build a wheel for PYTHON, with an extension for each of RELEASES.
 	rm -rf $(WHEEL)/stage $(WHEEL)/plain
 	$(MAKE) VENV=$(VENV) $(WHEEL)/pytorch/$(FIRST) $(OTHERS:%=extension-%)
-	$(VENV)/bin/python -m pip wheel -q --no-build-isolation --no-deps -w $(WHEEL)/plain -C build-dir=$(WHEEL)/first-$(FIRST) \
+	KEEL_WHEEL_RELEASES="$(RELEASES)" $(VENV)/bin/python -m pip wheel -q --no-build-isolation --no-deps -w $(WHEEL)/plain -C build-dir=$(WHEEL)/first-$(FIRST) \
 	  -C cmake.define.KEEL_PYTORCH=$(CURDIR)/$(WHEEL)/pytorch/$(FIRST)/torch -C cmake.define.KEEL_OTHER_EXTENSIONS=$(CURDIR)/$(WHEEL)/stage .
 	auditwheel repair --exclude 'libtorch*' --exclude 'libc10*' -w dist $(WHEEL)/plain/*.whl
 

@@ -36,7 +36,7 @@ _TYPES = {
 
 
 def deciding_type(op: Any, args: Any, kwargs: Any) -> torch.dtype | None:
-    """As in src/torch/rules/types.cpp."""
+    """As in src/torch/targets/cuda/checks.cpp."""
     tensors = tensors_in((args, kwargs))
     given = dict(zip((argument.name for argument in op._schema.arguments), args, strict=False)) | kwargs
     if not tensors or given.get("dtype") or not all(t.numel() and t.layout == torch.strided for t in tensors):

@@ -13,12 +13,17 @@ from keel._run import notes, processes
 _SECONDS = 0.1
 # Every process that has Keel loads this library as it starts. The import above loads it before the watch begins.
 _SIGN_OF_KEEL = _exit_status.__name__.replace(".", "/").encode()
+_SIGN_OF_PYTORCH = b"/libtorch_python.so"
 
 
 def watch() -> None:
     """Watches the descendants of this process, and of the program that it becomes."""
     first = os.getpid()
     processes.start_helper(lambda: _watch(first), keeping=())
+
+
+def _lacks_keel(maps: bytes) -> bool:
+    return _SIGN_OF_PYTORCH in maps and _SIGN_OF_KEEL not in maps
 
 
 def _watch(first: int) -> None:
@@ -33,7 +38,8 @@ def _watch(first: int) -> None:
         for pid in members:
             if settled.get(pid) == (command := processes.command_of(pid)):
                 continue
-            if b"/libtorch_python.so" in (maps := processes.maps_of(pid)):
+            if _SIGN_OF_PYTORCH in (maps := processes.maps_of(pid)):
                 settled[pid] = command
-                if _SIGN_OF_KEEL not in maps:
+                # A process that exits while its maps are being read cuts them short, so they are read twice.
+                if _lacks_keel(maps) and _lacks_keel(processes.maps_of(pid)):
                     notes.leave("lost", command=command)

@@ -261,14 +261,10 @@ void start_checking_races(Sanitizer& sanitizer) {
   add_observer(*observer);
 }
 
-void report(const sanitizer::Report& report, std::string_view device_type) {
+void report(const sanitizer::Report& report, std::string_view device_type, bool is_repeat) {
   if (g_sanitizer != nullptr) {
-    return g_sanitizer->report(report);
-  }
-  static auto* const mutex = new std::mutex;
-  static auto* const printed = new std::set<std::pair<const SourceLocation*, const SourceLocation*>>;
-  const std::scoped_lock lock(*mutex);
-  if (printed->emplace(report.first.place, report.allocation.place).second) {
+    g_sanitizer->report(report);
+  } else if (!is_repeat) {
     std::fputs(concat("\n", report.text(device_type), "\n").c_str(), stderr);
   }
 }

@@ -1,4 +1,4 @@
-// What the CUDA persona cannot do from Python. torch_keel/_personas/cuda has the rest.
+// What the CUDA target cannot do from Python. torch_keel/_targets/cuda has the rest.
 
 #include <torch/csrc/DynamicTypes.h>
 #include <torch/csrc/Event.h>

@@ -57,8 +57,7 @@ Target choose_target(const py::object& model) {
   if (!model.is_none()) {
     return targets::cuda_device(gpu_of(model));
   }
-  const Settings settings = Settings::read(std::getenv);
-  return settings.as_npu ? targets::npu_device() : targets::keel_device(settings.dry_run);
+  return Settings::read(std::getenv).as_npu ? targets::npu_device() : targets::keel_device();
 }
 
 // `release_folder` has what was built for this PyTorch. `model` is a row of gpus.csv, or None. Returns warnings about
@@ -100,10 +99,9 @@ Stream& stream_at(int device, int64_t id) {
 py::dict describe_settings() {
   const Settings& settings = backend::settings();
   return py::dict("launch_blocking"_a = settings.launch_blocking, "sanitize"_a = settings.sanitize,
-                  "as_cuda"_a = settings.as_cuda, "as_npu"_a = settings.as_npu, "dry_run"_a = settings.dry_run,
-                  "is_alone"_a = settings.is_alone, "devices"_a = backend::installed_devices(),
-                  "memory"_a = settings.memory, "device_type"_a = target().name,
-                  "device_type_number"_a = static_cast<int>(target().type));
+                  "dry_run"_a = settings.dry_run, "is_alone"_a = settings.is_alone,
+                  "devices"_a = backend::installed_devices(), "memory"_a = settings.memory,
+                  "device_type"_a = target().name, "device_type_number"_a = static_cast<int>(target().type));
 }
 
 py::dict describe_driver() {

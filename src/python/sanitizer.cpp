@@ -18,8 +18,12 @@ namespace {
 
 namespace py = pybind11;
 
-// Python calls the functions that use this only once it has started the sanitizer.
 observers::TorchSanitizer* g_sanitizer = nullptr;
+
+observers::TorchSanitizer& started() {
+  TORCH_CHECK(g_sanitizer != nullptr, "The sanitizer is off");
+  return *g_sanitizer;
+}
 
 // The process in which Python prints the reports. A fork of it has no cells, and prints its own.
 std::atomic<pid_t> g_quiet_process{0};
@@ -59,9 +63,9 @@ py::bytes take_unprinted() {
 
 // Paths and source lines need not be UTF-8.
 py::list reports() {
-  g_sanitizer->unwritten.catch_up();
+  started().unwritten.catch_up();
   py::list described;
-  for (const sanitizer::Report& report : g_sanitizer->races.reports()) {
+  for (const sanitizer::Report& report : started().races.reports()) {
     py::dict fields;
     for (const auto& [key, value] : report.fields(target().name)) {
       fields[key.c_str()] = py::bytes(value);
@@ -72,8 +76,8 @@ py::list reports() {
 }
 
 void suppress(const std::string& rules) {
-  g_sanitizer->races.suppress(sanitizer::Suppressions(rules),
-                              [](const std::string& rule) { leave_note("suppressed", Fields{{"rule", rule}}); });
+  started().races.suppress(sanitizer::Suppressions(rules),
+                           [](const std::string& rule) { leave_note("suppressed", Fields{{"rule", rule}}); });
 }
 
 void start_sanitizer() {
@@ -97,16 +101,15 @@ void bind_sanitizer(py::module_& module) {
   module.def("start_sanitizer", start_sanitizer);
   module.def("suppress", suppress);
   module.def("watch_unwritten", [](bool watches) { return std::exchange(observers::t_watches_unwritten, watches); });
-  module.def("check_read",
-             [](const at::Tensor& tensor, const std::string& op) { g_sanitizer->check_read(tensor, op); });
-  module.def("await_reports", [] { g_sanitizer->unwritten.catch_up(); });
+  module.def("check_read", [](const at::Tensor& tensor, const std::string& op) { started().check_read(tensor, op); });
+  module.def("await_reports", [] { started().unwritten.catch_up(); });
   module.def("take_limits", sanitizer::take_limits);
   module.def("race_reports", reports);
-  module.def("suppressed_reports", [] { return g_sanitizer->races.suppressed(); });
-  module.def("rearm_race_reports", [] { g_sanitizer->races.rearm(); });
+  module.def("suppressed_reports", [] { return started().races.suppressed(); });
+  module.def("rearm_race_reports", [] { started().races.rearm(); });
   module.def("clear_race_reports", [](const std::string& note) {
-    g_sanitizer->unwritten.catch_up();
-    g_sanitizer->races.clear();
+    started().unwritten.catch_up();
+    started().races.clear();
     leave_note(note);
   });
   module.def("leave_printing_to_python", [] { g_quiet_process = getpid(); });

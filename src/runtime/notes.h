@@ -14,7 +14,7 @@ using Fields = std::map<std::string, std::string>;
 // Adds nothing for an unknown location.
 void add_place(Fields& fields, const std::string& key, const SourceLocation* place);
 
-// Tells `keel run`, if this process is part of one, what it has done. keel/_boot/notes.py reads it. A note is written
+// Tells `keel run`, if this process is part of one, what it has done. keel/_run/notes.py reads it. A note is written
 // at once, so it outlasts a process that is killed.
 void leave_note(std::string_view note, const Fields& fields = {}) noexcept;
 

@@ -226,7 +226,7 @@ Checker::Stream& Checker::stream_of(Actor actor) {
   return last_stream_->second;
 }
 
-void Checker::add_touch(Live& live, Touch touch, Stream& stream) {
+[[gnu::noinline]] void Checker::add_touch(Live& live, Touch touch, Stream& stream) {
   check_races(live, touch, stream.clock);
   if (touch.use.written && live.allocation.recycled) {
     check_reuse(live, touch, stream);

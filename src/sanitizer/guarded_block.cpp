@@ -172,7 +172,7 @@ void GuardedBlock::protect_each(Pages pages, const Wanted& wanted) {
   }
 }
 
-void GuardedBlock::protect(Pages pages, Level level) {
+[[gnu::noinline]] void GuardedBlock::protect(Pages pages, Level level) {
   static constexpr std::array kFlags{PROT_NONE, PROT_READ, PROT_READ | PROT_WRITE};
   const auto changed = std::span(pages_).subspan(pages.first, pages.end - pages.first);
   if (std::ranges::all_of(changed, [level](const Page& page) { return page.level == level; })) {

@@ -75,7 +75,7 @@ void Sanitizer::order_after(Actor actor, const Clock& clock) {
   }
 }
 
-void Sanitizer::allocate(const void* address, size_t size, Actor owner, const Capture* capture) {
+[[gnu::flatten]] void Sanitizer::allocate(const void* address, size_t size, Actor owner, const Capture* capture) {
   const SourceLocation* place = hooks_.locate();
   const Lock lock(mutex_);
   const auto allocation = [&](const Capture* seen_from) {
@@ -106,7 +106,7 @@ void Sanitizer::erase_stream(const void* address, Actor stream) {
   }
 }
 
-void Sanitizer::free(const void* address) {
+[[gnu::flatten]] void Sanitizer::free(const void* address) {
   const Lock lock(mutex_);
   checker_.free(number(address));
   for (auto& [capture, checker] : captures_) {
@@ -118,8 +118,8 @@ void Sanitizer::free(const void* address) {
   }
 }
 
-void Sanitizer::launch(Actor stream, std::string_view op, std::span<const Access> accesses,
-                       const std::shared_ptr<ExactAccesses>& exact) {
+[[gnu::flatten]] void Sanitizer::launch(Actor stream, std::string_view op, std::span<const Access> accesses,
+                                        const std::shared_ptr<ExactAccesses>& exact) {
   const SourceLocation* place = hooks_.locate();
   const Lock lock(mutex_);
   checker_.launch(stream, intern(op), place, accesses, Access::kDevice, exact);
@@ -265,7 +265,7 @@ void Sanitizer::keep(const Report& report) {
   }
 }
 
-void Sanitizer::set_busy(GuardedBlock& block, bool busy) {
+[[gnu::noinline]] void Sanitizer::set_busy(GuardedBlock& block, bool busy) {
   const bool had_any = !busy_.empty();
   if (busy) {
     busy_.insert(&block);

@@ -67,11 +67,10 @@ void Shadow::add(Touch touch, const Clock& finished) {
 // A bounded touch stays in the list until its work has run.
 void Shadow::shorten_list() {
   const auto kept = std::find_if_not(recent_.begin(), recent_.end() - kReplaceable, std::mem_fn(&Touch::is_known));
-  if (older_ != nullptr &&
-      (older_->dense[0].size() + older_->dense[1].size() > kMostRuns || older_->strided.size() > kMostStrided)) {
+  if (older_ != nullptr && older_->dense[0].size() + older_->dense[1].size() + older_->strided.size() > kMostPieces) {
     note_limit(
-        "races with old accesses: a stream touched over a million separate ranges of one tensor, or over 65,536 "
-        "strided views, and the host never waited for it");
+        "races with old accesses: a stream touched over 65,536 separate pieces of one tensor, and the host never "
+        "waited for it");
     older_.reset();
   }
   older_ = older_ != nullptr ? std::move(older_) : std::make_unique<Older>();

@@ -29,8 +29,8 @@ struct Touch {
 // list, which is all that most allocations need. Older ones are kept by address.
 class Shadow {
  public:
-  static constexpr size_t kMostRuns = size_t{1} << 20;
-  static constexpr size_t kMostStrided = size_t{1} << 16;
+  // Past this many separate pieces the older ones are forgotten, which keeps a long run's memory flat.
+  static constexpr size_t kMostPieces = size_t{1} << 16;
 
   Shadow(const Footprint& bytes, const Use& use, std::shared_ptr<const ExactAccesses> exact)
       : latest_{.bytes = bytes, .use = use, .exact = std::move(exact)}, hull_(bytes) {}

@@ -241,7 +241,7 @@ TEST_F(ManyPieces, EachOfVeryManyScatteredRowsIsRemembered) {
 }
 
 TEST_F(ManyPieces, DroppingSomeIsNoted) {
-  for (size_t step = 0; step < Shadow::kMostStrided + 200; ++step) {
+  for (size_t step = 0; step < Shadow::kMostPieces + 200; ++step) {
     const auto stride = static_cast<int64_t>(2 + step);
     const Footprint two_bytes(std::bit_cast<void*>(uintptr_t{8}), 1, {{2}}, {{stride}});
     checker.launch(actor(0), "op", nullptr, {{{.bytes = two_bytes, .mode = Access::kRead}}});

@@ -16,10 +16,10 @@ namespace {
 
 using c10::CachingDeviceAllocator::DeviceStats;
 
-memory::Allocator& allocator_of(const memory::Block& block) { return backend::allocator(block.pool->device().index()); }
+memory::Allocator& allocator_of(const memory::Block& block) { return backend::allocator_of(block.pool->device()); }
 
 // A negative size is a free.
-void tell_profiler(void* address, int64_t size, int device) {
+[[gnu::noinline]] void tell_profiler(void* address, int64_t size, int device) {
   const memory::Stats stats = backend::allocator(device).stats();
   c10::reportMemoryUsageToProfiler(address, size, stats.all.allocated_bytes.current(),
                                    stats.all.reserved_bytes.current(), backend::torch_device(device));
@@ -35,7 +35,7 @@ struct FreeBlock final : Free {
     }
     const auto size = static_cast<int64_t>(own->size);
     const int device = own->pool->device().index();
-    backend::allocator(device).free(own);
+    allocator_of(*own).free(own);
     if (c10::memoryProfilingEnabled()) [[unlikely]] {
       tell_profiler(address, -size, device);
     }
@@ -58,7 +58,7 @@ c10::DataPtr allocate_block(Stream& stream, size_t bytes, memory::PoolId pool, c
 
     void execute(const Submission& submission) override {
       const int device = submission.stream().device().index();
-      block = take(backend::allocator(device));
+      block = take(backend::allocator_of(submission.stream().device()));
       address = block->data();
       if (c10::memoryProfilingEnabled()) [[unlikely]] {
         tell_profiler(address, static_cast<int64_t>(block->size), device);

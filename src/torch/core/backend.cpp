@@ -124,6 +124,7 @@ void share_with_the_run(Device& device) {
   for (int index = 0; index < device_count(); ++index) {
     if (!g_state->devices[index]) {
       g_state->devices[index] = std::make_unique<OpenDevice>(g_state->driver, g_state->options, index, memory_config());
+      detail::g_allocators[index] = &g_state->devices[index]->allocator;
       share_with_the_run(g_state->devices[index]->device);
       add_overhead(g_state->devices[index]->device, kContextBytes);
     }

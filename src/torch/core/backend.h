@@ -66,6 +66,13 @@ Device& device(int index);
 memory::Allocator& allocator(int index);
 Stream& current_stream(int index);
 
+namespace detail {
+inline constinit std::array<memory::Allocator*, kMaxDevices> g_allocators{};
+}
+
+// A device that exists is open, so every allocation and free is spared the check.
+inline memory::Allocator& allocator_of(const Device& device) { return *detail::g_allocators[device.index()]; }
+
 // Estimates of what CUDA holds outside PyTorch's allocator. docs/fit.md has their sources.
 inline constexpr uint64_t kContextBytes = 512 * kMiB;
 inline constexpr uint64_t kCommunicatorBytes = 512 * kMiB;

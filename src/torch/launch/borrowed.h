@@ -37,6 +37,10 @@ class Borrowed {
   static c10::IValue box(const Argument& argument) {
     if constexpr (kIsTensor<Argument>) {
       return {};
+    } else if constexpr (std::is_same_v<Argument, c10::Scalar>) {
+      // Most are a default such as alpha=1, and Scalar's own conversions are slow.
+      const bool is_integer = argument.type() == c10::kLong && !argument.isSymbolic();
+      return is_integer ? c10::IValue(*static_cast<const int64_t*>(argument.data_ptr())) : c10::IValue(argument);
     } else {
       return argument;
     }

@@ -67,7 +67,7 @@ void GraphInputs::add(const Access& access, const observers::Recording::Node& no
   }
 }
 
-void GraphInputs::check(Stream& stream, const std::function<void()>& replay) const {
+void GraphInputs::check(Stream& stream, const std::function<void()>& replay) {
   std::vector<memory::Allocator::Range> freed;
   for (const auto& [input, user] : users_) {
     if (input->freed && !is_kept_by_a_graph(*input)) [[unlikely]] {
@@ -86,7 +86,7 @@ void GraphInputs::check(Stream& stream, const std::function<void()>& replay) con
               "back to the driver, so it was not replayed. The report on standard error names the tensor.");
 }
 
-void GraphInputs::report(const GraphInput& input, const User& user, const Stream& stream) const {
+void GraphInputs::report(const GraphInput& input, const User& user, const Stream& stream) {
   const auto use = [&](const Stream& where, const SourceLocation* place) {
     return sanitizer::Use{
         .moment = {.actor = where.actor(), .time = 0}, .op = user.name, .place = place, .written = user.writes};
@@ -95,7 +95,7 @@ void GraphInputs::report(const GraphInput& input, const User& user, const Stream
                                  .first = use(origin_, user.place),
                                  .second = use(stream, SourceLocation::here()),
                                  .allocation = {.owner = stream.actor(), .size = input.size, .place = input.freed_at}};
-  observers::report(report, target().name);
+  observers::report(report, target().name, /*is_repeat=*/!reported_.insert(&input).second);
 }
 
 }  // namespace keel::ops

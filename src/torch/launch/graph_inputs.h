@@ -22,7 +22,7 @@ class GraphInputs {
 
   // This calls `replay`, since a GPU would go on with whatever is at those addresses. Where nothing is, a GPU would
   // fault, and this throws.
-  void check(Stream& stream, const std::function<void()>& replay) const;
+  void check(Stream& stream, const std::function<void()>& replay);
 
  private:
   // The first node that writes to an input, or else the first that reads it.
@@ -34,11 +34,12 @@ class GraphInputs {
   };
 
   void add(const Access& access, const observers::Recording::Node& node);
-  void report(const GraphInput& input, const User& user, const Stream& stream) const;
+  void report(const GraphInput& input, const User& user, const Stream& stream);
 
   Stream& origin_;
   const memory::PoolId pool_;
   std::map<std::shared_ptr<GraphInput>, User> users_;
+  std::set<const GraphInput*> reported_;
   std::set<std::shared_ptr<const void>> symmetric_memory_;  // It would be unmapped when freed, so it is held.
 };
 

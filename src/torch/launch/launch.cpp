@@ -19,7 +19,7 @@ namespace {
 // One call of an operator, as a command.
 class Launch final : public Work {
  public:
-  [[gnu::always_inline]] Launch(const Call& call, PlanRef plan, c10::ArrayRef<at::Tensor> outputs)
+  Launch(const Call& call, PlanRef plan, c10::ArrayRef<at::Tensor> outputs)
       : Work({.name = plan->op.name, .kind = plan->kind}), record_(call, *plan, outputs), plan_(std::move(plan)) {
     if (plan_->op.generator >= 0) [[unlikely]] {
       generator_ = generator_or_default(call.arguments()[plan_->op.generator].toOptional<at::Generator>(),
@@ -107,18 +107,7 @@ void resize_outs(const Call& call, const Plan& plan, Outputs& outputs) {
   std::ranges::for_each(resizes, &Layout::Resize::commit);
 }
 
-void launch_planned(const Call& call, PlanRef plan, Results& results) {
-  // The allocations and the launch are on one line of the program.
-  std::optional<SourceLocation::Cached> location;
-  if (has_observers()) [[unlikely]] {
-    location.emplace();
-  }
-  if (plan->returns_one_tensor()) [[likely]] {
-    at::Tensor output = plan->outputs[0].layout.allocate(call.stream());
-    Launch work(call, std::move(plan), output);
-    results.emplace_back(std::move(output));
-    return enqueue(call.stream(), work);
-  }
+[[gnu::noinline]] void launch_in_general(const Call& call, PlanRef plan, Results& results) {
   Outputs outputs;
   if (plan->resizes) [[unlikely]] {
     resize_outs(call, *plan, outputs);
@@ -132,6 +121,21 @@ void launch_planned(const Call& call, PlanRef plan, Results& results) {
   for (const c10::IValue& result : structure) {
     results.push_back(map_tensors(result, [&](const at::Tensor&) { return std::exchange(*next++, {}); }));
   }
+  enqueue(call.stream(), work);
+}
+
+void launch_planned(const Call& call, PlanRef plan, Results& results) {
+  // The allocations and the launch are on one line of the program.
+  std::optional<SourceLocation::Cached> location;
+  if (has_observers()) [[unlikely]] {
+    location.emplace();
+  }
+  if (!plan->returns_one_tensor()) {
+    return launch_in_general(call, std::move(plan), results);
+  }
+  at::Tensor output = plan->outputs[0].layout.allocate(call.stream());
+  Launch work(call, std::move(plan), output);
+  results.emplace_back(std::move(output));
   enqueue(call.stream(), work);
 }
 
@@ -171,7 +175,7 @@ bool launch_without_values(const Call& call, Immediate::Wait wait, Results& resu
   return true;
 }
 
-void enforce(const CheckResult& checked, const Call& call) {
+[[gnu::noinline]] void enforce(const CheckResult& checked, const Call& call) {
   if (ChecksSuspended::active()) {
     return;
   }
@@ -227,7 +231,7 @@ void enforce(const CheckResult& checked, const Call& call) {
       results);
 }
 
-[[gnu::always_inline]] inline void dispatch(const Call& call, Results& results) {
+void dispatch(const Call& call, Results& results) {
   if (PlanRef plan = call.has_key() ? plan_cache::find(call.key()) : nullptr) [[likely]] {
     if (plan->checked) [[unlikely]] {
       enforce(*plan->checked, call);
@@ -240,7 +244,7 @@ void enforce(const CheckResult& checked, const Call& call) {
 
 }  // namespace
 
-Results launch(const Operator& op, std::span<c10::IValue> arguments) {
+[[gnu::flatten]] Results launch(const Operator& op, std::span<c10::IValue> arguments) {
   Results results;
   if (!ShapesOnly::active()) [[likely]] {
     dispatch(Call(op, arguments), results);

@@ -11,7 +11,7 @@ namespace keel::ops {
 // Everything about a call that can change its plan, as words. Two calls share a plan only if all are equal.
 class Key {
  public:
-  void add(uint64_t word) { *extend(1) = word; }
+  [[gnu::always_inline]] void add(uint64_t word) { *extend(1) = word; }
 
   // Adds a whole tensor in one step, since this is most of a key's cost.
   void add(uint64_t header, c10::IntArrayRef sizes, const int64_t* strides) {

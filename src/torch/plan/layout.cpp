@@ -10,6 +10,16 @@
 namespace keel::ops {
 namespace {
 
+bool has_plain_strides(c10::IntArrayRef sizes, c10::IntArrayRef strides) {
+  int64_t expected = 1;
+  for (size_t dim = sizes.size(); dim-- > 0; expected *= sizes[dim]) {
+    if (strides[dim] != expected) {
+      return false;
+    }
+  }
+  return sizes.size() < 4;
+}
+
 c10::Storage make_storage(c10::DataPtr data, size_t bytes, c10::Allocator* allocator) {
   return c10::make_intrusive<c10::StorageImpl>(c10::StorageImpl::use_byte_size_t(), static_cast<int64_t>(bytes),
                                                std::move(data), allocator, /*resizable=*/true);
@@ -51,7 +61,7 @@ struct TensorImplAccess : c10::TensorImpl {
 Layout::Layout(c10::ScalarType dtype, c10::IntArrayRef sizes, c10::IntArrayRef strides)
     : dtype(dtype),
       dense(Footprint(nullptr, 1, sizes, strides).dense()),
-      is_plain(sizes.size() < 4 && std::ranges::equal(strides, c10::contiguous_strides(sizes))),
+      is_plain(has_plain_strides(sizes, strides)),
       span(at::detail::computeStorageNbytes(sizes, strides, c10::elementSize(dtype))),
       sizes(sizes),
       strides(strides) {}
@@ -64,6 +74,7 @@ Layout::Layout(const at::TensorBase& tensor)
       negative(tensor.is_neg()),
       wrapped_number(tensor.unsafeGetTensorImpl()->is_wrapped_number()),
       dense(tensor.is_non_overlapping_and_dense()),
+      is_plain(has_plain_strides(tensor.sizes(), tensor.strides())),
       span(span_of(tensor)),
       sizes(tensor.sizes()),
       strides(tensor.strides()) {}

@@ -81,7 +81,7 @@ inline void* checked_address(const at::TensorBase& tensor, size_t span, bool wri
   }
   const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
   c10::StorageImpl& storage = *impl.storage().unsafeGetStorageImpl();
-  const size_t offset = impl.storage_offset() * impl.dtype().itemsize();
+  const size_t offset = impl.storage_offset() != 0 ? impl.storage_offset() * impl.dtype().itemsize() : 0;
   // Only a write may ask for mutable data, which ends copy-on-write sharing.
   void* base = written ? storage.mutable_data() : const_cast<void*>(storage.data());
   if (base == nullptr || offset + span > storage.nbytes()) [[unlikely]] {

@@ -6,7 +6,7 @@
 
 namespace keel::ops {
 
-Record::Record(const Call& call, Plan& plan, c10::ArrayRef<at::Tensor> outputs) {
+[[gnu::flatten]] Record::Record(const Call& call, Plan& plan, c10::ArrayRef<at::Tensor> outputs) {
   words_.reserve(kHeaderWords + (kValueWords * call.operands().size()) + outputs.size() + plan.free_scalars.size() + 2);
   Word* next = words_.data();
   const auto write = [&next](auto value) { *next++ = std::bit_cast<Word>(value); };

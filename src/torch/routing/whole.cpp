@@ -46,7 +46,7 @@ void define_whole_operators() {
   define(library, "dropout", "Tensor x, float p, Generator? generator, *, Tensor(a!) out, Tensor(b!) mask",
          whole::dropout);
 
-  // torch_keel/_integrations/optimizers.py calls these.
+  // torch_keel/_patches/optimizers.py calls these.
   const std::string both = "Tensor(a!) parameter, Tensor gradient, ";
   const std::string adam = both +
                            "Tensor(b!) average, Tensor(c!) square, Tensor(d!)? max_square, float lr, float beta1, "

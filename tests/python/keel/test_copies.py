@@ -68,14 +68,15 @@ def test_a_non_blocking_copy_to_the_cpu_gives_pinned_memory():
     assert not x.cpu().is_pinned()
 
 
-def test_a_copy_from_pageable_memory_is_done_with_it_on_return():
-    host = torch.ones(3)
+@pytest.mark.parametrize(("size", "expected_waits"), [(16_384, 0), (16_385, 1)])
+def test_a_copy_from_pageable_memory_is_done_with_it_on_return(size, expected_waits):
+    host = torch.ones(size)
     torch.keel.sleep(0.01)
     with waits() as waited:
         x = host.to("keel", non_blocking=True)
     host.zero_()
-    assert waited == {"aten::copy_": 1}
-    assert x.tolist() == [1.0] * 3
+    assert waited["aten::copy_"] == expected_waits
+    assert x.tolist() == [1.0] * size
 
 
 @pytest.mark.parametrize("held", [0, 1])
