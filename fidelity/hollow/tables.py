@@ -1,4 +1,4 @@
-"""Writes the tables in src/torch/targets/cuda/tables, from PyTorch's CUDA build. `make generate WHAT=cuda-tables` runs it."""
+"""Writes src/torch/targets/cuda/tables from PyTorch's CUDA build. `make generate WHAT=cuda-tables` runs it."""
 
 import json
 import subprocess

@@ -21,7 +21,7 @@ at::Tensor checked_positions(const at::Tensor& index, int64_t size) {
 
 // The result broadcasts along all dimensions but the one that has `after` others behind it.
 at::Tensor steps_along(int64_t size, int64_t stride, int64_t after) {
-  c10::DimVector shape(after + 1, 1);
+  std::vector<int64_t> shape(after + 1, 1);
   shape[0] = size;
   return at::arange(size, c10::kLong).mul_(stride).view(shape);
 }

@@ -11,6 +11,8 @@ from support import blocked
 from torch.nn.utils.rnn import PackedSequence, pack_sequence
 from torch.utils.data import DataLoader
 
+import torch_keel  # noqa: F401  A spawned worker imports this file without its conftest.
+
 keel = torch.keel
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sched
 import signal
 import threading
 import time
@@ -217,3 +218,41 @@ def test_a_word_may_be_set_by_a_rank_that_was_not_named(rank):
         time.sleep(SLOW_SECONDS)
         handle.get_buffer(0, (1,), torch.int64).fill_(1)
     dist.barrier()
+
+
+def test_a_wait_of_keels_own_is_not_blamed_on_the_program():
+    def run(rank):
+        there, back = dist.new_group(), dist.new_group()
+        sparse, side = torch.eye(2, device="keel").to_sparse(), torch.keel.Stream()
+        with pytest.raises(RuntimeError, match="which a chip need not do"):  # noqa: PT012
+            dist.all_reduce(ones(), group=back if rank else there)
+            sparse * 2
+            with side:
+                dist.all_reduce(ones(), group=there if rank else back)
+
+    job = Job(run, 2, backend="keel")
+    job.results()
+    assert "keel: unsupported: Keel has to wait" in job.log
+    assert "keel: deadlock" not in job.log
+
+
+def test_a_scheduled_call_may_still_free_the_ranks():
+    def run(rank):
+        first, second, sums = dist.new_group(), dist.new_group(), []
+
+        def meet(group):
+            with torch.keel.Stream():
+                dist.all_reduce(value := ones(), group=group)
+                sums.append(value.item())
+
+        scheduler = sched.scheduler()
+        scheduler.enter(SLOW_SECONDS * rank, 0, meet, [first])
+        thread = threading.Thread(target=scheduler.run)
+        thread.start()
+        if rank == 0:
+            thread.join()
+        meet(second)
+        thread.join()
+        assert sums == [2, 2]
+
+    Job(run, 2, backend="keel").results()
