@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+import torch
 from torch.testing._internal import common_utils
 
 from fidelity.case import read_causes
@@ -12,6 +13,12 @@ FAILURES = read_causes(Path(__file__).with_name("failures.txt"))
 # The tests are PyTorch 2.8's, where this decorator could be written without its brackets.
 _serial = common_utils.serialTest
 common_utils.serialTest = lambda given=True: _serial()(given) if callable(given) else _serial(given)
+
+
+@pytest.fixture(autouse=True)
+def _without_earlier_workspaces():
+    """Some tests count every segment, and on a GPU too they would count what cuBLAS keeps for earlier tests."""
+    torch._C._cuda_clearCublasWorkspaces()
 
 
 def pytest_collection_modifyitems(items):

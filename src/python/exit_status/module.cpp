@@ -84,8 +84,8 @@ constexpr PyMethodDef method(const char* name, PyCFunction function) {
   return {.ml_name = name, .ml_meth = function, .ml_flags = METH_VARARGS, .ml_doc = nullptr};
 }
 
-std::array g_methods{method("replace_success", replace_success), method("forgive_failure", forgive_failure),
-                     method("append_on_failure", append_on_failure), method("settle", settle), PyMethodDef{}};
+constinit std::array g_methods{method("replace_success", replace_success), method("forgive_failure", forgive_failure),
+                               method("append_on_failure", append_on_failure), method("settle", settle), PyMethodDef{}};
 
 PyModuleDef g_module{.m_base = PyModuleDef_HEAD_INIT,
                      .m_name = "_exit_status",

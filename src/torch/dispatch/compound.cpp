@@ -98,8 +98,7 @@ class Operands {
     at::Tensor tensor;
     Parts parts;
     bool written;
-    std::vector<std::byte*> addresses =
-        {};  // NOLINT(readability-redundant-member-init): an initializer may leave it out.
+    std::vector<std::byte*> addresses{};  // NOLINT(readability-redundant-member-init): it may be left out.
     at::Tensor stand_in = {};
   };
 

@@ -182,7 +182,7 @@ void register_symmetric_memory() {
 
 std::shared_ptr<Window> rendezvous(const void* address, const std::string& group_name) {
   backend::initialize();
-  symmetric::Heap& heap = backend::symmetric_heap();
+  const symmetric::Heap& heap = backend::symmetric_heap();
   const auto region = heap.find(address);
   if (auto known = region ? heap.window(*region, group_name) : nullptr) {
     return known;

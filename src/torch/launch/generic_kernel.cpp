@@ -73,7 +73,7 @@ class DirectLaunch<Result(Arguments...)> final : public LazyKernel {
  public:
   using LazyKernel::LazyKernel;
 
-  Result operator()(Arguments... arguments) {
+  [[gnu::flatten]] Result operator()(Arguments... arguments) {
     Borrowed borrowed(arguments...);
     if constexpr (std::is_reference_v<Result>) {
       launch(op(), borrowed.values());

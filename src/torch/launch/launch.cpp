@@ -244,7 +244,7 @@ void dispatch(const Call& call, Results& results) {
 
 }  // namespace
 
-[[gnu::flatten]] Results launch(const Operator& op, std::span<c10::IValue> arguments) {
+[[gnu::flatten, gnu::noinline]] Results launch(const Operator& op, std::span<c10::IValue> arguments) {
   Results results;
   if (!ShapesOnly::active()) [[likely]] {
     dispatch(Call(op, arguments), results);

@@ -25,6 +25,8 @@ bool conflict(const Node& a, const Node& b) {
 
 // One branch's nodes so far, with an index that spares a long branch a search for each node of another.
 struct Branch {
+  explicit Branch(Stream* stream) : stream(stream) {}
+
   struct Run {
     uintptr_t begin;
     uintptr_t end;
@@ -53,9 +55,9 @@ struct Branch {
   }
 
   Stream* stream;
-  std::vector<size_t> nodes{};
-  std::array<RangeMap<Run>, 2> spans{};  // The index is whether they were written.
-  std::map<size_t, size_t> awaited{};    // For each other branch, it has waited for this many nodes.
+  std::vector<size_t> nodes;
+  std::array<RangeMap<Run>, 2> spans;  // The index is whether they were written.
+  std::map<size_t, size_t> awaited;    // For each other branch, it has waited for this many nodes.
 };
 
 // Graphs may share memory, so two threads' replays must not be interleaved on a stream.
@@ -94,12 +96,12 @@ Replay::Replay(const observers::Recording& recording, GraphInputs& inputs)
 // The allocator saw no work during the capture, so it may have given two branches one block. Memory links them too.
 void Replay::link_branches() {
   const std::vector<Node>& nodes = recording_.nodes();
-  std::vector<Branch> branches{{.stream = &recording_.origin()}};
+  std::vector<Branch> branches{Branch(&recording_.origin())};
   for (size_t index = 0; index < nodes.size(); ++index) {
     const Node& node = nodes[index];
     const size_t own = std::ranges::find(branches, node.stream, &Branch::stream) - branches.begin();
     if (own == branches.size()) {
-      branches.push_back({.stream = node.stream});
+      branches.emplace_back(node.stream);
     }
     for (size_t other = 0; other < branches.size(); ++other) {
       const std::vector<size_t>& theirs = branches[other].nodes;

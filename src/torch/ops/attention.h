@@ -2,6 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "ops/definitions.h"
+
 namespace keel::ops::attention {
 
 // The one form that all of CUDA's attention operators take. Tensors are seen as batch, head, token and feature, and

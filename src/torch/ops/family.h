@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/definitions.h"
 #include "plan/definition.h"
 #include "targets/cuda/substitutes.h"
 #include "targets/cuda/temporaries.h"
