@@ -44,7 +44,8 @@ def two_streams_on_alternate_columns(count: int) -> Call:
 
 def reports_on_separate_lines(count: int) -> Call:
     program = Path(tempfile.mkdtemp(dir=FOLDER.name), "racy.py")
-    program.write_text("shared.neg_(); side.__enter__(); shared.neg_(); side.__exit__(None, None, None)\n" * count)
+    race_once = "def race():\n    shared.neg_()\n    with side: shared.neg_()\nrace()\n"
+    program.write_text(race_once * count)
     code = compile(program.read_text(), str(program), "exec")
 
     def race() -> None:

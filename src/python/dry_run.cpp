@@ -134,13 +134,14 @@ void forget(const at::Tensor& tensor) {
   DryRun::instance().knowledge.set_on_host(access_of(tensor, Access::kWrite).bytes, dry::Value::kGuessed);
 }
 
-// A Triton kernel does not say what it writes. It is taken to write whatever is not an integer.
+// A Triton kernel does not say what it writes. It is taken to write all but integers whose values are known.
 void skip_python_kernel(const std::vector<at::Tensor>& tensors) {
   std::vector<Access> accesses;
   for (const at::Tensor& tensor : tensors) {
-    accesses.push_back(
-        access_of(tensor, c10::isIntegralType(tensor.scalar_type(), true) ? Access::kRead : Access::kWrite));
-    accesses.back().is_bound = true;
+    Access& access = accesses.emplace_back(access_of(tensor, Access::kRead));
+    const bool is_input = access.elements != Access::kRealNumbers && state_of({&access, 1}) == Observer::Data::kReal;
+    access.mode = is_input ? Access::kRead : Access::kWrite;
+    access.is_bound = true;
   }
   Task work({.name = "a Triton kernel"}, Task::kDevice, std::move(accesses), [](const Submission& /*never*/) {});
   work.if_unknown = IfUnknown::kNeverRuns;

@@ -48,16 +48,6 @@ bool may_overlap(const at::Tensor& a, const at::Tensor& b, bool is_out) {
 
 }  // namespace
 
-Call::Call(const Operator& op, std::span<c10::IValue> arguments) : op_(op), arguments_(arguments) {
-  scan();
-  stream_ = &backend::current_stream(target().owns(common_device_) ? common_device_.index() : choose_device());
-}
-
-Call::Call(const Operator& op, std::span<c10::IValue> arguments, Stream& stream)
-    : op_(op), arguments_(arguments), stream_(&stream), has_host_memory_(true) {
-  scan();
-}
-
 const at::Tensor* Call::find_host_operand() const {
   const auto* const found = std::ranges::find_if(operands_, &Operand::on_host);
   return found != operands_.end() ? found->tensor : nullptr;
@@ -100,7 +90,7 @@ Accesses Call::reads() const {
            impl.strides().data());
 }
 
-void Call::scan() {
+[[gnu::always_inline]] inline void Call::scan() {
   key_.add(reinterpret_cast<uintptr_t>(&op_));
   key_.add(state_.word());
   for (size_t parameter = 0; parameter < arguments_.size(); ++parameter) {
@@ -120,6 +110,16 @@ void Call::scan() {
   if (has_written_) {
     add_overlaps();
   }
+}
+
+Call::Call(const Operator& op, std::span<c10::IValue> arguments) : op_(op), arguments_(arguments) {
+  scan();
+  stream_ = &backend::current_stream(target().owns(common_device_) ? common_device_.index() : choose_device());
+}
+
+Call::Call(const Operator& op, std::span<c10::IValue> arguments, Stream& stream)
+    : op_(op), arguments_(arguments), stream_(&stream), has_host_memory_(true) {
+  scan();
 }
 
 void Call::add(const c10::IValue& value, size_t parameter) {

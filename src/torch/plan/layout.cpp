@@ -93,7 +93,7 @@ bool Layout::describes(const at::TensorBase& tensor) const {
   return true;
 }
 
-at::Tensor Layout::allocate(Stream& stream, size_t at_least) const {
+[[gnu::flatten]] at::Tensor Layout::allocate(Stream& stream, size_t at_least) const {
   const size_t bytes = std::max(span, at_least);
   return make_tensor(*this, make_storage(allocate_on(stream, bytes), bytes, &device_allocator()), target().dense, 0);
 }
