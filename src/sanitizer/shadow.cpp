@@ -67,11 +67,8 @@ void Shadow::add(Touch touch, const Clock& finished) {
 // A bounded touch stays in the list until its work has run.
 void Shadow::shorten_list() {
   const auto kept = std::find_if_not(recent_.begin(), recent_.end() - kReplaceable, std::mem_fn(&Touch::is_known));
-  if (older_ != nullptr && older_->dense[0].size() + older_->dense[1].size() + older_->strided.size() > kMostPieces) {
-    note_limit(
-        "races with old accesses: a stream touched over 65,536 separate pieces of one tensor, and the host never "
-        "waited for it");
-    older_.reset();
+  if (older_ != nullptr && older_->size() > kMostPieces) {
+    shrink_older();
   }
   older_ = older_ != nullptr ? std::move(older_) : std::make_unique<Older>();
   for (const Touch& touch : std::ranges::subrange(recent_.begin(), kept)) {
@@ -86,6 +83,29 @@ void Shadow::shorten_list() {
   }
   recent_.erase(recent_.begin(), kept);
   longest_list_ = std::max(kShortList, 2 * recent_.size());
+}
+
+// A loop over a tensor's rows leaves pieces that adjoin. A merged piece keeps the earliest time, so it invents no race.
+void Shadow::shrink_older() {
+  note_limit(
+      "races with old accesses: a stream touched over 32,768 separate pieces of one tensor, and the host never waited "
+      "for it");
+  for (RangeMap<Run>& runs : older_->dense) {
+    RangeMap<Run> merged;
+    for (Run run : runs.between(0, UINTPTR_MAX)) {
+      if (const Run* left = merged.around(run.begin - 1, run.begin);
+          left != nullptr && left->use.place == run.use.place) {
+        run = {.begin = left->begin,
+               .end = run.end,
+               .use = left->use.moment.time < run.use.moment.time ? left->use : run.use};
+      }
+      merged.insert(run);
+    }
+    runs = std::move(merged);
+  }
+  if (older_->size() > kMostPieces / 2) {
+    older_.reset();
+  }
 }
 
 std::vector<Touch> Shadow::older_conflicts(const Footprint& bytes, bool written,

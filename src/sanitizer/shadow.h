@@ -29,8 +29,8 @@ struct Touch {
 // list, which is all that most allocations need. Older ones are kept by address.
 class Shadow {
  public:
-  // Past this many separate pieces the older ones are forgotten, which keeps a long run's memory flat.
-  static constexpr size_t kMostPieces = size_t{1} << 16;
+  // Past this many separate pieces the older ones are merged or forgotten, which keeps a long run's memory flat.
+  static constexpr size_t kMostPieces = size_t{1} << 15;
 
   Shadow(const Footprint& bytes, const Use& use, std::shared_ptr<const ExactAccesses> exact)
       : latest_{.bytes = bytes, .use = use, .exact = std::move(exact)}, hull_(bytes) {}
@@ -83,12 +83,15 @@ class Shadow {
 
   // It has the latest read and the latest write of each byte or strided footprint.
   struct Older {
+    size_t size() const { return dense[0].size() + dense[1].size() + strided.size(); }
+
     Moment latest{};
     std::array<RangeMap<Run>, 2> dense;  // The index is whether they were written.
     std::map<std::pair<Footprint, bool>, Use> strided;
   };
 
   void shorten_list();
+  void shrink_older();
   std::vector<Touch> older_conflicts(const Footprint& bytes, bool written,
                                      const std::function<bool(Moment)>& is_ordered) const;
 

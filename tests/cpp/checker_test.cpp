@@ -198,7 +198,7 @@ TEST(Checker, ReportsWhatTheOracleDoesOnRandomPrograms) {
 
 class ManyPieces : public ::testing::Test {
  protected:
-  static constexpr size_t kRows = 50'000;
+  static constexpr size_t kRows = 4 * Shadow::kMostPieces;
 
   ManyPieces() { checker.allocate(8, {.owner = actor(0), .size = 8 * kRows, .place = nullptr}); }
 
@@ -218,7 +218,7 @@ TEST_F(ManyPieces, TheFirstOfVeryManyRowsIsStillRemembered) {
   EXPECT_EQ(reports, 1);
 }
 
-TEST_F(ManyPieces, KeepingThemByAddressInventsNoRace) {
+TEST_F(ManyPieces, MergingThemInventsNoRace) {
   for (size_t row = 0; row < kRows; ++row) {
     write(0, row);
     if (row == 10) {
@@ -229,14 +229,15 @@ TEST_F(ManyPieces, KeepingThemByAddressInventsNoRace) {
   EXPECT_EQ(reports, 0);
 }
 
-TEST_F(ManyPieces, EachOfVeryManyScatteredRowsIsRemembered) {
-  for (size_t row = 0; row < kRows; row += 2) {
-    write(0, row * 7919 % kRows);
+TEST_F(ManyPieces, EachOfManyScatteredRowsIsRemembered) {
+  constexpr size_t kUsed = 30'000;
+  for (size_t row = 0; row < kUsed; row += 2) {
+    write(0, row * 7919 % kUsed);
   }
-  for (size_t row = 0; row < kRows; ++row) {
+  for (size_t row = 0; row < kUsed; ++row) {
     write(1, row);
   }
-  EXPECT_EQ(reports, kRows / 2);
+  EXPECT_EQ(reports, kUsed / 2);
   EXPECT_TRUE(take_limits().empty());
 }
 
