@@ -42,6 +42,11 @@ keel_layer(runtime src/runtime USES keel_headers Threads::Threads ${CMAKE_DL_LIB
 keel_layer(memory src/memory USES keel_runtime)
 keel_layer(commands src/commands USES keel_runtime)
 keel_layer(sanitizer src/sanitizer USES keel_commands)
+keel_layer(machine src/machine USES keel_commands)
+# Its loops are the speed of users' kernels. No kernel reads errno or the flags of floating-point exceptions.
+target_compile_options(keel_machine PRIVATE -fno-math-errno -fno-trapping-math -ffp-contract=fast -fno-strict-aliasing)
+set_source_files_properties(src/machine/arithmetic.cpp src/machine/conversions.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+keel_layer(ttir src/machine/ttir USES keel_machine)
 keel_layer(dry src/dry USES keel_runtime)
 keel_layer(ranks src/ranks USES keel_runtime)
 keel_layer(symmetric src/symmetric USES keel_ranks)
@@ -74,7 +79,8 @@ if(KEEL_TORCH)
   keel_torch_layer(ops src/torch/ops USES keel_targets)
   keel_torch_layer(distributed src/torch/distributed USES keel_plan keel_collectives)
   keel_torch_layer(routing src/torch/routing USES keel_launch keel_diopi)
-  keel_torch_layer(python src/python USES keel_ops keel_dry_run keel_torch_observers keel_distributed keel_routing pytorch_python)
+  keel_torch_layer(user_kernels src/torch/user_kernels USES keel_execute keel_machine)
+  keel_torch_layer(python src/python USES keel_user_kernels keel_ttir keel_ops keel_dry_run keel_torch_observers keel_distributed keel_routing pytorch_python)
 
   # It takes DIOPI's runtime functions from whichever program loads it.
   file(GLOB sources CONFIGURE_DEPENDS src/torch/kernels/*.cpp)

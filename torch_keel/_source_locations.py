@@ -6,7 +6,7 @@ import sysconfig
 
 import torch
 
-from torch_keel import _C
+from torch_keel import _C, _generated_code
 
 
 def register() -> None:
@@ -20,4 +20,6 @@ def register() -> None:
     # Packages may lie inside the standard library's folder. Their commands, such as pytest, are not the user's either.
     groups = ((ours, True), (packages, False), ([sysconfig.get_path("stdlib")], True), ([scripts], False))
     prefixes = [(os.path.join(folder, ""), is_platform) for folders, is_platform in groups for folder in folders]
-    _C.start_locating([(os.fsencode(prefix), is_platform) for prefix, is_platform in [*prefixes, ("<frozen ", True)]])
+    encoded = [(os.fsencode(prefix), is_platform) for prefix, is_platform in [*prefixes, ("<frozen ", True)]]
+    _C.start_locating(encoded, _generated_code.frames_of)
+    _generated_code.register()

@@ -77,6 +77,7 @@ def _reasons_for_doubt(
     """The most telling reason comes first."""
     if findings.lost:
         yield "a process used PyTorch without Keel"
+    yield from (os.fsdecode(fields["unfused"]) for fields in notes[b"answer"] if fields["unfused"])
     if question.status < 0:
         yield f"it did not finish: a signal ended it ({signal.strsignal(-question.status)})"
     for fields in notes[b"failed"]:

@@ -20,9 +20,10 @@ void relocate(std::span<const Access> accesses, std::span<std::byte*> addresses,
     for (++last; last != order.end() && start(*last) < end; ++last) {
       end = std::max(end, (*last)->bytes.end());
     }
-    std::byte* moved = place({.begin = std::bit_cast<const std::byte*>(begin),
-                              .size = end - begin,
-                              .is_overwritten = last == first + 1 && !(*first)->reads() && (*first)->bytes.dense()});
+    std::byte* moved = place(
+        {.begin = std::bit_cast<const std::byte*>(begin),
+         .size = end - begin,
+         .is_overwritten = last == first + 1 && !(*first)->reads() && !(*first)->is_bound && (*first)->bytes.dense()});
     std::for_each(first, last, [&](const Access* access) {
       addresses[access - accesses.data()] = moved + (access->bytes.begin() - begin);
     });

@@ -25,6 +25,10 @@ namespace keel {
 
 class Submission;
 
+namespace sanitizer {
+class KernelDataflow;
+}
+
 class Command {
  public:
   // A comment names the kind's class, where that is not the kind's own name.
@@ -157,6 +161,9 @@ class Submission {
 
   // Work with bounded accesses publishes here what it really touched, before its stream goes on.
   const std::shared_ptr<ExactAccesses>* exact = nullptr;
+
+  // Such work also learns here which bytes are unwritten, and says what it has made of them.
+  const std::shared_ptr<sanitizer::KernelDataflow>* dataflow = nullptr;
 
  private:
   Command& command_;

@@ -66,8 +66,8 @@ class Work : public Command {
   // For work on the caller, the first call of this submits its HostWait. An observer calls it before it touches memory.
   virtual void wait_for_stream() {}
 
-  // Work that does not run still has its effects on the host, such as advancing a generator.
-  virtual void skip() {}
+  // Work that does not run may still advance a generator, or check a sample of its addresses.
+  virtual void skip(const Submission& /*submission*/) {}
 
   // Says how results depend on operands. With null, a copy moves bytes, and other work only overwrites.
   virtual std::shared_ptr<sanitizer::Dataflow> dataflow() const { return nullptr; }

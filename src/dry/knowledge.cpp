@@ -19,6 +19,17 @@ void Knowledge::set(const Footprint& bytes, Value value) {
   assign(bytes, value);
 }
 
+void Knowledge::set_some(const Footprint& bytes, Value value) {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Run> kept;
+  std::ranges::copy_if(unknown_.between(bytes.begin(), bytes.end()), std::back_inserter(kept),
+                       [&](const Run& run) { return run.value > value && run.value != Value::kFresh; });
+  assign(bytes, value);
+  for (const Run& run : kept) {
+    unknown_.insert(run);
+  }
+}
+
 Value Knowledge::worst(const Footprint& bytes) const {
   const std::scoped_lock lock(mutex_);
   return worst_of(bytes);
@@ -27,13 +38,13 @@ Value Knowledge::worst(const Footprint& bytes) const {
 std::vector<Footprint> Knowledge::take_blanks(const Footprint& bytes) {
   const std::scoped_lock lock(mutex_);
   std::vector<Footprint> blanks;
-  if (worst_of(bytes) != Value::kBlank) {
+  if (worst_of(bytes) < Value::kBlank) {
     return blanks;
   }
   (bytes.run_count() <= kMostRuns ? bytes : hull_of(bytes)).for_each_run([&](uintptr_t begin, size_t size) {
     const size_t first = blanks.size();
     for (const Run& run : unknown_.between(begin, begin + size)) {
-      if (const uintptr_t from = std::max(run.begin, begin); run.value == Value::kBlank) {
+      if (const uintptr_t from = std::max(run.begin, begin); run.value >= Value::kBlank) {
         blanks.emplace_back(from, std::min(run.end, begin + size) - from);
       }
     }
@@ -139,7 +150,9 @@ void Knowledge::assign(const Footprint& bytes, Value value) {
     bytes.for_each_run(
         [&](uintptr_t begin, size_t size) { unknown_.insert({.begin = begin, .end = begin + size, .value = value}); });
   } else {
-    unknown_.insert({.begin = bytes.begin(), .end = bytes.end(), .value = std::max(value, worst_of(hull_of(bytes)))});
+    unknown_.insert({.begin = bytes.begin(),
+                     .end = bytes.end(),
+                     .value = std::max(value, std::min(worst_of(hull_of(bytes)), Value::kBlank))});
   }
 }
 

@@ -20,6 +20,7 @@ enum class Value : uint8_t {
   kReal,
   kGuessed,  // The value is unknown. The memory holds zeros, or what was computed from them.
   kBlank,    // The value is unknown, and the memory holds anything or has never been touched.
+  kFresh,    // It is blank, and no work has written it since it was allocated.
 };
 
 // What a dry run knows of each byte's value, in the order of the program's calls. Any thread may call it.
@@ -27,6 +28,10 @@ class Knowledge {
  public:
   // Where being exact would cost too much, the bytes in a footprint's gaps become unknown too, or it stays unknown.
   void set(const Footprint& bytes, Value value);
+
+  // Work has written some of these bytes, and nobody knows which. No correct program reads the fresh ones among the
+  // rest, so those can take the value too. Any other byte gets the worse of the two.
+  void set_some(const Footprint& bytes, Value value);
 
   Value worst(const Footprint& bytes) const;
 

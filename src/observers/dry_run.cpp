@@ -40,7 +40,7 @@ void fill(const Footprint& bytes, std::byte* address, int byte) {
 void skip(const Submission& submission, bool is_true) {
   auto& work = submission.as<Work>();
   work.wait_for_stream();
-  work.skip();
+  work.skip(submission);
   const std::span<const Access> accesses = work.accesses();
   for (size_t index = 0; index < accesses.size(); ++index) {
     const Access& access = accesses[index];
@@ -79,7 +79,7 @@ void DryRun::observe(Submission& submission) {
   if (submission.kind() == Command::kAllocate) {
     const auto& made = submission.as<Allocate>();
     if (made.memory == MemoryKind::kDevice) {
-      knowledge.set({made.address, made.block->size}, Value::kBlank);
+      knowledge.set({made.address, made.block->size}, Value::kFresh);
     } else if (made.memory == MemoryKind::kPinned) {
       knowledge.add_host_block(made.address, made.bytes);
     }
@@ -163,7 +163,7 @@ void DryRun::note_results(std::span<const Access> accesses, Value value) {
     if (is_written_on_host(access)) {
       knowledge.set_on_host(access.bytes, std::min(value, Value::kGuessed));
     } else if (access.writes()) {
-      knowledge.set(access.bytes, value);
+      access.is_bound ? knowledge.set_some(access.bytes, value) : knowledge.set(access.bytes, value);
     }
   }
 }

@@ -89,7 +89,7 @@ class Races final : public Observer {
   void check_queued(Submission& submission, const Work& work, std::string_view name, std::span<const Access> accesses) {
     Stream& stream = submission.stream();
     std::shared_ptr<ExactAccesses> exact;
-    if (submission.replacement == nullptr && std::ranges::any_of(accesses, &Access::is_bound)) {
+    if (std::ranges::any_of(accesses, &Access::is_bound)) {
       exact = std::make_shared<ExactAccesses>();
       submission.exact = &exact;
     }
@@ -102,7 +102,13 @@ class Races final : public Observer {
       sanitizer_.launch(stream.actor(), name, accesses, exact);
     }
     if (exact != nullptr) {
-      stream.call([this] { sanitizer_.decide(); });
+      stream.call([this, exact] {
+        // Work that was skipped or has failed may have published nothing.
+        if (exact->known() == nullptr) {
+          exact->publish({});
+        }
+        sanitizer_.decide();
+      });
     }
   }
 

@@ -5,6 +5,7 @@
 #include "commands/memory_commands.h"
 #include "memory/block.h"
 #include "runtime/process.h"
+#include "sanitizer/kernel_dataflow.h"
 #include "sanitizer/limits.h"
 #include "sanitizer/poison.h"
 
@@ -47,6 +48,9 @@ bool follow_if_plain(Unwritten& state, std::span<const Access> accesses) {
 void UnwrittenObserver::observe(Submission& submission) {
   const Command::Kind kind = submission.kind();
   if (submission.command().is_work()) {
+    if (std::ranges::any_of(submission.as<Work>().accesses(), &Access::is_bound)) [[unlikely]] {
+      return follow_kernel(submission);
+    }
     follow(submission, submission.as<Work>());
   } else if (kind == Command::kFree && !tracker_.is_idle() && submission.as<Free>().block != nullptr) {
     forget({submission.as<Free>().address, submission.as<Free>().block->size});
@@ -83,7 +87,7 @@ void UnwrittenObserver::catch_up() {
     return std::chrono::steady_clock::now() > deadline;
   });
   if (tracker_.has_backlog()) {
-    sanitizer::note_limit("reads of unwritten memory: a stream had not yet reached an indexed operator");
+    sanitizer::note_limit("reads of unwritten memory and the faults of kernels: a stream had not yet got that far");
   }
 }
 
@@ -113,6 +117,15 @@ void UnwrittenObserver::follow(const Submission& submission, Work& work) {
   } else {
     tracker_.add_after(stream, [flow] { flow->read_selectors(); }, std::move(update));
   }
+}
+
+// The backlog also lets catch_up() wait for the kernel's other reports.
+void UnwrittenObserver::follow_kernel(Submission& submission) {
+  const auto flow = std::make_shared<sanitizer::KernelDataflow>(submission.as<Work>().accesses());
+  tracker_.add([flow](const Unwritten& state) { flow->begin(state); });
+  submission.dataflow = &flow;
+  submission.proceed();
+  tracker_.add_after(submission.stream(), [] {}, [flow](Unwritten& state) { flow->end(state); });
 }
 
 void UnwrittenObserver::forget(const Footprint& bytes) {

@@ -28,6 +28,7 @@ class UnwrittenObserver final : public Observer {
   using Runs = std::vector<sanitizer::Unwritten::Run>;
 
   void follow(const Submission& submission, Work& work);
+  void follow_kernel(Submission& submission);
   void forget(const Footprint& bytes);
   sanitizer::UnwrittenTracker::Update update_for(Dataflow flow, Actor stream, std::string_view op, Runs poisoned,
                                                  size_t most_elements);

@@ -106,11 +106,6 @@ void bind_cuda(py::module_& module) {
   module.def("admit_to_capture", [](const at::Generator& generator) {
     admit_to_capture(generator, backend::current_stream(backend::current_device()));
   });
-  module.def("invalidate_storage", [](py::handle storage, std::string message) {
-    torch::createStorage(storage.ptr())
-        .unsafeGetStorageImpl()
-        ->release_data_and_set_meta_custom_data_ptr_error_msg_(std::move(message));
-  });
   module.def("can_use_attention", torch::wrap_pybind_function(&ops::attention::can_use));
 }
 

@@ -134,20 +134,6 @@ void forget(const at::Tensor& tensor) {
   DryRun::instance().knowledge.set_on_host(access_of(tensor, Access::kWrite).bytes, dry::Value::kGuessed);
 }
 
-// A Triton kernel does not say what it writes. It is taken to write all but integers whose values are known.
-void skip_python_kernel(const std::vector<at::Tensor>& tensors) {
-  std::vector<Access> accesses;
-  for (const at::Tensor& tensor : tensors) {
-    Access& access = accesses.emplace_back(access_of(tensor, Access::kRead));
-    const bool is_input = access.elements != Access::kRealNumbers && state_of({&access, 1}) == Observer::Data::kReal;
-    access.mode = is_input ? Access::kRead : Access::kWrite;
-    access.is_bound = true;
-  }
-  Task work({.name = "a Triton kernel"}, Task::kDevice, std::move(accesses), [](const Submission& /*never*/) {});
-  work.if_unknown = IfUnknown::kNeverRuns;
-  enqueue(backend::current_stream(backend::current_device()), work);
-}
-
 }  // namespace
 
 void bind_dry_run(py::module_& module) {
@@ -166,7 +152,6 @@ void bind_dry_run(py::module_& module) {
   module.def("note_host_read", note_host_read);
   module.def("forget", forget);
   module.attr("SMALL_BYTES") = DryRun::kSmallBytes;
-  module.def("skip_python_kernel", skip_python_kernel);
 }
 
 }  // namespace keel::python

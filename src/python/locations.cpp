@@ -2,6 +2,7 @@
 
 #include <c10/util/ScopeExit.h>
 #include <frameobject.h>
+#include <pybind11/stl.h>
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/graph_task.h>
 
@@ -17,16 +18,22 @@ namespace {
 
 namespace py = pybind11;
 
+struct Line {
+  Author author;
+  const SourceLocation* place;
+};
+
 struct File {
   py::object key;  // Holding it keeps its address from being reused.
   std::string name;
   Author author;
   // A line is found by its number and its function's name, which is held as `key` is.
-  std::map<std::pair<int, PyObject*>, std::pair<py::object, const SourceLocation*>> lines;
+  std::map<std::pair<int, PyObject*>, std::pair<py::object, Line>> lines;
 };
 
 struct SourceIndex {
   const std::vector<std::pair<std::string, bool>> prefixes;
+  const py::function trace_back;
   std::unordered_map<PyObject*, File> files;  // The GIL guards it.
 };
 
@@ -62,25 +69,57 @@ File& file_of(const PyCodeObject* code) {
 
 File& file_of(const py::object& frame) { return file_of(code_of(frame)); }
 
-const SourceLocation* place_of(const PyCodeObject* code, int line) {
-  File& file = file_of(code);
-  auto& [function, place] = file.lines[{line, code->co_name}];
-  if (place == nullptr) {
-    function = py::reinterpret_borrow<py::object>(code->co_name);
-    place = SourceLocation::of({.file = file.name, .line = line, .function = encode(code->co_name), .node = {}});
-  }
-  return place;
+// Python's finalisers must not run in the middle of a launch or a free.
+auto pause_collection() {
+  return c10::make_scope_exit([was_on = PyGC_Disable()] {
+    if (was_on != 0) {
+      PyGC_Enable();
+    }
+  });
 }
 
-const SourceLocation* place_of(const py::object& frame) {
-  return place_of(code_of(frame), PyFrame_GetLineNumber(as_frame(frame)));
+Line traced_line(const SourceLocation* generated) {
+  const auto collect_again = pause_collection();
+  using Frames = std::vector<std::tuple<std::string, int, std::string>>;
+  LocationFinder finder;
+  try {
+    for (const auto& [file, line, function] :
+         g_sources->trace_back(py::bytes(generated->file), generated->line).cast<Frames>()) {
+      if (const Author author = author_of(file); finder.wants(author) && !finder.is_done()) {
+        finder.add(author, SourceLocation::of({.file = file, .line = line, .function = function, .node = {}}));
+      }
+    }
+  } catch (py::error_already_set& error) {
+    // A free cannot throw, so Ctrl-C is raised again at the program's next instruction.
+    error.matches(PyExc_KeyboardInterrupt) ? PyErr_SetInterrupt() : error.discard_as_unraisable("tracing a line");
+  }
+  if (finder.place() == nullptr) {
+    return {.author = Author::kPlatform, .place = generated};
+  }
+  return {.author = finder.is_done() ? Author::kUser : Author::kPackage, .place = finder.place()};
 }
+
+Line line_of(const PyCodeObject* code, int number) {
+  File& file = file_of(code);
+  auto& [function, line] = file.lines[{number, code->co_name}];
+  if (line.place == nullptr) {
+    function = py::reinterpret_borrow<py::object>(code->co_name);
+    const SourceLocation* place =
+        SourceLocation::of({.file = file.name, .line = number, .function = encode(code->co_name), .node = {}});
+    line = file.author == Author::kCompiler ? traced_line(place) : Line{.author = file.author, .place = place};
+  }
+  return line;
+}
+
+Line line_of(const py::object& frame) { return line_of(code_of(frame), PyFrame_GetLineNumber(as_frame(frame))); }
 
 const SourceLocation* own_line(py::object frame) {
   LocationFinder finder;
   for (; frame && !finder.is_done(); frame = own(PyFrame_GetBack(as_frame(frame)))) {
-    if (const Author author = file_of(frame).author; finder.wants(author)) {
-      finder.add(author, place_of(frame));
+    if (const Author author = file_of(frame).author; author == Author::kCompiler || finder.wants(author)) {
+      if (const Line line = line_of(frame); finder.wants(line.author)) {
+        finder.add(line.author, line.place);
+      }
     }
   }
   return finder.place();
@@ -121,7 +160,7 @@ const SourceLocation* find_place() {
   if (const int task = torch::autograd::get_current_graph_task_id(); task >= 0) {
     return in_backward(line, torch::autograd::get_current_node().get(), task);
   }
-  return line != nullptr || !top ? line : place_of(top);
+  return line != nullptr || !top ? line : line_of(top).place;
 }
 
 // This takes the GIL only for an instruction that the thread has not met before.
@@ -141,9 +180,9 @@ const SourceLocation* own_line_quickly(const PyThreadState& thread) {
     if (known.code != frame.code || known.offset != frame.offset) [[unlikely]] {
       const py::gil_scoped_acquire gil;
       const py::error_scope pending_error;
-      const Author author = file_of(frame.code).author;
-      const SourceLocation* place =
-          author == Author::kPlatform ? nullptr : place_of(frame.code, PyCode_Addr2Line(frame.code, frame.offset));
+      const auto [author, place] = file_of(frame.code).author == Author::kPlatform
+                                       ? Line{.author = Author::kPlatform, .place = nullptr}
+                                       : line_of(frame.code, PyCode_Addr2Line(frame.code, frame.offset));
       Py_INCREF(frame.code);
       own(std::exchange(known, {.code = frame.code, .offset = frame.offset, .author = author, .place = place}).code);
     }
@@ -167,23 +206,22 @@ const SourceLocation* locate() {
   }
   const py::gil_scoped_acquire gil;
   const py::error_scope pending_error;
-  // Making frame objects could otherwise run finalisers in the middle of a launch or a free.
-  const auto collect_again = c10::make_scope_exit([was_on = PyGC_Disable()] {
-    if (was_on != 0) {
-      PyGC_Enable();
-    }
-  });
+  const auto collect_again = pause_collection();
   return find_place();
 }
 
 }  // namespace
 
-void start_locating(std::vector<std::pair<std::string, bool>> prefixes) {
-  g_sources = new SourceIndex{.prefixes = std::move(prefixes), .files = {}};
+void start_locating(std::vector<std::pair<std::string, bool>> prefixes, py::function trace_back) {
+  g_sources = new SourceIndex{.prefixes = std::move(prefixes), .trace_back = std::move(trace_back), .files = {}};
   SourceLocation::set_locator(locate);
 }
 
 Author author_of(const std::string& file) {
+  // torch_keel/_patches/compile_cache.py names Inductor's folder.
+  if (file.starts_with("<eval_with_key>") || file.find("/keel-inductor-") != std::string::npos) {
+    return Author::kCompiler;
+  }
   const auto found =
       std::ranges::find_if(g_sources->prefixes, [&](const auto& prefix) { return file.starts_with(prefix.first); });
   if (found == g_sources->prefixes.end()) {
@@ -202,8 +240,9 @@ bool is_installed(PyObject* frame) {
 }
 
 const SourceLocation* LocationFinder::place() const {
-  if (inner_ == nullptr || users_ == nullptr) {
-    return inner_ != nullptr ? inner_ : users_;
+  // A generated line may stand for a package's line with its caller already.
+  if (inner_ == nullptr || users_ == nullptr || users_->caller != nullptr) {
+    return users_ != nullptr ? users_ : inner_;
   }
   constinit thread_local std::array<std::pair<const SourceLocation*, const SourceLocation*>, 251> t_joined{};
   auto& [inner, joined] =

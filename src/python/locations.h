@@ -13,11 +13,13 @@ enum class Author : uint8_t {
   kUser,
   kPackage,   // The code is installed. A location there has the user's nearest line as its caller.
   kPlatform,  // The code is PyTorch, Keel or Python's own library, whose frames are passed over.
+  kCompiler,  // torch.compile has generated the code. Its lines stand for those that they were traced from.
 };
 
 // Gives SourceLocation::here() the calling thread's line of Python, for which it may take the GIL. Each pair is the
 // start of a path, and whether its files are the platform's or a package's. The first that fits counts.
-void start_locating(std::vector<std::pair<std::string, bool>> prefixes);
+// `trace_back` takes a generated file and line, and returns the frames that it was traced from, innermost first.
+void start_locating(std::vector<std::pair<std::string, bool>> prefixes, pybind11::function trace_back);
 
 Author author_of(const std::string& file);
 

@@ -214,6 +214,7 @@ PYBIND11_MODULE(_C, module) {
   bind_cuda(module);
   bind_npu(module);
   bind_kernels(module);
+  bind_inductor(module);
   bind_dry_run(module);
   bind_command_log(module);
   module.def("redirections", redirections);

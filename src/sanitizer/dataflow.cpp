@@ -11,7 +11,7 @@ std::vector<Allocation> PlainDataflow::apply(Unwritten& state, size_t /*most_ele
   }
   std::vector<Allocation> origins;
   for (const Access& access : accesses_) {
-    const bool is_used = (reads_ == kAreUsed || reads_ == kAreUnknown) && access.reads() && !access.is_bound;
+    const bool is_used = (reads_ == kAreUsed || reads_ == kAreUnknown) && access.reads();
     if (const auto origin = is_used ? state.find(access.bytes) : std::nullopt) {
       origins.push_back(*origin);
     }

@@ -58,10 +58,39 @@ std::string fix_between_ranks(const Use& first, const Use& second) {
                     : "");
 }
 
+std::string account_in_kernel(const Report& report, std::string_view device_type) {
+  using Kind = Report::Kind;
+  const InKernel& kernel = *report.kernel;
+  const auto site = [&](std::string_view label, const Use& use, const std::string& program) {
+    SourceLocation line = use.place != nullptr && use.place != kernel.launch ? *use.place : SourceLocation();
+    line.caller = nullptr;
+    return row(label, concat("by program ", program, kIndent, SourceLocation::describe(&line)));
+  };
+  std::string text =
+      concat("keel: a kernel ", verb_of(report.second), "s outside the bounds of its argument's allocation");
+  std::string memory = kernel.memory;
+  if (report.kind == Kind::kRace) {
+    text = concat("keel: race between a kernel's programs: nothing orders a ", verb_of(report.first), " and a ",
+                  verb_of(report.second), site(verb_of(report.first), report.first, kernel.programs[0]));
+  } else if (report.kind == Kind::kUnwritten) {
+    text = concat("keel: a kernel's arithmetic on unwritten memory", site("read", report.first, kernel.programs[0]));
+    memory += concat(kIndent, SourceLocation::describe(report.allocation.place));
+  }
+  return concat(
+      text, site(report.kind == Kind::kUnwritten ? "use" : verb_of(report.second), report.second, kernel.programs[1]),
+      row("memory", memory),
+      row("launch",
+          concat(report.second.op, " with the grid ", kernel.grid, " on ",
+                 name_of(report.second.moment.actor, device_type), kIndent, SourceLocation::describe(kernel.launch))));
+}
+
 // Says what happened, and where.
 std::string account_of(const Report& report, std::string_view device_type) {
   using Kind = Report::Kind;
-  const auto& [kind, first, second, allocation] = report;
+  const auto& [kind, first, second, allocation, kernel] = report;
+  if (kernel != nullptr) {
+    return account_in_kernel(report, device_type);
+  }
   if (kind == Kind::kFreed) {
     return concat(
         "keel: a graph's replay ", verb_of(first), "s memory that has been freed",
@@ -117,6 +146,14 @@ std::string Report::fix(std::string_view device_type) const {
     return "On a GPU these bytes hold whatever was there before. Allocate them with zeros(), or read only what was "
            "written.";
   }
+  if (kind == Kind::kBounds) {
+    return "Mask the lanes that are past the end, or allocate whole tiles. If the offset is far off, compute it in "
+           "int64.";
+  }
+  if (kernel != nullptr) {
+    return "A launch's programs run in any order. Give each its own elements, use an atomic, or split the launch in "
+           "two.";
+  }
   if (first.rank != second.rank) {
     return fix_between_ranks(first, second);
   }
@@ -143,11 +180,14 @@ std::string Report::text(std::string_view device_type) const {
 }
 
 Fields Report::fields(std::string_view device_type) const {
-  constexpr std::array kKinds{"race", "reuse", "freed", "unwritten"};
+  constexpr std::array kKinds{"race", "reuse", "freed", "unwritten", "bounds"};
   Fields fields{{"kind", kKinds.at(static_cast<size_t>(kind))},
                 {"text", text(device_type)},
                 {"fix", fix(device_type)},
                 {"suppression", Suppressions::rule_for(*this)}};
+  if (kernel != nullptr) {
+    fields["in_kernel"] = "1";
+  }
   add_access(fields, "first", first);
   add_access(fields, "second", second);
   add_place(fields, "allocation", allocation.place);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -25,12 +27,21 @@ struct Allocation {
   int rank = -1;         // It is set as in a Use.
 };
 
+// What a report from inside one launch of a user's kernel adds. Its two uses are lines of the kernel.
+struct InKernel {
+  std::array<std::string, 2> programs;
+  std::string grid;
+  std::string memory;
+  const SourceLocation* launch;
+};
+
 struct Report {
   enum class Kind : uint8_t {
     kRace,       // Both accesses are to one allocation.
     kReuse,      // The first is to a freed allocation, whose memory the second's may have been given.
     kFreed,      // The first was captured, and the second replays it. The allocation's location is that of its free.
     kUnwritten,  // The second computes on bytes that nothing has written since the first, which is their allocation.
+    kBounds,     // Both are one access of a kernel, which is outside its argument's allocation.
   };
 
   // `device_type` is what the program calls the device.
@@ -41,6 +52,7 @@ struct Report {
   Use first;
   Use second;
   Allocation allocation;  // The first access was to this allocation.
+  std::shared_ptr<const InKernel> kernel = nullptr;
 
  private:
   std::string fix(std::string_view device_type) const;

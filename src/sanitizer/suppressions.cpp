@@ -8,10 +8,8 @@ namespace keel::sanitizer {
 namespace {
 
 std::string_view type_of(const Report& report) {
-  if (report.kind == Report::Kind::kFreed) {
-    return "freed";
-  }
-  return report.kind == Report::Kind::kUnwritten ? "unwritten" : "race";
+  constexpr std::array kTypes{"race", "race", "freed", "unwritten", "bounds"};
+  return kTypes.at(static_cast<size_t>(report.kind));
 }
 
 bool has_line(const Use& access) { return access.place != nullptr && !access.place->file.empty(); }
@@ -74,8 +72,9 @@ std::string Suppressions::rule_for(const Report& report) {
   }
   // A package's lines move with its releases. In the user's own code a function would cover too much.
   const SourceLocation& place = *access.place;
-  std::string pattern =
-      concat(place.short_file(), ":", place.caller != nullptr ? place.function : std::to_string(place.line));
+  const bool is_packages =
+      report.kernel != nullptr ? SourceLocation::start_in_packages(place.file) != 0 : place.caller != nullptr;
+  std::string pattern = concat(place.short_file(), ":", is_packages ? place.function : std::to_string(place.line));
   // These characters would mean something else in a file of rules, or in a log.
   std::ranges::replace_if(
       pattern, [](unsigned char letter) { return std::iscntrl(letter) != 0 || letter == '#' || letter == '^'; }, '*');

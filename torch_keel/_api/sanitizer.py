@@ -48,12 +48,15 @@ class Access:
 class Report:
     """Two accesses that nothing orders, or a use of freed or unwritten memory. ``str()`` gives the printed text."""
 
-    kind: Literal["race", "reuse", "freed", "unwritten"]
+    kind: Literal["race", "reuse", "freed", "unwritten", "bounds"]
     """With "reuse", the first access is to a freed tensor, whose memory the second's may have been given.
 
     With "freed", the first was captured in a graph, the second is its replay, and the memory has been freed since.
 
     With "unwritten", the first is an allocation, and the second computes on bytes of it that nothing has written.
+    In a Triton kernel, the first is the load.
+
+    With "bounds", both are one access of a Triton kernel, which is outside its argument's allocation.
     """
     first: Access
     second: Access
@@ -152,8 +155,11 @@ def _load_suppressions() -> None:
 def _summarise() -> bool:
     findings = _findings()
     kinds = [report["kind"] for report in findings]
+    between_programs = sum(fields["kind"] == b"race" and "in_kernel" in fields for fields in _C.race_reports())
     counts = {
-        "stream race{}": kinds.count("race") + kinds.count("reuse"),
+        "stream race{}": kinds.count("race") + kinds.count("reuse") - between_programs,
+        "race{} between programs": between_programs,
+        "overrun{} of an allocation": kinds.count("bounds"),
         "use{} of freed memory": kinds.count("freed"),
         "read{} of unwritten memory": kinds.count("unwritten"),
     }

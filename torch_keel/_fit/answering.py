@@ -11,6 +11,9 @@ import torch
 from keel._run import notes
 from torch_keel import _C
 from torch_keel._fit import labels, progress, steps
+from torch_keel._patches import compiler
+
+_NEEDS_TRITON = "torch.compile fuses nothing without Triton, which `pip install 'torch-keel[triton]'` brings"
 
 _has_answered = False
 
@@ -45,6 +48,7 @@ def leave(ended: str = "", doubt: str = "") -> None:
         fits = _fits_after(since_oom, error) if since_oom else True
         census = _C.take_census(index, at_failure=not fits)
         if census["held"] or since_oom:
+            fits = None if compiler.has_left_a_graph_unfused else fits
             facts = {"fits": fits, "recoveries": since_oom["count"] if since_oom and fits else 0, "device": index}
             unseen = _unseen(census, is_cut_short=bool(ended))
             answers.append(answer_of(census, _C.memory_settings(index), doubts, unseen=unseen, **facts, **run))
@@ -53,7 +57,8 @@ def leave(ended: str = "", doubt: str = "") -> None:
     elif any(answer.fits is None for answer in answers):
         doubt = "the program caught an out-of-memory error and went on, but did not do that work again"
     if answers:
-        notes.leave("answer", devices=json.dumps(list(map(dataclasses.asdict, answers))), doubt=doubt)
+        unfused = _NEEDS_TRITON if compiler.has_left_a_graph_unfused else ""
+        notes.leave("answer", devices=json.dumps(list(map(dataclasses.asdict, answers))), doubt=doubt, unfused=unfused)
 
 
 def _fits_after(since_oom: dict[str, Any], error: BaseException | None) -> bool | None:

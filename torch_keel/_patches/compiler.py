@@ -1,6 +1,7 @@
-"""Has ``aot_eager`` run the device's graphs in Inductor's place, whose code would need a GPU or bypass the stream."""
+"""Chooses who compiles the device's graphs: Inductor for a GPU if Triton is installed, and ``aot_eager`` otherwise."""
 
 import functools
+import importlib.util
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +11,14 @@ from torch.utils._pytree import tree_leaves
 from keel._patching import patch
 from torch_keel._profile import DEVICE_TYPE, GPU
 
+has_left_a_graph_unfused = False
+"""Whether a GPU's graph has run without Inductor, so that its memory says nothing of the real program's."""
+
+
+@functools.cache
+def _has_inductor() -> bool:
+    return GPU is not None and importlib.util.find_spec("triton") is not None
+
 
 def _uses_the_device(module: torch.fx.GraphModule, inputs: Sequence[Any]) -> bool:
     nodes = [node for part in module.modules() if isinstance(part, torch.fx.GraphModule) for node in part.graph.nodes]
@@ -18,6 +27,8 @@ def _uses_the_device(module: torch.fx.GraphModule, inputs: Sequence[Any]) -> boo
 
 
 def _compile(graph: Sequence[Any], captures: bool) -> Any:
+    global has_left_a_graph_unfused
+    has_left_a_graph_unfused = GPU is not None
     if not (captures and GPU):
         return torch._dynamo.lookup_backend("aot_eager")(*graph)
     from torch._dynamo.backends.common import aot_autograd
@@ -43,7 +54,7 @@ def _divert(owner: Any, name: str, captures: Callable[..., bool]) -> None:
         @functools.wraps(original)
         def compile_graph(*args: Any, **options: Any) -> Any:
             graph = args[first : first + 2]
-            if len(graph) == 2 and _uses_the_device(*graph):
+            if len(graph) == 2 and not _has_inductor() and _uses_the_device(*graph):
                 return _compile(graph, captures(*args, **options))
             return original(*args, **options)
 
@@ -69,6 +80,11 @@ class _TorchWithoutUploads:
         return torch.where(condition, chosen, other)
 
 
+def _spare_uploads(module: Any) -> None:
+    if not _has_inductor():
+        patch.replace(module, torch=_TorchWithoutUploads())
+
+
 def register() -> None:
     # torch.compile goes through this wrapper, so diverting it saves the import of Inductor.
     _divert(torch._TorchCompileInductorWrapper, "__call__", lambda wrapper, *_, **__: _captures(wrapper.config))
@@ -76,9 +92,8 @@ def register() -> None:
         "torch._inductor.compile_fx",
         lambda module: _divert(module, "compile_fx", lambda *_, config_patches=None, **__: _captures(config_patches)),
     )
-    patch.on_import(
-        "torch._dynamo.backends.cudagraphs", lambda module: _divert(module, "cudagraphs", lambda *_, **__: True)
-    )
-    patch.on_import(
-        "torch._higher_order_ops.flex_attention", lambda module: patch.replace(module, torch=_TorchWithoutUploads())
-    )
+    if not GPU:
+        patch.on_import(
+            "torch._dynamo.backends.cudagraphs", lambda module: _divert(module, "cudagraphs", lambda *_, **__: True)
+        )
+    patch.on_import("torch._higher_order_ops.flex_attention", _spare_uploads)

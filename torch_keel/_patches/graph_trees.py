@@ -38,7 +38,7 @@ class _Tree:
         step = marked or GenerationTracker.generation
         if step != self.step and (marked or not self.awaits_backward):
             for storage, trace in self.results.items():
-                _C.invalidate_storage(storage, _OVERWRITTEN.format(trace))
+                _C.invalidate_storage(storage._cdata, _OVERWRITTEN.format(trace))
             self.results.clear()
         self.step = step
 

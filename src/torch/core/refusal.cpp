@@ -7,10 +7,18 @@ namespace keel {
 namespace {
 
 const char* words_for(CudaError code) {
-  if (code == CudaError::kAssert) {
-    return "device-side assert triggered";
+  switch (code) {
+    case CudaError::kConfiguration:
+      return "invalid configuration argument";
+    case CudaError::kIllegalAddress:
+      return "an illegal memory access was encountered";
+    case CudaError::kAssert:
+      return "device-side assert triggered";
+    case CudaError::kMisaligned:
+      return "misaligned address";
+    default:
+      return "initialization error";
   }
-  return code == CudaError::kConfiguration ? "invalid configuration argument" : "initialization error";
 }
 
 }  // namespace

@@ -25,7 +25,13 @@ void reject_unless(bool condition, const Parts&... parts) {
 }
 
 // An error of CUDA's runtime, by its code there.
-enum class CudaError : uint16_t { kInitialization = 3, kConfiguration = 9, kAssert = 710 };
+enum class CudaError : uint16_t {
+  kInitialization = 3,
+  kConfiguration = 9,
+  kIllegalAddress = 700,
+  kAssert = 710,
+  kMisaligned = 716
+};
 std::exception_ptr cuda_error(CudaError code, std::string_view details = {});
 
 enum class SyncDebugMode : uint8_t { kOff, kWarn, kError };

@@ -40,6 +40,15 @@ bool may_be_quick(const Plan& plan) {
   return bytes <= kMostQuickBytes && !plan.op.definition.has(Traits::kSpins);
 }
 
+void lead_a_team(const Stream& stream, c10::function_ref<void()> kernel) {
+  if (leads_own_team(stream)) {
+    kernel();
+  } else {
+    static auto* const shared_leader = new SerialExecutor("keel-team");
+    shared_leader->run(kernel);
+  }
+}
+
 void run_with_threads(Plan& plan, const Stream& stream, c10::function_ref<void()> kernel) {
   if (plan.state.threads == 1) {
     kernel();
@@ -55,11 +64,8 @@ void run_with_threads(Plan& plan, const Stream& stream, c10::function_ref<void()
     if (slow_runs != kProvedQuick) [[unlikely]] {
       plan.slow_runs = turns.time_in_regions < worth_a_team(plan.state.threads) ? kProvedQuick : slow_runs + 1;
     }
-  } else if (leads_own_team(stream)) {
-    kernel();
   } else {
-    static auto* const shared_leader = new SerialExecutor("keel-team");
-    shared_leader->run(kernel);
+    lead_a_team(stream, kernel);
   }
 }
 

@@ -71,7 +71,7 @@ class Launch final : public Work {
   }
 
   // Later draws stay those of a real run.
-  void skip() override {
+  void skip(const Submission& /*submission*/) override {
     if (generator_.defined()) {
       next_random_state(generator_);
     }

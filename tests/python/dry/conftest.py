@@ -8,10 +8,10 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from machine import USER
 from support import KEEL, run
 
 from fidelity.runner import Runner, Target
+from machine import USER
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,7 @@
-"""Runs Triton's kernels through its interpreter. Nothing here is imported until the program imports Triton."""
+"""Stands in for Triton's driver. Its JIT and its compiler run as they are, and Keel's machine runs their IR.
+
+Nothing here is imported until the program imports Triton.
+"""
 
 from types import ModuleType
 
@@ -6,10 +9,10 @@ from keel._patching import patch
 
 
 def _install(triton: ModuleType) -> None:
-    from torch_keel._patches.triton import arithmetic, launches
+    from torch_keel._patches.triton import autotuning, driver
 
-    launches.install()
-    arithmetic.install()
+    driver.install()
+    autotuning.install()
 
 
 def register() -> None:

@@ -7,7 +7,7 @@ The extension has taken CUDA's dispatch keys, guard, allocators and hooks. These
 import torch
 
 from torch_keel import _C, _api
-from torch_keel._patches import hugging_face, triton
+from torch_keel._patches import hugging_face, inductor, triton
 from torch_keel._targets.cuda import (
     checkpoints,
     comm,
@@ -39,4 +39,5 @@ def install() -> None:
     _api._share_classes(torch.cuda.Stream, torch.cuda.Event)
     hugging_face.download_no_kernels()
     triton.register()
+    inductor.register()
     _C.divert_compiled_kernels()

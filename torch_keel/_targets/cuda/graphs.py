@@ -67,8 +67,6 @@ def _is_capturing() -> bool:
 
 
 def install() -> None:
-    # torch.compiler.reset() turns this off, and only Inductor's graphs, which never run, would turn it on.
-    patch.add(torch._C, _set_cached_tensors_enabled=lambda enabled: None)
     patch.add(
         torch._C,
         _CUDAGraph=_CUDAGraph,

@@ -50,4 +50,11 @@ def install() -> None:
         _cuda_getCheckpointState=_state,
         _cuda_setCheckpointPoolState=_restore,
         _cuda_checkPoolLiveAllocations=lambda index, pool, addresses: _state(index, pool).live.keys() == addresses,
+        _construct_CUDA_Tensor_From_Storage_And_Metadata=_C.view_storage,
+        _free_And_Remove_DeleterFn=_C.disown,
+        _has_Standard_Deleter=_C.owns_its_block,
+        _set_storage_access_error_msg=_C.invalidate_tensor,
+        _set_storage_data_ptr_access_error_msg=_C.invalidate_storage,
+        _tensors_data_ptrs_at_indices_equal=_C.are_at_addresses,
+        _set_cached_tensors_enabled=_C.set_cached_tensors_enabled,
     )

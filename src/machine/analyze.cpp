@@ -1,0 +1,129 @@
+#include <algorithm>
+
+#include "machine/passes.h"
+
+namespace keel::machine {
+namespace {
+
+// The interpreter passes a pointer's origin on from these same operands.
+bool passes_origin(const Instruction& instruction, size_t operand) {
+  switch (instruction.kind) {
+    case Instruction::kMap:
+      return operand == 0 && instruction.function->dependence == Function::kOffsetsPointer;
+    case Instruction::kSelect:
+      return operand == 1 || operand == 2;
+    case Instruction::kConcat:
+    case Instruction::kInsert:
+      return operand < 2;
+    case Instruction::kPermute:
+    case Instruction::kGather:
+    case Instruction::kMove:
+      return operand == 0;
+    default:
+      return false;
+  }
+}
+
+// Returns the parameters that the selected accesses may go through. It returns all if one may go elsewhere too.
+std::vector<Parameter*> parameters_behind(Kernel& kernel, const Mentions& mentions, bool& goes_elsewhere,
+                                          const std::function<bool(const Instruction&)>& is_selected) {
+  std::vector<Register> pointers;
+  for (const Instruction& instruction : kernel.code) {
+    if (instruction.touches_memory() && is_selected(instruction)) {
+      pointers.push_back(instruction.operands[0]);
+    }
+  }
+  const std::vector<bool> is_reached = mentions.closure(pointers, passes_origin);
+  goes_elsewhere = std::ranges::any_of(mentions.code, [&](const Instruction& each) {
+    return is_reached[each.result] && each.kind != Instruction::kConstant && !passes_origin(each, 0) &&
+           !passes_origin(each, 1);
+  });
+  for (size_t index = 0; index < kernel.parameters.size(); ++index) {
+    goes_elsewhere |= is_reached[kFirstParameter + index] && !kernel.parameters[index].is_pointer;
+  }
+  std::vector<Parameter*> found;
+  for (size_t index = 0; index < kernel.parameters.size(); ++index) {
+    if (kernel.parameters[index].is_pointer && (goes_elsewhere || is_reached[kFirstParameter + index])) {
+      found.push_back(&kernel.parameters[index]);
+    }
+  }
+  return found;
+}
+
+void find_uses_of_parameters(Kernel& kernel, const Mentions& mentions) {
+  const auto reads = [](const Instruction& each) { return each.kind != Instruction::kStore; };
+  for (Parameter* parameter : parameters_behind(kernel, mentions, kernel.reads_elsewhere, reads)) {
+    parameter->may_read = true;
+  }
+  const auto writes = [](const Instruction& each) { return each.kind != Instruction::kLoad; };
+  for (Parameter* parameter : parameters_behind(kernel, mentions, kernel.writes_elsewhere, writes)) {
+    parameter->may_write = true;
+  }
+  for (const int size : {4, 2, 1}) {
+    bool goes_elsewhere = false;
+    const auto has_size = [size](const Instruction& each) { return size_of(each.type) == size; };
+    for (Parameter* parameter : parameters_behind(kernel, mentions, goes_elsewhere, has_size)) {
+      parameter->narrowest_access = size;
+    }
+  }
+}
+
+// A loop that ends on a scalar which the kernel can write is waiting for it, even if its load is not volatile.
+void find_acquires(Kernel& kernel, const Mentions& mentions) {
+  std::vector<Register> conditions;
+  std::vector<bool> is_in_loop(kernel.code.size());
+  for (size_t end = 0; end < kernel.code.size(); ++end) {
+    const auto top = static_cast<size_t>(kernel.code[end].numbers[0]);
+    for (size_t index = top; kernel.code[end].jumps() && index < end; ++index) {
+      is_in_loop[index] = true;
+      if (kernel.code[index].kind == Instruction::kBranch && std::cmp_greater(kernel.code[index].numbers[0], end)) {
+        conditions.push_back(kernel.code[index].operands[0]);
+      }
+    }
+  }
+  const std::vector<bool> ends_a_loop = mentions.closure(
+      conditions, [](const Instruction& each, size_t /*operand*/) { return each.kind != Instruction::kLoad; });
+  for (size_t index = 0; index < kernel.code.size(); ++index) {
+    Instruction& instruction = kernel.code[index];
+    if (instruction.kind == Instruction::kAtomic) {
+      instruction.acquires = !mentions.uses[instruction.result].empty();
+    } else if (instruction.kind == Instruction::kLoad && is_in_loop[index] && ends_a_loop[instruction.result]) {
+      bool goes_elsewhere = false;
+      const auto is_this = [&](const Instruction& each) { return &each == &instruction; };
+      const std::vector<Parameter*> behind = parameters_behind(kernel, mentions, goes_elsewhere, is_this);
+      instruction.acquires |= std::ranges::any_of(behind, &Parameter::may_write);
+    }
+    kernel.has_acquires |= instruction.acquires;
+    kernel.is_sequential |=
+        instruction.acquires || instruction.kind == Instruction::kAtomic || instruction.kind == Instruction::kPrint;
+  }
+}
+
+void find_what_steers(Kernel& kernel, const Mentions& mentions) {
+  std::vector<Register> roots;
+  for (const Instruction& instruction : kernel.code) {
+    if (instruction.touches_memory() || instruction.kind == Instruction::kBranch ||
+        instruction.kind == Instruction::kAssert) {
+      roots.insert(roots.end(), {instruction.operands[0], instruction.operands[1]});
+    }
+  }
+  const std::vector<bool> steers = mentions.closure(roots, all_operands);
+  for (std::vector<Instruction>* code : {&kernel.prologue, &kernel.code}) {
+    for (Instruction& instruction : *code) {
+      instruction.steers = instruction.result != kTrue && steers[instruction.result];
+    }
+  }
+}
+
+}  // namespace
+
+void analyze(Kernel& kernel) {
+  std::vector<Instruction> all = kernel.prologue;
+  all.insert(all.end(), kernel.code.begin(), kernel.code.end());
+  const Mentions mentions(kernel, all);
+  find_uses_of_parameters(kernel, mentions);
+  find_acquires(kernel, mentions);
+  find_what_steers(kernel, mentions);
+}
+
+}  // namespace keel::machine

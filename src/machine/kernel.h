@@ -1,0 +1,135 @@
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "machine/functions.h"
+#include "runtime/error.h"
+#include "runtime/source_location.h"
+
+// The machine executes users' kernels. It is an interpreter whose instructions work on whole tiles, so that the cost of
+// interpreting one is shared by its lanes. A front end, such as ttir/, makes a Kernel with a Builder, and run() in
+// launch.h executes it. Nothing here knows PyTorch.
+//
+// Ordering: a Kernel never changes once it is built, so any number of threads may run it at once.
+// Lifetime: a launch borrows its kernel and its arguments' memory until run() returns.
+// Failure: the builder checks each instruction, and throws Error or NotSupported. Every address is checked before it is
+// used, so no kernel can touch the rest of the process. A kernel's fault is a part of its outcome, and is not thrown.
+namespace keel::machine {
+
+// The kernel needs something that the machine lacks, though a GPU has it.
+class NotSupported : public Error {
+ public:
+  using Error::Error;
+};
+
+using Register = uint32_t;
+
+// A kernel's first registers are given to it.
+inline constexpr Register kTrue = 0;          // It stands for an absent operand, and so for a mask that hides nothing.
+inline constexpr Register kProgramId = 1;     // There is one for each axis.
+inline constexpr Register kProgramCount = 4;  // There is one for each axis.
+inline constexpr Register kFirstParameter = 7;
+
+struct Instruction {
+  // A comment lists the operands, and then the numbers.
+  enum Kind : uint8_t {
+    kConstant,   // ; the pattern of its values.
+    kMap,        // Those of the function; its immediate, and the rounding mode.
+    kSelect,     // A condition and two values.
+    kPermute,    // A value; the pattern of source lanes.
+    kConcat,     // Two values.
+    kGather,     // A value, and the numbers of lanes.
+    kHistogram,  // Values and a mask.
+    kReduce,     // A value; the lowest bit of the axis, and its count of bits.
+    kDot,        // A matrix to add, and two to multiply; the sizes M, N and K.
+    kMove,       // A value.
+    kInsert,     // The result, a scalar, and the number of a lane.
+    kLoad,       // Pointers, a mask, and values for the masked lanes.
+    kStore,      // Pointers, a mask and values.
+    kAtomic,     // Pointers, a mask, values, and what a compare-and-swap expects. With no function it exchanges.
+    kAssert,     // A condition; the message.
+    kPrint,      // A value; the format.
+    kJump,       // ; the target.
+    kBranch,     // A condition; the target if that is false.
+    kReturn,
+  };
+
+  // Its result depends on its operands alone.
+  bool is_pure() const { return kind <= kDot; }
+  bool touches_memory() const { return kind >= kLoad && kind <= kAtomic; }
+  bool jumps() const { return kind == kJump || kind == kBranch; }
+
+  Kind kind;
+  Type type = Type::kI1;  // A dot or an access works on this.
+
+  // The program may learn from this access that another has got somewhere, and wait for that.
+  bool acquires = false;
+
+  // Nothing is stored while this load's result is in use, so that may point to the memory.
+  bool may_borrow = false;
+
+  // An address, a mask, a branch or an assertion depends on the result.
+  bool steers = false;
+
+  Register result = kTrue;
+  std::array<Register, 4> operands{};
+  std::array<int64_t, 3> numbers{};
+  const Function* function = nullptr;
+  const SourceLocation* line = nullptr;
+};
+
+struct Parameter {
+  std::string name;
+  Type type = Type::kI64;
+  bool is_pointer = false;
+  bool may_read = false;
+  bool may_write = false;
+  int narrowest_access = 8;
+};
+
+// How tl.device_print shows one value. Without a value it has only the prefix.
+struct PrintFormat {
+  enum Notation : uint8_t { kNoValue, kSigned, kUnsigned, kHexadecimal, kPointer };
+
+  std::string prefix;
+  Notation notation = kNoValue;
+  Type type = Type::kI1;
+  std::vector<int> axis_bits;
+};
+
+struct Kernel {
+  struct Slot {
+    uint8_t size;
+    uint8_t bits;
+    size_t offset = 0;  // This is its place in a program's arena.
+  };
+
+  std::string name;
+  std::vector<Parameter> parameters;
+  std::vector<Slot> registers;
+  size_t arena_bytes = 0;
+
+  // The prologue computes what is the same for every program of a launch.
+  std::vector<Instruction> prologue;
+  std::vector<Instruction> code;
+
+  std::vector<Linear> patterns;
+  std::vector<std::string> messages;
+  std::vector<PrintFormat> formats;
+
+  // Its results or its output would depend on the order of its programs, so they run on one thread.
+  bool is_sequential = false;
+  bool has_acquires = false;
+
+  // It makes pointers that come from no argument.
+  bool reads_elsewhere = false;
+  bool writes_elsewhere = false;
+
+  // The last launch's time for a program decides whether the next is worth a team of threads.
+  mutable std::atomic<int64_t> nanoseconds_per_program{-1};
+};
+
+}  // namespace keel::machine

@@ -1,0 +1,132 @@
+#include "machine/strided.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "machine/vectorize.h"
+
+namespace keel::machine {
+namespace {
+
+constexpr int kBlockBits = 3;
+constexpr size_t kBlock = size_t{1} << kBlockBits;
+
+template <class Lane>
+Lane* lane_at(uintptr_t address) {
+  return std::bit_cast<Lane*>(address);
+}
+
+template <class Lane>
+void fill_lanes(std::byte* to, const void* lane, size_t count) {
+  std::fill_n(reinterpret_cast<Lane*>(to), count, *static_cast<const Lane*>(lane));
+}
+
+// Short rows are common, and a call of memcpy would cost more than their copy.
+template <class Lane>
+void copy_row(Lane* to, const Lane* from, size_t count) {
+  constexpr size_t kLine = 64;
+  const size_t bytes = count * sizeof(Lane);
+  if (bytes % kLine != 0 || bytes > 8 * kLine) {
+    std::memcpy(to, from, bytes);
+    return;
+  }
+  for (size_t lane = 0; lane < count; lane += kLine / sizeof(Lane)) {
+    std::memcpy(to + lane, from + lane, kLine);
+    asm("");  // This keeps the compiler from making the loop a call again.
+  }
+}
+
+template <class Lane>
+void gather_lanes(std::byte* to, uintptr_t from, int64_t stride, size_t count) {
+  auto* lanes = reinterpret_cast<Lane*>(to);
+  if (stride == sizeof(Lane)) {
+    copy_row(lanes, lane_at<const Lane>(from), count);
+  } else if (stride == 0) {
+    std::fill_n(lanes, count, *lane_at<const Lane>(from));
+  } else {
+    for (size_t lane = 0; lane < count; ++lane, from += stride) {
+      lanes[lane] = *lane_at<const Lane>(from);
+    }
+  }
+}
+
+// Three rounds of interleaving transpose a block.
+template <class Lane>
+void transpose_block(Lane* to, size_t to_stride, uintptr_t from, int64_t from_stride) {
+  using Row [[gnu::vector_size(kBlock * sizeof(Lane))]] = Lane;
+  Row rows[kBlock];  // NOLINT(modernize-avoid-c-arrays): a template's argument would lose the attribute.
+  Row next[kBlock];  // NOLINT(modernize-avoid-c-arrays)
+  for (size_t row = 0; row < kBlock; ++row, from += from_stride) {
+    std::memcpy(&rows[row], lane_at<const Lane>(from), sizeof(Row));
+  }
+  for (int round = 0; round < kBlockBits; ++round) {
+    for (size_t row = 0; row < kBlock / 2; ++row) {
+      next[2 * row] = __builtin_shufflevector(rows[row], rows[row + 4], 0, 8, 1, 9, 2, 10, 3, 11);
+      next[(2 * row) + 1] = __builtin_shufflevector(rows[row], rows[row + 4], 4, 12, 5, 13, 6, 14, 7, 15);
+    }
+    for (size_t row = 0; row < kBlock; ++row) {
+      rows[row] = next[row];
+    }
+  }
+  for (size_t row = 0; row < kBlock; ++row) {
+    std::memcpy(to + (row * to_stride), &rows[row], sizeof(Row));
+  }
+}
+
+// Returns the first of three bits of the lane's number that run through consecutive memory, or zero.
+int consecutive_bits(const Rows& rows, int64_t size) {
+  const auto& steps = rows.places.steps;
+  for (int bit = kBlockBits; rows.row_bits >= kBlockBits && rows.stride != 0 && bit + kBlockBits <= rows.bits; ++bit) {
+    if (steps[bit] == size && steps[bit + 1] == 2 * size && steps[bit + 2] == 4 * size) {
+      return bit;
+    }
+  }
+  return 0;
+}
+
+template <class Lane>
+void gather_rows(std::byte* to, const Linear* addresses, int bits) {
+  const Rows rows(*addresses, bits);
+  const int across = rows.stride == sizeof(Lane) ? 0 : consecutive_bits(rows, sizeof(Lane));
+  rows.for_each([&](size_t first, uintptr_t address) {
+    if (across == 0) {
+      gather_lanes<Lane>(to + (first * sizeof(Lane)), address, rows.stride, rows.length());
+    } else if ((first >> across) % kBlock == 0) {
+      for (size_t lane = 0; lane < rows.length(); lane += kBlock) {
+        transpose_block(reinterpret_cast<Lane*>(to) + first + lane, size_t{1} << across, address + (lane * rows.stride),
+                        rows.stride);
+      }
+    }
+  });
+}
+
+template <class Lane>
+void scatter_lanes(uintptr_t to, int64_t stride, const std::byte* from, size_t count) {
+  const auto* lanes = reinterpret_cast<const Lane*>(from);
+  if (stride == sizeof(Lane)) {
+    return copy_row(lane_at<Lane>(to), lanes, count);
+  }
+  for (size_t lane = 0; lane < count; ++lane, to += stride) {
+    *lane_at<Lane>(to) = lanes[lane];
+  }
+}
+
+}  // namespace
+
+void fill(std::byte* to, const void* lane, size_t count, int size) {
+  with_size(size, [&]<class Lane>(Lane) { call_vectorized<fill_lanes<Lane>>(to, lane, count); });
+}
+
+void gather_row(std::byte* to, uintptr_t from, int64_t stride, size_t count, int size) {
+  with_size(size, [&]<class Lane>(Lane) { call_vectorized<gather_lanes<Lane>>(to, from, stride, count); });
+}
+
+void scatter_row(uintptr_t to, int64_t stride, const std::byte* from, size_t count, int size) {
+  with_size(size, [&]<class Lane>(Lane) { call_vectorized<scatter_lanes<Lane>>(to, stride, from, count); });
+}
+
+void gather_linear(std::byte* to, const Linear& addresses, int bits, int size) {
+  with_size(size, [&]<class Lane>(Lane) { call_vectorized<gather_rows<Lane>>(to, &addresses, bits); });
+}
+
+}  // namespace keel::machine

@@ -1,0 +1,117 @@
+"""Inductor runs as it is, with Triton. It only lacks a CUDA build's native parts, and a clock to choose kernels by."""
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from keel._patching import patch
+from torch_keel import _C
+from torch_keel._patches import compile_cache
+
+# Every candidate takes this long, so Inductor keeps what it would do without a measurement.
+_MILLISECONDS = 1.0
+
+
+def _use_own_folders(module: ModuleType) -> None:
+    patch.replace(
+        module,
+        cache_dir=lambda: compile_cache.folder_for("inductor"),
+        triton_cache_dir=lambda device: compile_cache.folder_for("triton"),
+    )
+
+
+def _configure(config: Any) -> None:
+    # Each worker would import PyTorch again, which takes longer than the one configuration of each kernel.
+    if "TORCHINDUCTOR_COMPILE_THREADS" not in os.environ:
+        config._config["compile_threads"].default = 1
+    # A shared cache would hand Keel's choices to real GPUs.
+    for name in ("fx_graph_remote_cache", "autotune_remote_cache", "bundled_autotune_remote_cache"):
+        config._config[name].default = False
+
+
+def _first_that_fits(precompile: Callable[[Any], None]) -> Callable[[Any], None]:
+    """The last configuration is left to fail in Inductor's own way."""
+
+    @functools.wraps(precompile)
+    def precompile_one(self: Any) -> None:
+        from triton.runtime.errors import OutOfResources, PTXASError
+
+        for config in [] if self.compile_results else (self.configs or [])[:-1]:
+            try:
+                self._precompile_config(config).kernel._init_handles()
+            except (OutOfResources, PTXASError):
+                self.configs = self.configs[1:]
+            else:
+                self.configs = [config]
+                break
+        precompile(self)
+
+    return precompile_one
+
+
+def _choose_configurations(module: Any) -> None:
+    tuner = module.CachingAutotuner
+    patch.wrap(tuner, "_precompile_worker", _first_that_fits)
+    patch.replace(
+        tuner,
+        _dynamic_scale_rblock=lambda self: None,
+        bench=lambda self, *args, **kwargs: _MILLISECONDS,
+        coordinate_descent_tuning=_keep_launcher,
+    )
+    patch.add(tuner, _combo_sequential_autotune=_keep_launcher)
+    # That launcher calls CUDA's driver itself.
+    patch.replace(module.StaticTritonCompileResult, can_statically_launch=staticmethod(lambda *args: None))
+
+
+def _keep_launcher(self: Any, launcher: Any, *args: Any, **kwargs: Any) -> Any:
+    launcher.config.found_by_coordesc = launcher.config.found_by_combo_autotune = True
+    return launcher
+
+
+def _time_nothing(module: Any) -> None:
+    for kind in (module.Benchmarker, *_subclasses(module.Benchmarker)):
+        patch.replace(kind, benchmark_gpu=lambda self, *args, **kwargs: _MILLISECONDS)
+
+
+def _subclasses(kind: type) -> list[type]:
+    return [each for child in kind.__subclasses__() for each in (child, *_subclasses(child))]
+
+
+def _fits(choice: Any) -> bool:
+    try:
+        choice.precompile()
+    except Exception:  # Inductor drops a choice for any error too.
+        return False
+    return True
+
+
+def _choose_algorithms(module: Any) -> None:
+    """With max-autotune, the library's kernel is taken where there is one, and else the first template that fits."""
+
+    def narrowing(select: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(select)
+        def select_one(
+            self: Any, name: str, choices: Sequence[Any], nodes: Any, layout: Any, *args: Any, **kwargs: Any
+        ) -> Any:
+            if len(choices) > 1 and layout.device.type == "cuda":
+                library = [each for each in choices if isinstance(each, module.ExternKernelCaller)]
+                templates = [each for each in choices if isinstance(each, module.TritonTemplateCaller)]
+                choices = library[:1] or [next(filter(_fits, templates), choices[0])]
+            return select(self, name, choices, nodes, layout, *args, **kwargs)
+
+        return select_one
+
+    patch.wrap(module.AlgorithmSelectorCache, "__call__", narrowing)
+
+
+def register() -> None:
+    patch.replace(torch._C._dynamo.guards, _empty_strided_cuda=_C.allocate_strided)
+    patch.on_import("torch._inductor.config", _configure)
+    patch.on_import("torch._inductor.runtime.cache_dir_utils", _use_own_folders)
+    patch.on_import("torch._inductor.runtime.triton_heuristics", _choose_configurations)
+    patch.on_import("torch._inductor.runtime.benchmarking", _time_nothing)
+    patch.on_import("torch._inductor.select_algorithm", _choose_algorithms)
