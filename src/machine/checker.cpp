@@ -26,17 +26,6 @@ bool may_meet(const Instruction& a, const Instruction& b) {
   return a.acquires || b.acquires || (a.kind == Instruction::kAtomic && b.kind == Instruction::kAtomic);
 }
 
-// Returns those of the cells whose bytes differ from the values, which start at `start`.
-uint64_t differing(uint64_t cells, uintptr_t address, size_t cell_bytes, const std::byte* values, uintptr_t start) {
-  uint64_t found = 0;
-  for (; cells != 0; cells &= cells - 1) {
-    const uintptr_t at = address + (std::countr_zero(cells) * cell_bytes);
-    found |=
-        std::memcmp(std::bit_cast<const void*>(at), values + (at - start), cell_bytes) != 0 ? cells & (0 - cells) : 0;
-  }
-  return found;
-}
-
 }  // namespace
 
 Checker::Checker(const Kernel& kernel, const Launch& launch) : kernel_(kernel), launch_(launch) {
@@ -144,11 +133,7 @@ void Checker::write(Frame& frame, const Instruction& instruction, const Allocati
       touch.cells = cells;
       touch.is_repeat = 0;
       if (((page.read | page.written) & cells) != 0) {
-        // A sample has no values, and must take them for equal.
-        uint64_t changed = instruction.kind == Instruction::kAtomic ? cells : cells & ~page.written;
-        if (values != nullptr) {
-          changed |= differing(cells & page.written, shadow.address_of(first), shadow.cell_bytes(), values, address);
-        }
+        const uint64_t changed = changed_cells(frame, chunk, page, touch, shadow, first, values, address);
         check_write(frame, chunk, page, touch, changed, shadow.address_of(first), shadow);
         if (changed != 0 && changed != cells) {
           touch.cells = changed;
@@ -163,6 +148,31 @@ void Checker::write(Frame& frame, const Instruction& instruction, const Allocati
     page.spoiled &= ~cells;
   };
   shadow.for_each_page(address, bytes, visit, copy);
+}
+
+// Only a value that the launch has seen or written can be repeated. Any other may be equal by chance, as when an
+// earlier launch has left it. `values` start at the address `start`.
+uint64_t Checker::changed_cells(const Frame& frame, Shadow::Chunk& chunk, Shadow::Page& page,
+                                const Shadow::Touch& write, const Shadow& shadow, size_t first, const std::byte* values,
+                                uintptr_t start) const {
+  if (values == nullptr) {
+    // A sample has no values, and must take two programs' for equal.
+    return kernel_.code[write.instruction].kind == Instruction::kAtomic ? write.cells : write.cells & ~page.written;
+  }
+  const auto differ = [&](int cell, int count) {
+    const uintptr_t at = shadow.address_of(first + cell);
+    return std::memcmp(std::bit_cast<const void*>(at), values + (at - start), count * shadow.cell_bytes()) != 0;
+  };
+  if (!differ(std::countr_zero(write.cells), std::popcount(write.cells))) {
+    return write.cells & ~(page.read | page.written);
+  }
+  uint64_t contested = 0;
+  chunk.sweep(page, [&](const Shadow::Touch& earlier) { contested |= is_ordered(frame, earlier) ? 0 : earlier.cells; });
+  uint64_t changed = write.cells;
+  for (contested &= write.cells; contested != 0; contested &= contested - 1) {
+    changed &= differ(std::countr_zero(contested), 1) ? UINT64_MAX : ~(contested & (0 - contested));
+  }
+  return changed;
 }
 
 void Checker::check_write(Frame& frame, Shadow::Chunk& chunk, Shadow::Page& page, const Shadow::Touch& write,

@@ -10,10 +10,10 @@ namespace keel::machine {
 
 // The sanitizer's view of one launch: the bytes that it touches, and the races between its programs.
 //
-// Two programs race if they touch one cell, one of them writes, and no atomic orders them. Writing a value that the
-// launch has already put there is no race, since the order then changes nothing. A program that uses an atomic's result
-// is ordered after all that ran before the write that it saw. That is more order than a GPU gives, so a race may be
-// missed and is never invented.
+// Two programs race if they touch one cell, one of them writes, and no atomic orders them. Writing the value that the
+// launch has already seen there is no race, since the order then changes nothing. A program that uses an atomic's
+// result is ordered after all that ran before the write that it saw. That is more order than a GPU gives, so a race may
+// be missed and is never invented.
 //
 // Any of the launch's threads may call it. An allocation of null stands for memory that is no argument's.
 class Checker {
@@ -51,6 +51,8 @@ class Checker {
   Shadow::Touch touch_by(const Frame& frame, const Instruction& instruction);
   void check_read(Frame& frame, Shadow::Chunk& chunk, Shadow::Page& page, Shadow::Touch& read, uintptr_t address,
                   const Shadow& shadow);
+  uint64_t changed_cells(const Frame& frame, Shadow::Chunk& chunk, Shadow::Page& page, const Shadow::Touch& write,
+                         const Shadow& shadow, size_t first, const std::byte* values, uintptr_t start) const;
   void check_write(Frame& frame, Shadow::Chunk& chunk, Shadow::Page& page, const Shadow::Touch& write, uint64_t changed,
                    uintptr_t address, const Shadow& shadow);
   void add_race(Frame& frame, const Shadow::Touch& earlier, const Shadow::Touch& later, uintptr_t address);

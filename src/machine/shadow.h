@@ -19,7 +19,7 @@ class Shadow {
     uint32_t time;
     uint32_t next;  // It is the number of the page's next touch, counted from 1.
     uint32_t instruction : 31;
-    uint32_t is_repeat : 1;  // It wrote what the launch had already put there.
+    uint32_t is_repeat : 1;  // It wrote the value that was there.
   };
 
   struct Page {

@@ -1,5 +1,6 @@
 #include "observers/capture.h"
 
+#include "commands/memory_commands.h"
 #include "commands/synchronize.h"
 #include "runtime/process.h"
 
@@ -21,6 +22,11 @@ class CaptureObserver final : public Observer {
     }
     if (capture != nullptr && submission.kind() == Command::kRecord) {
       return submission.as<RecordEvent>().record.add_note(capture->mark(submission.stream()));
+    }
+    // An input that is freed during the capture still has its values when a replay starts.
+    if (capture != nullptr && submission.kind() == Command::kUninitialize &&
+        static_cast<Recording*>(capture)->reads(submission.as<Uninitialize>().bytes)) {
+      return;
     }
     if (submission.kind() == Command::kWait) {
       Capture::wait(submission.stream(), submission.as<WaitEvent>().record.note<Capture::Mark>());
@@ -82,6 +88,17 @@ void Recording::add(const Submission& submission) {
   CaptureStep step(CaptureStep::kNode, *this, &nodes_.back());
   submission.pass_on(step);
   on_node_(nodes_.back());
+  const std::scoped_lock lock(read_mutex_);
+  for (const Access& access : nodes_.back().work->accesses()) {
+    if (access.reads() && !access.bytes.empty()) {
+      read_.insert({.begin = access.bytes.begin(), .end = access.bytes.end()});
+    }
+  }
+}
+
+bool Recording::reads(const Footprint& bytes) {
+  const std::scoped_lock lock(read_mutex_);
+  return !read_.between(bytes.begin(), bytes.end()).empty();
 }
 
 void Recording::finish() {

@@ -4,6 +4,7 @@
 
 #include "commands/work.h"
 #include "runtime/capture.h"
+#include "runtime/range_map.h"
 #include "runtime/source_location.h"
 
 // Each file in this folder is one observer of commands. commands/command.h has their order, and their rules of
@@ -32,6 +33,9 @@ class Recording final : public Capture {
 
   void add(const Submission& submission);
 
+  // Returns whether the work so far may read any of these bytes.
+  bool reads(const Footprint& bytes);
+
   // This throws as Capture::end() does.
   void finish();
   void stop() noexcept;
@@ -39,7 +43,14 @@ class Recording final : public Capture {
   const std::vector<Node>& nodes() const { return nodes_; }
 
  private:
+  struct Span {
+    uintptr_t begin;
+    uintptr_t end;
+  };
+
   const OnNode on_node_;
+  std::mutex read_mutex_;
+  RangeMap<Span> read_;
   std::vector<Node> nodes_;
   bool is_open_ = false;
 };

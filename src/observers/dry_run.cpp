@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "commands/memory_commands.h"
-#include "memory/block.h"
+#include "memory/pool.h"
 #include "runtime/notes.h"
 
 namespace keel::observers {
@@ -72,7 +72,9 @@ void DryRun::observe(Submission& submission) {
     return run_or_skip(submission);
   }
   // The addresses may go back to the system, and come again as the host's.
-  if (const auto* block = submission.kind() == Command::kFree ? submission.as<Free>().block : nullptr) {
+  // A graph's replays go on reading what is freed in its pool.
+  if (const auto* block = submission.kind() == Command::kFree ? submission.as<Free>().block : nullptr;
+      block != nullptr && block->pool->ledger().id() == 0) {
     knowledge.set({block->data(), block->size}, Value::kReal);
   }
   submission.proceed();

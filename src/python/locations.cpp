@@ -106,7 +106,9 @@ Line line_of(const PyCodeObject* code, int number) {
     function = py::reinterpret_borrow<py::object>(code->co_name);
     const SourceLocation* place =
         SourceLocation::of({.file = file.name, .line = number, .function = encode(code->co_name), .node = {}});
-    line = file.author == Author::kCompiler ? traced_line(place) : Line{.author = file.author, .place = place};
+    // Inductor makes each kernel's launcher with exec().
+    const Author author = file.name == "<string>" && place->function == "launcher" ? Author::kPlatform : file.author;
+    line = author == Author::kCompiler ? traced_line(place) : Line{.author = author, .place = place};
   }
   return line;
 }

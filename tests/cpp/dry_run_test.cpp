@@ -38,6 +38,15 @@ TEST(Knowledge, AgreesWithAValueForEachByte) {
   }
 }
 
+TEST(Knowledge, APartialWriteKeepsWhatWasSkippedUnknown) {
+  dry::Knowledge knowledge;
+  knowledge.set({64, 64}, Value::kFresh);
+  knowledge.set({64, 8}, Value::kBlank);
+  knowledge.set_some({64, 64}, Value::kReal);
+  EXPECT_EQ(knowledge.worst({64, 8}), Value::kBlank);
+  EXPECT_EQ(knowledge.worst({72, 56}), Value::kReal);
+}
+
 TEST(Knowledge, FollowsOnlyAnnouncedHostMemoryOnAnyThread) {
   dry::Knowledge knowledge;
   const auto use_a_block = [&] {

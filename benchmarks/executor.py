@@ -1,0 +1,173 @@
+"""The speed of Triton's kernels on Keel, as ratios to eager PyTorch on the CPU and to Triton's own interpreter.
+
+A process has one of the three settings, so each is timed in turn with the eager code, in a process of its own.
+"""
+
+import argparse
+import json
+import math
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from timing import ratio, seconds
+
+SETTINGS = {
+    "keel": {"KEEL_GPU": "h100"},
+    "sanitizer": {"KEEL_GPU": "h100", "KEEL_SANITIZE": "1"},
+    "interpreter": {"TRITON_INTERPRET": "1"},
+}
+
+
+class Workload(NamedTuple):
+    kernel: Callable[..., torch.Tensor]
+    eager: Callable[..., torch.Tensor]
+    inputs: Callable[[int], list[torch.Tensor]]
+    """It is given 0 for the small size, and 1 for the large."""
+
+
+def floats(*shapes: tuple[int, ...], dtype: torch.dtype = torch.float32) -> list[torch.Tensor]:
+    return [torch.randn(shape).to(dtype) for shape in shapes]
+
+
+def own_workloads() -> dict[str, Workload]:
+    import triton_kernels as kernels
+
+    rows = ((512, 1024), (4096, 1536))
+    return {
+        "add": Workload(kernels.add, torch.add, lambda size: floats(rows[size], rows[size])),
+        "softmax": Workload(kernels.softmax, partial(torch.softmax, dim=1), lambda size: floats(rows[size])),
+        "layer norm": Workload(
+            kernels.layer_norm,
+            lambda x, weight, bias: F.layer_norm(x, weight.shape, weight, bias),
+            lambda size: floats(rows[size], rows[size][1:], rows[size][1:]),
+        ),
+        "matmul": Workload(
+            kernels.matmul, torch.mm, lambda size: floats(*2 * [2 * ((512, 1280)[size],)], dtype=torch.half)
+        ),
+        "attention": Workload(
+            kernels.attention,
+            F.scaled_dot_product_attention,
+            lambda size: floats(*3 * [((1, 4, 512, 64), (1, 8, 1024, 64))[size]], dtype=torch.half),
+        ),
+    }
+
+
+def rotated(x: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor) -> torch.Tensor:
+    first, second = x.chunk(2, dim=-1)
+    return x * cos + torch.cat([-second, first], dim=-1) * sin
+
+
+def liger_workloads() -> dict[str, Workload]:
+    """These kernels have no call of libdevice, which the interpreter lacks."""
+    from liger_kernel.ops import cross_entropy, kl_div, rope, swiglu, tvd
+
+    rows = ((256, 1376), (2048, 2816))
+    words = ((128, 4000), (512, 32000))
+
+    def distributions(size: int) -> list[torch.Tensor]:
+        return [each.softmax(1) for each in floats(words[size], words[size])]
+
+    def heads(size: int) -> list[torch.Tensor]:
+        length = (256, 2048)[size]
+        angles = torch.randn(1, length, 32).repeat(1, 1, 2)
+        return [*(each.transpose(1, 2) for each in floats(*2 * [(1, length, 12, 64)])), angles.cos(), angles.sin()]
+
+    losses: Any = cross_entropy.LigerCrossEntropyFunction
+    return {
+        "Liger's SwiGLU": Workload(
+            swiglu.LigerSiLUMulFunction.apply, lambda a, b: F.silu(a) * b, lambda size: floats(rows[size], rows[size])
+        ),
+        "Liger's RoPE": Workload(
+            lambda *given: rope.LigerRopeFunction.apply(*given)[0],
+            lambda q, k, cos, sin: [rotated(each, cos, sin) for each in (q, k)][0],  # noqa: RUF015
+            heads,
+        ),
+        "Liger's cross-entropy": Workload(
+            lambda logits, wanted: losses.apply(logits, wanted, None)[0],
+            F.cross_entropy,
+            lambda size: [*floats(words[size]), torch.randint(words[size][1], words[size][:1])],
+        ),
+        "Liger's KL divergence": Workload(
+            kl_div.LigerKLDivLossFunction.apply, partial(F.kl_div, reduction="batchmean"), distributions
+        ),
+        "Liger's total variation": Workload(
+            tvd.LigerTVDLossFunction.apply, lambda p, q: (p - q).abs().sum() / (2 * len(p)), distributions
+        ),
+    }
+
+
+def measure(setting: str, only: str) -> dict[str, float]:
+    """Returns each workload's time over that of the eager code, which computes in float32."""
+    device = "cpu" if setting == "interpreter" else "cuda"
+    ratios = {}
+    for name, workload in (own_workloads() | liger_workloads()).items():
+        for size, label in enumerate(("small", "large") if only in name else ()):
+            inputs = workload.inputs(size)
+            eager = partial(workload.eager, *(each.float() if each.is_floating_point() else each for each in inputs))
+            kernel = partial(workload.kernel, *(each.to(device, copy=True) for each in inputs))
+            start = time.perf_counter()
+            result = kernel()
+            first = time.perf_counter() - start
+            torch.testing.assert_close(result.cpu().float(), eager(), atol=0.1, rtol=0.01)
+            repetitions = math.ceil(0.02 / seconds(eager, 5))
+            # The interpreter has nothing to warm up, and one of its runs takes seconds.
+            is_once = setting == "interpreter"
+            ratios[f"{name}, {label}"] = (
+                first / seconds(eager, repetitions) if is_once else ratio(kernel, eager, repetitions)
+            )
+    return ratios
+
+
+def launch_microseconds() -> float:
+    from triton_kernels import launch_only
+
+    tensor, times = torch.zeros(16, device="cuda"), []
+    for _ in range(21):
+        start = time.perf_counter()
+        for _ in range(500):
+            launch_only(tensor)
+        times.append((time.perf_counter() - start) / 500 * 1e6)
+        torch.cuda.synchronize()
+    return statistics.median(times)
+
+
+def in_a_process(setting: str, *arguments: str) -> Any:
+    command = [sys.executable, __file__, "--setting", setting, *arguments]
+    printed = subprocess.run(command, env=os.environ | SETTINGS[setting], stdout=subprocess.PIPE, check=True).stdout
+    return json.loads(printed)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="time only the kernels with this in their names")
+    parser.add_argument("--quick", action="store_true", help="leave out the interpreter, which takes minutes")
+    parser.add_argument("--setting", choices=SETTINGS, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.setting:
+        if arguments.setting != "interpreter":
+            import torch_keel  # noqa: F401
+        launch = launch_microseconds() if arguments.setting != "interpreter" else 0
+        return print(json.dumps([measure(arguments.setting, arguments.only), launch]))
+    (plain, launch), (checked, checked_launch) = (
+        in_a_process(each, "--only", arguments.only) for each in ("keel", "sanitizer")
+    )
+    slow = {} if arguments.quick else in_a_process("interpreter", "--only", arguments.only)[0]
+    print(f"{'':32}{'Keel / eager':>14}{'sanitizer / Keel':>18}{'interpreter / Keel':>20}")
+    table = {name: (each, checked[name] / each, slow.get(name, math.nan) / each) for name, each in plain.items()}
+    means = tuple(math.exp(statistics.fmean(map(math.log, column))) for column in zip(*table.values(), strict=True))
+    for name, (to_eager, sanitizer, interpreter) in [*table.items(), ("geometric mean", means)]:
+        print(f"{name:32}{to_eager:14.2f}{sanitizer:18.2f}{interpreter:20.0f}")
+    print(f"A warm launch costs the caller {launch:.1f} µs, and {checked_launch:.1f} with the sanitizer.")
+    return None
+
+
+if __name__ == "__main__":
+    main()
