@@ -46,8 +46,9 @@ $(VENV)/.cmake:
 	$(VENV)/bin/python -m pip install -c requirements-dev.txt 'pip>=23.1' cmake ninja
 	touch $@
 
+$(VENV)/.tools: TRITON = $(shell PYTHONPATH=cmake $(PYTHON) -Bc 'import find_pytorch; print(find_pytorch.triton_for(["$(TORCH)"]))')
 $(VENV)/.tools: $(VENV)/.cmake requirements-dev.txt
-	$(VENV)/bin/python -m pip install torch==$(TORCH) -r requirements-dev.txt
+	$(VENV)/bin/python -m pip install torch==$(TORCH) '$(TRITON)' -r requirements-dev.txt
 	touch $@
 
 $(VENV)/.installed: $(VENV)/.tools $(SOURCES)
@@ -73,7 +74,7 @@ test-releases: ## Run the Python tests on the last patch of each supported PyTor
 test-all: build ## Run the Python tests with the slow ones, and with every sample in PyTorch's databases.
 	$(VENV)/bin/python tests/python/run_all.py --jobs $(JOBS) --every-sample $(ARGS)
 
-# They need PyTorch's CUDA build, which brings Triton.
+# They need PyTorch's CUDA build, as torchvision's wheels do.
 test-ecosystem: ## Run released libraries on Keel.
 	$(MAKE) build TORCH=2.14.1
 	.venv-2.14.1/bin/python -m pip install -q -r tests/ecosystem/requirements.txt
@@ -115,11 +116,15 @@ test-hollow: ## Run the tests of CUDA's rules on PyTorch's own CUDA code, over l
 # A model judges ten million random operations on each allocator policy, and a thousand programs of several ranks.
 STRESS_allocators = KEEL_TEST_OPERATIONS=10000000 ctest --test-dir build/native --output-on-failure -j $(JOBS) -R KeepsItsPromises
 STRESS_ranks = PROGRAMS=334 $(VENV)/bin/pytest -qs tests/python/nccl/test_generated.py
+# A million damaged texts go to the reader of Triton's IR under ASan, and a thousand generated kernels to the machine.
+STRESS_ttir = $(MAKE) build-cpp-address,undefined && \
+  KEEL_TEST_OPERATIONS=1000000 build/test-cpp-address,undefined/tests/cpp/keel_tests --gtest_filter='MachineFuzz*'
+STRESS_triton = KERNELS=1000 $(VENV)/bin/pytest -q -n $(JOBS) tests/python/cuda_triton/test_generated_kernels.py
 # It trains for twenty minutes, unless ARGS="--minutes N".
 STRESS_soak = PYTHONPATH=examples KEEL_SANITIZE=1 $(VENV)/bin/python benchmarks/soak.py
 
-stress: $(if $(filter allocators,$(WHAT)),native,build) ## Run a long test: WHAT=allocators, ranks or soak.
-	$(STRESS_$(call chosen,allocators ranks soak)) $(ARGS)
+stress: $(if $(filter allocators,$(WHAT)),native,build) ## Run a long test: WHAT=allocators, ranks, ttir, triton or soak.
+	$(STRESS_$(call chosen,allocators ranks ttir triton soak)) $(ARGS)
 
 # CUDA_PYTHON has the CUDA build of PyTorch 2.13.
 GENERATE_cuda-allocations = PYTORCH_NO_CUDA_MEMORY_CACHING=0 $(CUDA_PYTHON) -m fidelity.hollow a100 \
@@ -176,7 +181,8 @@ BENCH_memory = build/native/benchmarks/keel_allocator_benchmark --benchmark_repe
 # KORNIA is a checkout of kornia/kornia.
 BENCH_commands = $(if $(KORNIA),$(VENV)/bin/python -m pip install -q kornia_rs &&) \
   $(call SCRIPT,commands) $(if $(KORNIA),--kornia $(KORNIA))
-BENCHMARKS := speed commands distributed dry-run graphs growth half kernels memory pinned sanitizer
+BENCH_executor = $(VENV)/bin/python -m pip install -q --no-deps liger-kernel==0.8.7 && $(call SCRIPT,executor) $(ARGS)
+BENCHMARKS := speed commands distributed dry-run executor graphs growth half kernels memory pinned sanitizer
 
 bench: WHAT ?= speed
 bench: build $(if $(filter memory,$(WHAT)),native) ## Measure speed. WHAT names another of the benchmarks below.

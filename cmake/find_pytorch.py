@@ -15,6 +15,8 @@ from typing import Any
 
 _OLDEST, _FIRST_UNSUPPORTED = "2.11", "2.16"
 _SUPPORTED = f"torch>={_OLDEST},<{_FIRST_UNSUPPORTED}"
+# Each release of PyTorch is made for one series of Triton 3.
+_TRITON_SERIES = {11: 6, 12: 7, 13: 7, 14: 8, 15: 9}
 _PATCH_NUMBERS = range(6)  # PyTorch's have never gone beyond 2.
 
 # This finds the package without importing it, which would take seconds.
@@ -47,6 +49,11 @@ def requirement_for(releases: list[str]) -> str:
     return "torch" + ",".join(clauses)
 
 
+def triton_for(releases: list[str]) -> str:
+    series = [_TRITON_SERIES[_numbers(release)[1]] for release in releases] or list(_TRITON_SERIES.values())
+    return f"triton>=3.{min(series)},<3.{max(series) + 1}"
+
+
 class Provider:
     """Implements scikit-build-core's protocol for dynamic metadata."""
 
@@ -54,11 +61,14 @@ class Provider:
         self._is_sdist = state == "sdist"
 
     def dynamic_wheel(self, settings: Mapping[str, Any]) -> dict[str, bool]:
-        return {"dependencies": True}  # A wheel's differ from the sdist's.
+        return {"dependencies": True, "optional-dependencies": True}  # A wheel's differ from the sdist's.
 
-    def dynamic_metadata(self, settings: Mapping[str, Any], project: Mapping[str, Any]) -> dict[str, list[str]]:
+    def dynamic_metadata(self, settings: Mapping[str, Any], project: Mapping[str, Any]) -> dict[str, Any]:
         releases = [] if self._is_sdist else _releases_of_this_build()
-        return {"dependencies": [requirement_for(releases) if releases else _SUPPORTED, *settings["dependencies"]]}
+        return {
+            "dependencies": [requirement_for(releases) if releases else _SUPPORTED, *settings["dependencies"]],
+            "optional-dependencies": {"triton": [triton_for(releases)]},
+        }
 
 
 def _releases_of_this_build() -> list[str]:

@@ -1,8 +1,9 @@
 """The folder in which Keel keeps compiled kernels and graphs from one run to the next."""
 
 import contextlib
-import fcntl
+import json
 import os
+import shutil
 from pathlib import Path
 
 VARIABLE = "_KEEL_DRY_RUN_CACHE"
@@ -13,24 +14,29 @@ def folder() -> Path:
 
 
 class DryRunCache:
-    """The one folder that every dry run may really write. No real run reads it."""
+    """The one folder that every dry run may really write. No real run reads it.
 
-    def __init__(self) -> None:
-        own = folder().resolve() / "dry-run"
-        self._created = [each for each in (own, *own.parents) if not os.path.lexists(each)]
-        self.writable: list[str] = []
-        """It is empty if the folder cannot be made."""
-        with contextlib.suppress(OSError):
-            own.mkdir(parents=True, exist_ok=True)
-            self._lock = os.open(own, os.O_RDONLY)
-            fcntl.flock(self._lock, fcntl.LOCK_SH)
-            if os.access(own, os.W_OK):
-                self.writable.append(str(own))
-                os.environ[VARIABLE] = str(own)
+    A run that compiles nothing must leave nothing. So until the folder exists, a run gets one in its scratch space.
+    """
 
-    def close(self) -> None:
-        """A run that has compiled nothing leaves nothing, unless another is using the folder."""
+    def __init__(self, scratch: str) -> None:
+        self._kept = folder().resolve() / "dry-run"
+        self.path = self._kept if os.access(self._kept, os.W_OK) else Path(scratch, "cache")
+        self.path.mkdir(exist_ok=True)
+        os.environ[VARIABLE] = str(self.path)
+
+    def keep(self) -> None:
+        """The first process calls this once the run has ended. It does nothing if there is no room, or another run has."""
         with contextlib.suppress(OSError):
-            for each in self._created if self.writable else ():
-                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                each.rmdir()
+            if self.path == self._kept or not any(each.is_file() for each in self.path.rglob("*")):
+                return
+            # Triton lists each kernel's files by their whole paths.
+            old, new = (json.dumps(str(each))[1:-1] for each in (self.path, self._kept))
+            for listing in self.path.glob("*/*/__grp__*"):
+                listing.write_text(listing.read_text().replace(old, new))
+            arriving = self._kept.with_name(f"dry-run-{os.getpid()}")
+            try:
+                shutil.copytree(self.path, arriving, symlinks=True)
+                arriving.rename(self._kept)
+            finally:
+                shutil.rmtree(arriving, ignore_errors=True)

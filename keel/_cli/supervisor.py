@@ -7,7 +7,6 @@ import resource
 import signal
 import sys
 
-from keel import _caches
 from keel._cli import dry_run
 from keel._cli.program import Program
 from keel._run import processes
@@ -20,14 +19,12 @@ def fork(program: Program, arguments: argparse.Namespace) -> Program:
     """Returns in the child alone, with the program as that must start it."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
-    sandbox = cache = None
+    sandbox = None
     if arguments.dry_run:
         from keel._sandbox import Sandbox
 
         if not Sandbox.is_around_this_process():
-            cache = _caches.DryRunCache()
-            writable = [*dry_run.writable_folders(arguments), *cache.writable]
-            sandbox = Sandbox(writable, program.arguments, network=bool(arguments.network))
+            sandbox = Sandbox(dry_run.writable_folders(arguments), program.arguments, network=bool(arguments.network))
     if sandbox and (view := sandbox.fork()):
         name, *words = program.arguments
         program = program._replace(path=view.translate(program.path), arguments=[name, *map(view.translate, words)])
@@ -45,8 +42,6 @@ def fork(program: Program, arguments: argparse.Namespace) -> Program:
 
     status = _wait_for(child, passing_signals_to=own_process)
     outcome = sandbox.close() if sandbox else None
-    if cache:
-        cache.close()
     status = outcome.status if outcome else status
     question = None
     if asks_whether_it_fits:

@@ -14,6 +14,7 @@ import socket
 import threading
 from collections.abc import Sequence
 
+from keel._caches import DryRunCache
 from keel._run import run_files
 from keel._sandbox import keeper, outcome
 from keel._sandbox.mirror import Mirror
@@ -46,11 +47,13 @@ class Sandbox:
         causes = []
         for name, kind in kinds.items():
             self._scratch = Scratch()
+            self._cache = DryRunCache(self._scratch.path)
+            writable = [*self._writable, str(self._cache.path)]
             ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
             if (child := os.fork()) == 0:
                 ours.close()
                 make_view = functools.partial(
-                    kind, self._scratch.path, self._writable, self._words, network=self._network
+                    kind, self._scratch.path, writable, self._words, network=self._network
                 )
                 return keeper.run(make_view, self._scratch, theirs, network=self._network)
             theirs.close()
@@ -69,6 +72,7 @@ class Sandbox:
 
     def close(self) -> Outcome | None:
         """Call it once the keeper has ended. It returns None if the keeper was killed."""
+        self._cache.keep()
         self._scratch.remove()
         if result := Outcome.take():
             result.refused_peers += self._refused_uploads

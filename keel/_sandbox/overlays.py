@@ -45,6 +45,8 @@ class Overlays(View):
         if os.path.isdir(self.root + scratch):
             mounts.new("tmpfs", self.root + scratch)
         for folder in writable:
+            if files.is_under(folder, scratch):
+                os.makedirs(self.root + folder)
             mounts.bind(folder, self.root + folder)
         if network:
             self._show_sockets()

@@ -177,13 +177,18 @@ uint64_t Checker::changed_cells(const Frame& frame, Shadow::Chunk& chunk, Shadow
 
 void Checker::check_write(Frame& frame, Shadow::Chunk& chunk, Shadow::Page& page, const Shadow::Touch& write,
                           uint64_t changed, uintptr_t address, const Shadow& shadow) {
+  const Instruction& instruction = kernel_.code[write.instruction];
   chunk.sweep(page, [&](Shadow::Touch& earlier) {
+    const Instruction& other = kernel_.code[earlier.instruction];
     if (const uint64_t cells = earlier.cells & changed;
         cells != 0 && !is_ordered(frame, earlier) &&
-        !may_meet(kernel_.code[write.instruction], kernel_.code[earlier.instruction])) {
+        !may_meet(instruction, other)) {
       add_race(frame, earlier, write, address + (std::countr_zero(cells) * shadow.cell_bytes()));
     }
-    earlier.cells &= ~write.cells;
+    // Later atomics must still be checked against a plain access, though they need not be against this one.
+    if (instruction.kind == Instruction::kStore || other.kind == Instruction::kAtomic) {
+      earlier.cells &= ~write.cells;
+    }
   });
 }
 

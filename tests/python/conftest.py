@@ -28,6 +28,7 @@ TARGETS = {
     "ranks": _FOR_RANKS,
     "nccl": _FOR_RANKS | {"KEEL_GPU": "h100"},
     "cuda": _SANITIZED | {"KEEL_GPU": "h100"},
+    "cuda_triton": _SANITIZED | {"KEEL_GPU": "h100"},
     "cuda_no_sanitizer": {"KEEL_GPU": "h100"},
     "cuda_frameworks": _SANITIZED | {"KEEL_GPU": "a100", "KEEL_DEVICES": "1"},
     "npu": _SANITIZED | {"npu": "1"},

@@ -18,6 +18,7 @@ LARGE = ["keel dry test_public_names.py"]
 SMALL = [
     "ranks",
     "cuda",
+    "cuda_triton",
     "nccl",
     "cuda_no_sanitizer",
     "npu",

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from keel._patching import patch
 from torch_keel import _C
 from torch_keel._fit import steps
+from torch_keel._patches import compiler
 
 _REFRESH_SECONDS = 0.25
 
@@ -76,6 +77,8 @@ def _status(seconds: float) -> str:
     if _C.is_initialized():
         peak = max(_C.memory_stats(index)["allocated_bytes"]["all"]["peak"] for index in range(_C.device_count()))
         parts += [f"{_C.launch_stats()['queued']:,} operators", f"peak {peak / 2**30:.2f} GiB"]
+    if compiling := compiler.describe_progress():
+        parts.append(compiling)
     return f"keel: dry run: {', '.join(parts)}"
 
 

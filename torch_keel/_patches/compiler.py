@@ -2,6 +2,8 @@
 
 import functools
 import importlib.util
+import sys
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +20,16 @@ has_left_a_graph_unfused = False
 @functools.cache
 def _has_inductor() -> bool:
     return GPU is not None and importlib.util.find_spec("triton") is not None
+
+
+def describe_progress() -> str:
+    """Says what is being compiled now. Any thread may call it, and it imports nothing."""
+    frames = [frame for top in sys._current_frames().values() for frame, _ in traceback.walk_stack(top)]
+    for frame in frames:
+        if frame.f_code.co_name == "compile" and frame.f_globals.get("__name__") == "triton.compiler.compiler":
+            return "compiling a kernel"
+    modules = {frame.f_globals.get("__name__") for frame in frames}
+    return "compiling a graph" if modules & {"torch._dynamo.convert_frame", "torch._inductor.compile_fx"} else ""
 
 
 def _uses_the_device(module: torch.fx.GraphModule, inputs: Sequence[Any]) -> bool:

@@ -74,3 +74,12 @@ def test_asynchronous_tensor_parallelism(size):
         dist.barrier()
 
     on_ranks(size)(run)()
+
+
+@pytest.mark.parametrize("wrap", [nn.parallel.DistributedDataParallel, fully_shard], ids=["ddp", "fsdp"])
+@on_ranks(2)
+def test_a_compiled_model(rank, wrap):
+    first, x = layers(2)
+    model = nn.Sequential(first, nn.Tanh(), nn.Softmax(1))
+    expected = losses_of(copy.deepcopy(model), x)
+    assert losses_of(torch.compile(wrap(model)), x) == pytest.approx(expected)
