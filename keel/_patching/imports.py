@@ -16,7 +16,7 @@ def after_import(name: str, action: Action) -> None:
     if getattr(spec, "_initializing", False):
         # The module is half imported. It is usually the one whose `import torch` has activated Keel.
         spec.__class__ = _SpecInProgress
-    elif name in sys.modules:
+    elif sys.modules.get(name) is not None:
         action(sys.modules[name])
         return
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):

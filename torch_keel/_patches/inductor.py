@@ -108,10 +108,23 @@ def _choose_algorithms(module: Any) -> None:
     patch.wrap(module.AlgorithmSelectorCache, "__call__", narrowing)
 
 
+def _decide_padding(module: Any) -> None:
+    """Inductor would time a product with and without padding. Tensor cores are several times slower on halves whose
+    rows are not aligned, so those are padded and no others.
+    """
+
+    def key_of(match: Any, left: torch.Tensor, right: torch.Tensor, *args: Any, **kwargs: Any) -> str:
+        is_aligned = all(size % 8 == 0 for size in module.hint_symbols(right.shape[-2:]))
+        return "pad" if left.element_size() == 2 and not is_aligned else "keep"
+
+    patch.replace(module, should_pad_bench_key=key_of, get_cached_should_pad=lambda key: key == "pad")
+
+
 def register() -> None:
     patch.replace(torch._C._dynamo.guards, _empty_strided_cuda=_C.allocate_strided)
     patch.on_import("torch._inductor.config", _configure)
     patch.on_import("torch._inductor.runtime.cache_dir_utils", _use_own_folders)
     patch.on_import("torch._inductor.runtime.triton_heuristics", _choose_configurations)
     patch.on_import("torch._inductor.runtime.benchmarking", _time_nothing)
+    patch.on_import("torch._inductor.fx_passes.pad_mm", _decide_padding)
     patch.on_import("torch._inductor.select_algorithm", _choose_algorithms)

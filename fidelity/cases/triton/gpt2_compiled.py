@@ -65,6 +65,8 @@ def batch_loss():
 
 model = torch.compile(Model()).cuda().bfloat16()
 optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+# The autotuner of PyTorch 2.6 flushed the GPU's cache with this buffer. Later releases use one of 40 MiB.
+torch.empty(256 << 20, dtype=torch.uint8, device="cuda")
 for step in range(4):
     optimizer.zero_grad()
     loss = batch_loss()

@@ -76,10 +76,12 @@ def test_asynchronous_tensor_parallelism(size):
     on_ranks(size)(run)()
 
 
-@pytest.mark.parametrize("wrap", [nn.parallel.DistributedDataParallel, fully_shard], ids=["ddp", "fsdp"])
 @on_ranks(2)
-def test_a_compiled_model(rank, wrap):
+def test_compiled_ddp_and_fsdp(rank):
     first, x = layers(2)
     model = nn.Sequential(first, nn.Tanh(), nn.Softmax(1))
     expected = losses_of(copy.deepcopy(model), x)
-    assert losses_of(torch.compile(wrap(model)), x) == pytest.approx(expected)
+    replicated = torch.compile(nn.parallel.DistributedDataParallel(copy.deepcopy(model)))
+    assert losses_of(replicated, x) == pytest.approx(expected)
+    assert losses_of(fully_shard(torch.compile(model)), x) == pytest.approx(expected)
+    assert torch._inductor.metrics.generated_kernel_count > 0
