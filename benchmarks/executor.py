@@ -17,7 +17,9 @@ from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
+from gpt import GPT
 from timing import ratio, seconds
+from workloads import training
 
 SETTINGS = {
     "keel": {"KEEL_GPU": "h100"},
@@ -139,6 +141,24 @@ def launch_microseconds() -> float:
     return statistics.median(times)
 
 
+def compiled_over_eager() -> dict[str, float]:
+    """Returns the time of a GPT's training step with its model compiled, over that without."""
+    ratios = {}
+    for name, (vocabulary, width, batch, context) in {
+        "small": (256, 64, 4, 32),
+        "medium": (16384, 256, 8, 128),
+    }.items():
+        model = GPT(vocabulary, width, context).cuda()
+        tokens = torch.randint(vocabulary, (batch, context + 1), device="cuda")
+        optimizer = torch.optim.AdamW(model.parameters())
+        compiled, eager = (
+            training(partial(loss, tokens), optimizer)
+            for loss in (torch.compile(model.loss, dynamic=False), model.loss)
+        )
+        ratios[name] = ratio(compiled, eager, repetitions=25 if name == "small" else 2)
+    return ratios
+
+
 def in_a_process(setting: str, *arguments: str) -> Any:
     command = [sys.executable, __file__, "--setting", setting, *arguments]
     printed = subprocess.run(command, env=os.environ | SETTINGS[setting], stdout=subprocess.PIPE, check=True).stdout
@@ -155,8 +175,9 @@ def main() -> None:
         if arguments.setting != "interpreter":
             import torch_keel  # noqa: F401
         launch = launch_microseconds() if arguments.setting != "interpreter" else 0
-        return print(json.dumps([measure(arguments.setting, arguments.only), launch]))
-    (plain, launch), (checked, checked_launch) = (
+        steps = compiled_over_eager() if arguments.setting == "keel" and not arguments.only else {}
+        return print(json.dumps([measure(arguments.setting, arguments.only), launch, steps]))
+    (plain, launch, steps), (checked, checked_launch, _) = (
         in_a_process(each, "--only", arguments.only) for each in ("keel", "sanitizer")
     )
     slow = {} if arguments.quick else in_a_process("interpreter", "--only", arguments.only)[0]
@@ -166,6 +187,8 @@ def main() -> None:
     for name, (to_eager, sanitizer, interpreter) in [*table.items(), ("geometric mean", means)]:
         print(f"{name:32}{to_eager:14.2f}{sanitizer:18.2f}{interpreter:20.0f}")
     print(f"A warm launch costs the caller {launch:.1f} µs, and {checked_launch:.1f} with the sanitizer.")
+    for name, each in steps.items():
+        print(f"A {name} GPT's step takes {each:.2f} times as long when it is compiled.")
     return None
 
 

@@ -52,9 +52,7 @@ class Sandbox:
             ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
             if (child := os.fork()) == 0:
                 ours.close()
-                make_view = functools.partial(
-                    kind, self._scratch.path, writable, self._words, network=self._network
-                )
+                make_view = functools.partial(kind, self._scratch.path, writable, self._words, network=self._network)
                 return keeper.run(make_view, self._scratch, theirs, network=self._network)
             theirs.close()
             try:

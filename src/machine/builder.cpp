@@ -193,6 +193,7 @@ Value Builder::permute(Value value, std::span<const int> sources, size_t flipped
   if (bits == value.bits && pattern.steps == Linear::identity(bits).steps) {
     return value;
   }
+  pattern.measure(bits);
   kernel_->patterns.push_back(pattern);
   return emit({.kind = Instruction::kPermute, .operands = {value.id}, .numbers = {std::ssize(kernel_->patterns) - 1}},
               value.type, bits);

@@ -181,8 +181,7 @@ void Checker::check_write(Frame& frame, Shadow::Chunk& chunk, Shadow::Page& page
   chunk.sweep(page, [&](Shadow::Touch& earlier) {
     const Instruction& other = kernel_.code[earlier.instruction];
     if (const uint64_t cells = earlier.cells & changed;
-        cells != 0 && !is_ordered(frame, earlier) &&
-        !may_meet(instruction, other)) {
+        cells != 0 && !is_ordered(frame, earlier) && !may_meet(instruction, other)) {
       add_race(frame, earlier, write, address + (std::countr_zero(cells) * shadow.cell_bytes()));
     }
     // Later atomics must still be checked against a plain access, though they need not be against this one.

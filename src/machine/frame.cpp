@@ -29,22 +29,25 @@ struct Frame::Arena {
     return t_spare;
   }
 
+  std::vector<Tile> tiles;
   const size_t bytes;
   const std::unique_ptr<Line[]> lines;  // NOLINT(modernize-avoid-c-arrays): a vector would touch every page.
 };
 
-Frame::Frame(Execution& execution)
-    : execution(execution), arena_(std::move(Arena::spare())), tiles_(execution.kernel.registers.size()) {
+Frame::Frame(Execution& execution) : execution(execution), arena_(std::move(Arena::spare())) {
   const Kernel& kernel = execution.kernel;
   if (arena_ == nullptr || arena_->bytes < kernel.arena_bytes) {
     arena_ = std::make_unique<Arena>(kernel.arena_bytes);
   }
-  for (size_t id = 0; id < tiles_.size(); ++id) {
+  arena_->tiles.resize(std::max(arena_->tiles.size(), kernel.registers.size()));
+  tiles_ = arena_->tiles.data();
+  for (size_t id = 0; id < kernel.registers.size(); ++id) {
     Tile& tile = tiles_[id];
     tile.size = kernel.registers[id].size;
     tile.bits = kernel.registers[id].bits;
     tile.buffer = tile.bits == 0 ? reinterpret_cast<std::byte*>(&tile.linear.base)
                                  : reinterpret_cast<std::byte*>(arena_->lines.get()) + kernel.registers[id].offset;
+    tile.origin = kNoOrigin;
     tile.set_uniform(0);
   }
   tiles_[kTrue].set_uniform(1);

@@ -67,6 +67,8 @@ class Frame {
   // This page was found to be mapped, though it is outside the arguments.
   uintptr_t mapped_page = 1;
 
+  std::vector<std::byte> scratch;
+
   // It exists from a program's first load of unwritten memory.
   std::unique_ptr<Taint> taint;
 
@@ -77,7 +79,7 @@ class Frame {
   bool goes_on(const Instruction& jump);
 
   std::unique_ptr<Arena> arena_;
-  std::vector<Tile> tiles_;
+  Tile* tiles_;
   size_t position_ = 0;
   uint32_t loops_ = 0;
   std::optional<std::chrono::steady_clock::time_point> interrupted_at_;

@@ -128,8 +128,10 @@ struct Kernel {
   bool reads_elsewhere = false;
   bool writes_elsewhere = false;
 
-  // The last launch's time for a program decides whether the next is worth a team of threads.
+  // The lesser of the last two launches' times for a program decides whether the next is worth a team of threads. One
+  // time alone may include a pause of the thread, and a team goes on spinning on the caller's core.
   mutable std::atomic<int64_t> nanoseconds_per_program{-1};
+  mutable std::atomic<int64_t> latest_nanoseconds{INT64_MAX};
 };
 
 }  // namespace keel::machine

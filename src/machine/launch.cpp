@@ -12,7 +12,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kWorthATeam = 40us;
+// Waking the other threads takes some tens of microseconds.
+constexpr auto kWorthATeam = 150us;
 
 // No GPU holds more programs at once, so one that waits for any beyond would hang there too.
 constexpr size_t kMostWaiting = 8192;
@@ -91,7 +92,8 @@ class Team {
     if (failure_) {
       std::rethrow_exception(failure_);
     }
-    execution_.kernel.nanoseconds_per_program = nanoseconds_ / static_cast<int64_t>(count_);
+    const int64_t each = nanoseconds_ / static_cast<int64_t>(count_);
+    execution_.kernel.nanoseconds_per_program = std::min(each, execution_.kernel.latest_nanoseconds.exchange(each));
   }
 
  private:

@@ -26,6 +26,8 @@ bool add_multiple(Tile& result, const Tile& a, const Tile& b, int64_t factor) {
     if (&result != &a) {
       sum = a.linear;
     }
+  } else if (a.form == Tile::kUniform && factor > 0) {
+    sum.set_steps(b.linear, result.bits, factor);
   } else {
     for (int bit = 0; bit < result.bits; ++bit) {
       sum.steps[bit] = a.step(bit) + (b.linear.steps[bit] * factor);

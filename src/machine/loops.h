@@ -45,35 +45,58 @@ struct Loops<Scalar, Result (Scalar::*)(Operands...) const> {
     }(*static_cast<const Operands*>(operands[kIndices])...);
   }
 
-  // The lanes fold onto `kWidth` partial results, and those onto half as many.
+  // The row folds onto `kWidth` partial results. Its length is a multiple of twice that.
   template <size_t kWidth>
-  static Result fold_row(const Result* row, size_t length) {
-    if constexpr (kWidth == 0) {
-      return row[0];
-    } else {
-      if (length <= kWidth) {
-        return fold_row<kWidth / 2>(row, length);
-      }
-      std::array<Result, kWidth> parts;
-      std::copy_n(row, kWidth, parts.begin());
-      for (size_t first = kWidth; first < length; first += kWidth) {
+  static void fold_onto(Result* to, const Result* row, size_t length) {
+    std::array<Result, kWidth> parts;
 #pragma GCC unroll 1
-        for (size_t lane = 0; lane < kWidth; ++lane) {
-          parts[lane] = Scalar()(parts[lane], row[first + lane]);
-        }
+    for (size_t lane = 0; lane < kWidth; ++lane) {
+      parts[lane] = Scalar()(row[lane], row[kWidth + lane]);
+    }
+    for (size_t first = 2 * kWidth; first < length; first += kWidth) {
+#pragma GCC unroll 1
+      for (size_t lane = 0; lane < kWidth; ++lane) {
+        parts[lane] = Scalar()(parts[lane], row[first + lane]);
       }
-      return fold_row<kWidth / 2>(parts.data(), kWidth);
+    }
+    std::ranges::copy(parts, to);
+  }
+
+  // Each row folds onto one vector. Then neighbours are combined across many rows at once, so no vector is part empty.
+  static void fold_rows(Result* to, const Result* from, size_t rows, size_t length) {
+    constexpr size_t kVector = 64 / sizeof(Result);
+    constexpr size_t kLong = 8 * kVector;  // This many partial results hide the function's latency.
+    constexpr size_t kBatch = 64;
+    std::array<std::array<Result, kBatch * kVector>, 2> scratch;
+    for (size_t count = 0; rows > 0; rows -= count, to += count, from += count * length) {
+      count = std::min(rows, kBatch);
+      const Result* parts = length > kVector ? scratch[0].data() : from;
+      for (size_t row = 0; row < count && length > kVector; ++row) {
+        if (length > kLong) {
+          fold_onto<kLong>(scratch[1].data(), from + (row * length), length);
+        }
+        fold_onto<kVector>(&scratch[0][row * kVector], length > kLong ? scratch[1].data() : from + (row * length),
+                           std::min(length, kLong));
+      }
+      for (size_t width = std::min(length, kVector), turn = 1; width > 1; width /= 2, turn ^= 1U) {
+        Result* next = scratch[turn].data();
+        KEEL_INDEPENDENT_LANES
+        for (size_t lane = 0; lane < count * width / 2; ++lane) {
+          next[lane] = Scalar()(parts[2 * lane], parts[(2 * lane) + 1]);
+        }
+        parts = next;
+      }
+      std::copy_n(parts, count, to);
     }
   }
 
   static void fold(void* result, const void* a, size_t outer, size_t length, size_t inner) {
     auto* to = static_cast<Result*>(result);
     const auto* from = static_cast<const Result*>(a);
+    if (inner == 1) {
+      return fold_rows(to, from, outer, length);
+    }
     for (size_t row = 0; row < outer; ++row, to += inner, from += length * inner) {
-      if (inner == 1) {
-        *to = fold_row<128 / sizeof(Result)>(from, length);
-        continue;
-      }
       std::copy_n(from, inner, to);
       for (size_t index = 1; index < length; ++index) {
         map(to, to, from + (index * inner), nullptr, inner, 0);

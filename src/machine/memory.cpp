@@ -24,11 +24,11 @@ bool are_all_inside(const uintptr_t* addresses, const uint8_t* mask, size_t coun
   return faults == 0;
 }
 
-// A masked lane reads its own place, so that the loop needs no branch.
+// A masked lane reads its other value in the same way, so that the loop needs no branch.
 template <class Lane>
-void gather_from(Lane* lanes, const uintptr_t* addresses, const uint8_t* mask, size_t count) {
+void gather_from(Lane* lanes, const uintptr_t* addresses, const uint8_t* mask, const Lane* others, size_t count) {
   for (size_t lane = 0; lane < count; ++lane) {
-    lanes[lane] = *(mask[lane] != 0 ? std::bit_cast<const Lane*>(addresses[lane]) : lanes + lane);
+    lanes[lane] = *(mask[lane] != 0 ? std::bit_cast<const Lane*>(addresses[lane]) : others + lane);
   }
 }
 
@@ -78,18 +78,18 @@ class MemoryAccess {
         meets_unwritten |= checker->read(frame, instruction, allocation, address, bytes);
       });
     };
-    if (pointers.form == Tile::kLinear && is_unmasked() && pointers.linear.steps[0] != size) {
-      Tile sorted = in_order_of_addresses();
-      for_each_run(sorted, mask, size, note);
-    } else {
-      runs(note);
-    }
+    Tile sorted;
+    for_each_run(is_scattered() ? sort_by_address(sorted) : pointers, mask, size, note);
     return meets_unwritten;
   }
 
-  // The checker makes the store itself, since it compares the values of two programs.
-  void note_write(const std::byte* lanes) {
-    runs([&](const Run& run) {
+  // The checker makes a store itself, since it compares the values of two programs. With null it only takes note.
+  void write(const std::byte* lanes) {
+    Tile sorted;
+    for_each_run(is_scattered() ? sort_by_address(sorted, &lanes) : pointers, mask, size, [&](const Run& run) {
+      if (checker == nullptr) {
+        return scatter_row(run.address, run.stride, lanes + (run.lane * size), run.count, size);
+      }
       pieces(run, [&](const Allocation* allocation, size_t lane, uintptr_t address, size_t bytes) {
         checker->write(frame, instruction, allocation, address, bytes,
                        lanes != nullptr ? lanes + (lane * size) : nullptr);
@@ -117,24 +117,41 @@ class MemoryAccess {
                                              Range(*own), static_cast<uintptr_t>(size));
     }
     const Linear& linear = pointers.linear;
-    uint64_t low_bits = linear.base;
-    for (int bit = 0; bit < pointers.bits; ++bit) {
-      low_bits |= static_cast<uint64_t>(pointers.step(bit));
-    }
-    return (low_bits & (size - 1U)) == 0 && own->holds(linear.lowest(), linear.above - linear.below + size);
+    const bool is_aligned = (linear.base & (size - 1)) == 0 &&
+                            (pointers.form == Tile::kUniform || linear.alignment >= std::countr_zero(0U + size));
+    return is_aligned && own->holds(linear.lowest(), linear.above - linear.below + size);
   }
 
-  // The same addresses make longer runs once the smallest steps come first, and none repeats.
-  Tile in_order_of_addresses() const {
-    Tile sorted;
-    sorted.linear.base = pointers.linear.lowest();
+  bool is_scattered() const {
+    return pointers.form == Tile::kLinear && is_unmasked() && pointers.linear.steps[0] != size;
+  }
+
+  // The same addresses make longer runs once the smallest steps come first, and none repeats. That turns a transposed
+  // tile's columns into rows. Any lanes are put in the same order, in the frame's scratch space.
+  Tile& sort_by_address(Tile& sorted, const std::byte** lanes = nullptr) const {
+    std::array<std::pair<int64_t, int64_t>, kMostBits> steps;  // Each has its step among the lanes.
+    Linear sources{.base = lanes != nullptr ? std::bit_cast<int64_t>(*lanes) : 0};
     for (int bit = 0; bit < pointers.bits; ++bit) {
-      if (pointers.linear.steps[bit] != 0) {
-        sorted.linear.steps[sorted.bits++] = std::abs(pointers.linear.steps[bit]);
+      const int64_t step = pointers.linear.steps[bit];
+      const int64_t among_lanes = int64_t{size} << bit;
+      sources.base += step <= 0 ? among_lanes : 0;
+      if (step != 0) {
+        steps[sorted.bits++] = {std::abs(step), step < 0 ? -among_lanes : among_lanes};
       }
     }
-    std::sort(sorted.linear.steps.begin(), sorted.linear.steps.begin() + sorted.bits);
+    std::sort(steps.begin(), steps.begin() + sorted.bits);
+    for (int bit = 0; bit < sorted.bits; ++bit) {
+      std::tie(sorted.linear.steps[bit], sources.steps[bit]) = steps[bit];
+    }
+    sorted.linear.base = pointers.linear.lowest();
+    sorted.linear.measure(sorted.bits);
     sorted.form = Tile::kLinear;
+    if (lanes != nullptr && *lanes != nullptr) {
+      frame.scratch.resize(std::max(frame.scratch.size(), sorted.count() * size));
+      sources.measure(sorted.bits);
+      gather_linear(frame.scratch.data(), sources, sorted.bits, size);
+      *lanes = frame.scratch.data();
+    }
     return sorted;
   }
 
@@ -202,23 +219,33 @@ void read_lanes(MemoryAccess& access, Tile& result) {
     gather_linear(result.buffer, pointers.linear, pointers.bits, access.size);
     return result.set_dense();
   }
-  if (!access.is_unmasked()) {
-    result.assign(access.values);
-    if (access.mask.form == Tile::kUniform) {
-      return;
-    }
-    result.lanes();
+  if (access.mask.form == Tile::kUniform && !access.is_unmasked()) {
+    return result.assign(access.values);
   }
   if (pointers.form == Tile::kDense) {
     with_size(access.size, [&]<class Lane>(Lane) {
       gather_from(reinterpret_cast<Lane*>(result.buffer), access.pointers.lanes_as<uintptr_t>(),
-                  access.mask.lanes_as<uint8_t>(), result.count());
+                  access.mask.lanes_as<uint8_t>(), access.values.lanes_as<Lane>(), result.count());
     });
-  } else {
-    access.runs([&](const Run& run) {
-      gather_row(result.buffer + (run.lane * access.size), run.address, run.stride, run.count, access.size);
-    });
+    return result.set_dense();
   }
+  const int size = access.size;
+  const bool is_uniform = access.values.form == Tile::kUniform;
+  const auto others = is_uniform ? std::bit_cast<uintptr_t>(&access.values.linear.base)
+                                 : std::bit_cast<uintptr_t>(access.values.lanes());
+  size_t done = 0;
+  const auto fill_up_to = [&](size_t lane) {
+    if (lane > done) {
+      gather_row(result.buffer + (done * size), others + (is_uniform ? 0 : done * size), is_uniform ? 0 : size,
+                 lane - done, size);
+    }
+  };
+  access.runs([&](const Run& run) {
+    fill_up_to(run.lane);
+    gather_row(result.buffer + (run.lane * size), run.address, run.stride, run.count, size);
+    done = run.lane + run.count;
+  });
+  fill_up_to(result.count());
   result.set_dense();
 }
 
@@ -283,13 +310,7 @@ void load(Frame& frame, const Instruction& instruction) {
 
 void store(Frame& frame, const Instruction& instruction) {
   MemoryAccess access(frame, instruction);
-  const std::byte* lanes = access.values.lanes();
-  if (access.checker != nullptr) {
-    return access.note_write(lanes);
-  }
-  access.runs([&](const Run& run) {
-    scatter_row(run.address, run.stride, lanes + (run.lane * access.size), run.count, access.size);
-  });
+  access.write(access.values.lanes());
 }
 
 // One lock for the process lets a tile's atomics be vector instructions, unless another process shares the memory.
@@ -300,7 +321,7 @@ void update_atomically(Frame& frame, const Instruction& instruction) {
     if (access.note_read()) {
       start_tainting(frame, instruction);
     }
-    access.note_write(nullptr);
+    access.write(nullptr);
   }
   frame.acquires += instruction.acquires ? 1 : 0;
   Tile& result = frame[instruction.result];
@@ -315,7 +336,7 @@ void update_atomically(Frame& frame, const Instruction& instruction) {
 void check_only(Frame& frame, const Instruction& instruction) {
   MemoryAccess access(frame, instruction);
   if (access.checker != nullptr) {
-    instruction.kind == Instruction::kLoad ? void(access.note_read()) : access.note_write(nullptr);
+    instruction.kind == Instruction::kLoad ? void(access.note_read()) : access.write(nullptr);
   }
 }
 

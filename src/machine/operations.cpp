@@ -127,9 +127,7 @@ void permute(Tile& result, Tile& value, const Linear& sources) {
     return result.set_linear();
   }
   Linear addresses{.base = std::bit_cast<int64_t>(value.data) + (sources.base * value.size)};
-  for (int bit = 0; bit < result.bits; ++bit) {
-    addresses.steps[bit] = sources.steps[bit] * value.size;
-  }
+  addresses.set_steps(sources, result.bits, value.size);
   gather_linear(result.buffer, addresses, result.bits, result.size);
   result.set_dense();
 }

@@ -97,6 +97,27 @@ void remove_moves(Kernel& kernel) {
   remove_instructions(code, is_removed);
 }
 
+// Every launch sets up all registers, so those that have lost their instructions are dropped.
+void renumber_registers(Kernel& kernel) {
+  const size_t given = kFirstParameter + kernel.parameters.size();
+  std::vector<Kernel::Slot> kept(kernel.registers.begin(), kernel.registers.begin() + static_cast<ptrdiff_t>(given));
+  std::vector<Register> numbers(kernel.registers.size());
+  const auto renumber = [&](Register& id) {
+    if (id >= given && numbers[id] == 0) {
+      numbers[id] = kept.size();
+      kept.push_back(kernel.registers[id]);
+    }
+    id = id < given ? id : numbers[id];
+  };
+  for (std::vector<Instruction>* code : {&kernel.prologue, &kernel.code}) {
+    for (Instruction& instruction : *code) {
+      std::ranges::for_each(instruction.operands, renumber);
+      renumber(instruction.result);
+    }
+  }
+  kernel.registers = std::move(kept);
+}
+
 }  // namespace
 
 Mentions::Mentions(const Kernel& kernel, const std::vector<Instruction>& code)
@@ -138,6 +159,7 @@ void optimize(Kernel& kernel) {
   remove_unused(kernel);
   hoist_invariants(kernel);
   remove_moves(kernel);
+  renumber_registers(kernel);
 }
 
 }  // namespace keel::machine

@@ -21,19 +21,19 @@ void fill_lanes(std::byte* to, const void* lane, size_t count) {
   std::fill_n(reinterpret_cast<Lane*>(to), count, *static_cast<const Lane*>(lane));
 }
 
-// Short rows are common, and a call of memcpy would cost more than their copy.
+// memcpy costs a short row a call, and on some CPUs takes a slow instruction for one of a few kilobytes.
 template <class Lane>
 void copy_row(Lane* to, const Lane* from, size_t count) {
-  constexpr size_t kLine = 64;
-  const size_t bytes = count * sizeof(Lane);
-  if (bytes % kLine != 0 || bytes > 8 * kLine) {
-    std::memcpy(to, from, bytes);
+  constexpr size_t kLine = 64 / sizeof(Lane);
+  if (count < kLine) {
+    std::memcpy(to, from, count * sizeof(Lane));
     return;
   }
-  for (size_t lane = 0; lane < count; lane += kLine / sizeof(Lane)) {
-    std::memcpy(to + lane, from + lane, kLine);
+  for (size_t lane = 0; lane + kLine < count; lane += kLine) {
+    std::memcpy(to + lane, from + lane, kLine * sizeof(Lane));
     asm("");  // This keeps the compiler from making the loop a call again.
   }
+  std::memcpy(to + count - kLine, from + count - kLine, kLine * sizeof(Lane));
 }
 
 template <class Lane>
@@ -87,6 +87,19 @@ int consecutive_bits(const Rows& rows, int64_t size) {
 template <class Lane>
 void gather_rows(std::byte* to, const Linear* addresses, int bits) {
   const Rows rows(*addresses, bits);
+  // Rows of whole cache lines need no care for their ends.
+  constexpr size_t kLine = 64 / sizeof(Lane);
+  if (const size_t length = rows.length(); length >= kLine && (rows.stride == 0 || rows.stride == sizeof(Lane))) {
+    using Line [[gnu::vector_size(64), gnu::aligned(1)]] = Lane;
+    return rows.for_each([=, is_broadcast = rows.stride == 0](size_t first, uintptr_t address) {
+      Line* lines = reinterpret_cast<Line*>(to) + (first / kLine);
+      const Line repeated = Line{} + *lane_at<const Lane>(address);
+      for (size_t line = 0; line < length / kLine; ++line) {
+        lines[line] = is_broadcast ? repeated : reinterpret_cast<const Line*>(lane_at<const Lane>(address))[line];
+        asm("");
+      }
+    });
+  }
   const int across = rows.stride == sizeof(Lane) ? 0 : consecutive_bits(rows, sizeof(Lane));
   rows.for_each([&](size_t first, uintptr_t address) {
     if (across == 0) {

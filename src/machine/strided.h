@@ -5,19 +5,19 @@
 // Copies between consecutive lanes and places that are linear in the lane's number.
 namespace keel::machine {
 
-// The lowest bits of a lane's number whose steps double make a row with one stride.
+// The rows of places that have been measured.
 struct Rows {
-  Rows(const Linear& places, int bits) : places(places), bits(bits), stride(bits > 0 ? places.steps[0] : 0) {
-    while (row_bits < bits && places.steps[row_bits] == (row_bits == 0 ? stride : 2 * places.steps[row_bits - 1])) {
-      ++row_bits;
-    }
-  }
+  Rows(const Linear& places, int bits)
+      : places(places), bits(bits), stride(bits > 0 ? places.steps[0] : 0), row_bits(places.row_bits) {}
 
   size_t length() const { return size_t{1} << row_bits; }
 
   // Calls visit(lane, place) for the start of each row.
   template <class Visit>
   void for_each(const Visit& visit) const {
+    if (row_bits == bits) {
+      return visit(0, places.base);
+    }
     std::array<int64_t, kMostBits + 1> carries;  // These are the moves to the next row, by the bit that becomes set.
     int64_t lower = 0;
     for (int bit = row_bits; bit < bits; ++bit) {
@@ -35,7 +35,7 @@ struct Rows {
   const Linear& places;
   const int bits;
   const int64_t stride;
-  int row_bits = 0;
+  const int row_bits;
 };
 
 void fill(std::byte* to, const void* lane, size_t count, int size);

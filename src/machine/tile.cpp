@@ -46,12 +46,18 @@ int64_t Linear::at(size_t lane) const {
 void Linear::measure(int bits) {
   int64_t negative = 0;
   int64_t all = 0;
+  uint64_t set_bits = 0;
   for (int bit = 0; bit < bits; ++bit) {
     negative += std::min<int64_t>(steps[bit], 0);
     all += steps[bit];
+    set_bits |= static_cast<uint64_t>(steps[bit]);
   }
   below = negative;
   above = all - negative;
+  alignment = static_cast<int8_t>(std::countr_zero(set_bits));
+  for (row_bits = bits > 0 ? 1 : 0; row_bits < bits && steps[row_bits] == 2 * steps[row_bits - 1];) {
+    ++row_bits;
+  }
 }
 
 int64_t Tile::at(size_t lane) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
@@ -24,17 +25,32 @@ struct Linear {
 
   int64_t at(size_t lane) const;
 
-  // This sets `below` and `above` from the steps.
+  // This sets what is derived from the steps.
   void measure(int bits);
+
+  // This multiplies the steps of another by a positive number, and is quicker than measuring them anew.
+  void set_steps(const Linear& other, int bits, int64_t factor);
 
   int64_t lowest() const { return base + below; }
   int64_t highest() const { return base + above; }
 
   int64_t base = 0;
-  int64_t below = 0;  // This is the sum of the negative steps.
-  int64_t above = 0;  // This is the sum of the positive steps.
+  int64_t below = 0;      // This is the sum of the negative steps.
+  int64_t above = 0;      // This is the sum of the positive steps.
+  int8_t row_bits = 0;    // Each of this many lowest steps is twice the one before, so they make a row with one stride.
+  int8_t alignment = 64;  // Every step has this many low bits clear.
   std::array<int64_t, kMostBits> steps{};
 };
+
+inline void Linear::set_steps(const Linear& other, int bits, int64_t factor) {
+  for (int bit = 0; bit < bits; ++bit) {
+    steps[bit] = other.steps[bit] * factor;
+  }
+  below = other.below * factor;
+  above = other.above * factor;
+  row_bits = other.row_bits;
+  alignment = static_cast<int8_t>(std::min(other.alignment + std::countr_zero(static_cast<uint64_t>(factor)), 64));
+}
 
 // The argument that a pointer was derived from is its index among the kernel's parameters, or one of these.
 inline constexpr int32_t kNoOrigin = -1;     // It was loaded from memory, or made from an integer.

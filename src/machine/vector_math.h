@@ -80,9 +80,12 @@ inline float erf(float x) {
   const float size = std::abs(x);
   const float near = size * polynomial(x * x, 1.12837911F, -0.37612626F, 0.112835944F, -0.0268542115F, 0.00518908724F,
                                        -0.00080168643F, 7.87587487e-05F);
-  const float log_erfc = polynomial(clamp(size, 1, 4) - 1, -1.84960556F, -2.63896775F, -0.84310472F, -0.041575741F,
-                                    0.0100778081F, -0.00205430086F, 0.000320239575F, -3.29608301e-05F, 1.6371514e-06F);
-  return std::copysign(size < 1 ? near : 1 - exp(log_erfc), x);
+  const float complement =
+      polynomial(clamp(size, 1, 4) - 2.5F, 0.000406952022F, -0.00217818026F, 0.00544570247F, -0.00835182425F,
+                 0.00862251408F, -0.00610891636F, 0.00279777893F, -0.000560654385F, -0.00025899912F, 0.000270835997F,
+                 -8.09334233e-05F, -1.78376249e-05F, 1.56674851e-05F, -4.87990064e-07F, -8.83796645e-07F);
+  const float far = size > 3.9F ? 1 : 1 - complement;
+  return std::copysign(size < 1 ? near : far, x);
 }
 
 // Beyond this, an angle needs more digits of pi than sine() has.

@@ -67,7 +67,7 @@ bool add_pointer(KernelLaunch& launch, py::handle value) {
 }
 
 void launch_kernel(const UserKernel& kernel, int x, int y, int z, int stream_id, int device,
-                   const py::list& arguments) {
+                   const py::tuple& arguments) {
   const auto size = [](int count) { return static_cast<uint32_t>(std::max(count, 0)); };
   const machine::Grid grid{size(x), size(y), size(z)};
   const machine::Kernel* code = kernel.code.get();

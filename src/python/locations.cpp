@@ -156,15 +156,6 @@ const SourceLocation* in_backward(const SourceLocation* line, const torch::autog
   return SourceLocation::of(std::move(place));
 }
 
-const SourceLocation* find_place() {
-  const auto top = own(PyThreadState_GetFrame(PyThreadState_Get()));
-  const SourceLocation* line = own_line(top);
-  if (const int task = torch::autograd::get_current_graph_task_id(); task >= 0) {
-    return in_backward(line, torch::autograd::get_current_node().get(), task);
-  }
-  return line != nullptr || !top ? line : line_of(top).place;
-}
-
 // This takes the GIL only for an instruction that the thread has not met before.
 const SourceLocation* own_line_quickly(const PyThreadState& thread) {
   struct Instruction {
@@ -202,14 +193,19 @@ const SourceLocation* locate() {
   if (thread == nullptr) {
     return nullptr;
   }
-  if (const SourceLocation* line =
-          torch::autograd::get_current_graph_task_id() < 0 ? own_line_quickly(*thread) : nullptr) {
-    return line;
+  const SourceLocation* line = own_line_quickly(*thread);
+  const int task = torch::autograd::get_current_graph_task_id();
+  if (line != nullptr) {
+    return task < 0 ? line : in_backward(line, torch::autograd::get_current_node().get(), task);
   }
   const py::gil_scoped_acquire gil;
   const py::error_scope pending_error;
   const auto collect_again = pause_collection();
-  return find_place();
+  if (task >= 0) {
+    return in_backward(nullptr, torch::autograd::get_current_node().get(), task);
+  }
+  const auto top = own(PyThreadState_GetFrame(PyThreadState_Get()));
+  return top ? line_of(top).place : nullptr;
 }
 
 }  // namespace

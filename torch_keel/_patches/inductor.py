@@ -1,6 +1,8 @@
 """Inductor runs as it is, with Triton. It only lacks a CUDA build's native parts, and a clock to choose kernels by."""
 
+import copy
 import functools
+import math
 import os
 from collections.abc import Callable, Sequence
 from types import ModuleType
@@ -14,6 +16,10 @@ from torch_keel._patches import compile_cache
 
 # Every candidate takes this long, so Inductor keeps what it would do without a measurement.
 _MILLISECONDS = 1.0
+
+_LANES = 4096
+# With more, Triton would take longer to compile each thread's share.
+_LANES_FOR_A_WARP = 256
 
 
 def _use_own_folders(module: ModuleType) -> None:
@@ -33,6 +39,33 @@ def _configure(config: Any) -> None:
         config._config[name].default = False
 
 
+def _widened(tuner: Any) -> list[Any]:
+    """Returns the kernel's first configuration with larger tiles, unless they are fixed or large enough.
+
+    A GPU's small tiles would leave the machine's time to the overhead of its instructions. Inductor's own search
+    doubles the blocks within the same limits.
+    """
+    from torch._inductor.runtime.hints import TRITON_MAX_BLOCK
+
+    is_plain = tuner.heuristic_type.name in ("POINTWISE", "REDUCTION", "PERSISTENT_REDUCTION")
+    facts, sizes = tuner.inductor_meta, dict(tuner.size_hints or {})
+    config = copy.deepcopy(tuner.configs[0])
+    blocks = {name: name.removesuffix("BLOCK").lower() for name in config.kwargs}
+    if (
+        not is_plain
+        or facts.get("grid_type") not in ("Grid1D", "Grid2D")
+        or facts.get("no_x_dim")
+        or not set(blocks.values()) <= sizes.keys()
+    ):
+        return []
+    lanes = math.prod(config.kwargs.values()) * math.prod(sizes[axis] for axis in sizes.keys() - blocks.values())
+    limits = {name: min(sizes[axis], TRITON_MAX_BLOCK[axis.upper()]) for name, axis in blocks.items()}
+    while lanes < _LANES and (growing := [name for name in blocks if config.kwargs[name] < limits[name]]):
+        config.kwargs[min(growing, key=config.kwargs.get)] *= 2
+        config.num_warps = max(config.num_warps, (lanes := lanes * 2) // _LANES_FOR_A_WARP)
+    return [config] * (config.kwargs != tuner.configs[0].kwargs)
+
+
 def _first_that_fits(precompile: Callable[[Any], None]) -> Callable[[Any], None]:
     """The last configuration is left to fail in Inductor's own way."""
 
@@ -40,6 +73,8 @@ def _first_that_fits(precompile: Callable[[Any], None]) -> Callable[[Any], None]
     def precompile_one(self: Any) -> None:
         from triton.runtime.errors import OutOfResources, PTXASError
 
+        if self.configs and not self.compile_results:
+            self.configs = [*_widened(self), *self.configs]
         for config in [] if self.compile_results else (self.configs or [])[:-1]:
             try:
                 self._precompile_config(config).kernel._init_handles()

@@ -2,7 +2,9 @@
 # gpu: h100
 # needs: triton
 # source: Triton's compiler makes a float argument a scalar tensor, which has .to(). Liger's SwiGLU relies on it.
-import torch, triton, triton.language as tl
+import torch
+import triton
+import triton.language as tl
 
 
 @triton.jit

@@ -185,7 +185,9 @@ std::unique_ptr<Kernel> compile(std::string_view text, const Options& options) {
   std::optional<Lowering> lowering;
   const auto place = [&] {
     const Operation* current = lowering ? lowering->current : nullptr;
-    return current != nullptr && current->line != nullptr ? "\n  " + SourceLocation::describe(current->line) : "";
+    return current != nullptr && current->line != nullptr
+               ? keel::concat("\n  ", SourceLocation::describe(current->line))
+               : "";
   };
   try {
     functions = parse(text, options.name);

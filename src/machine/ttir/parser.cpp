@@ -180,7 +180,7 @@ class Parser {
 
   // This reads a type or a word, and returns whether it was a type that the machine has.
   static bool read_type(Cursor& cursor, Operation& operation) {
-    std::string text = cursor.take("!") ? "!" + cursor.name() : cursor.name();
+    std::string text = cursor.take("!") ? keel::concat("!", cursor.name()) : cursor.name();
     const bool is_bracketed = (text == "tensor" || text.starts_with('!')) && cursor.take("<");
     if (is_bracketed) {
       const std::string_view inside = cursor.bracketed('<', '>');

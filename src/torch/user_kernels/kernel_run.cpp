@@ -1,7 +1,7 @@
 #include "user_kernels/kernel_run.h"
 
-#include <ATen/Parallel.h>
 #include <ATen/native/CPUBlas.h>
+#include <torch/csrc/stable/c/shim.h>
 
 #include <cstdio>
 
@@ -33,7 +33,12 @@ machine::Environment environment_of(const KernelRun& run) {
   const auto run_on_team = [&run](const std::function<void()>& work) {
     ops::lead_a_team(run.stream, [&] {
       ops::become_worker(run.state);
-      at::parallel_for(0, run.state.threads, 1, [&](int64_t /*begin*/, int64_t /*end*/) { work(); });
+      // at::parallel_for() is inlined, and so would run on one thread in code that is built without OpenMP.
+      const auto call = [](int64_t /*begin*/, int64_t /*end*/, void* each) {
+        (*static_cast<std::function<void()>*>(each))();
+      };
+      std::function<void()> shared = std::ref(work);
+      TORCH_CHECK(torch_parallel_for(0, run.state.threads, 1, call, &shared) == AOTI_TORCH_SUCCESS);
     });
   };
   return {.multiply = multiply,
@@ -94,7 +99,9 @@ KernelDataflow::Results results_of(const machine::Kernel& kernel, const machine:
 void run_kernel(const KernelRun& run) {
   const machine::Kernel& kernel = *run.invocation->kernel.code;
   const auto unwritten = run.dataflow != nullptr ? run.dataflow->take_unwritten() : std::span<const Unwritten::Run>();
-  const machine::Launch launch = launch_of(run, unwritten);
+  std::optional<machine::Launch> changed;
+  const bool is_plain = !run.is_checked && !run.is_sampled && run.moves.empty();
+  const machine::Launch& launch = is_plain ? run.invocation->launch : changed.emplace(launch_of(run, unwritten));
   machine::Outcome outcome = machine::run(kernel, launch, environment_of(run));
   if (process::exiting()) {
     return;

@@ -127,6 +127,8 @@ def test_kernels_agree_with_the_interpreter(first, tmp_path):
     seeds = range(first, first + BATCH)
     code = f"torch.save([results_of(seed, '.', 'cpu') for seed in {seeds}], 'wanted.pt')"
     here = os.pathsep.join(map(str, Path(__file__).parents[:2]))
-    run_python(code, prelude="from test_generated_kernels import *\n", cwd=tmp_path, PYTHONPATH=here, TRITON_INTERPRET="1")
+    run_python(
+        code, prelude="from test_generated_kernels import *\n", cwd=tmp_path, PYTHONPATH=here, TRITON_INTERPRET="1"
+    )
     for seed, wanted in zip(seeds, torch.load(tmp_path / "wanted.pt"), strict=True):
         assert results_of(seed, tmp_path, "cuda").equal(wanted), (tmp_path / f"kernel_{seed}.py").read_text()

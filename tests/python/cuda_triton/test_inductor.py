@@ -70,7 +70,10 @@ def test_a_template_that_fits_is_chosen():
 def test_flex_attention_matches_sdpa():
     inputs = [torch.randn(1, 2, 200, 16, device="cuda", dtype=torch.half, requires_grad=True) for _ in range(3)]
     mask = create_block_mask(lambda batch, head, query, key: query >= key, None, None, 200, 200)
-    results = torch.compile(flex_attention)(*inputs, block_mask=mask), F.scaled_dot_product_attention(*inputs, is_causal=True)
+    results = (
+        torch.compile(flex_attention)(*inputs, block_mask=mask),
+        F.scaled_dot_product_attention(*inputs, is_causal=True),
+    )
     ours, theirs = ((each, *torch.autograd.grad(each.sum(), inputs)) for each in results)
     torch.testing.assert_close(ours, theirs, atol=0.01, rtol=0.01)
 

@@ -199,7 +199,9 @@ def test_inline_ptx_is_unsupported_and_its_line_is_named():
     def assembled(p):
         tl.store(p, tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [tl.load(p)], tl.float32, True, 1))
 
-    with pytest.raises(keel.Unsupported, match=r"'assembled', which has inline PTX\.\n.*test_launches.py:\d+  tl.store"):
+    with pytest.raises(
+        keel.Unsupported, match=r"'assembled', which has inline PTX\.\n.*test_launches.py:\d+  tl.store"
+    ):
         assembled[(1,)](zeros(1))
 
 

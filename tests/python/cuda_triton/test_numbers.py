@@ -52,12 +52,25 @@ def test_no_integer_division_traps():
     def divided(x):
         return (x * 0 + -(1 << 31)) // x + 7 % x
 
-    assert applied(divided, torch.tensor([-1, 2, 0, -2], dtype=torch.int32))[[0, 1, 3]].tolist() == [-(2**31), 1 - 2**30, 2**30 + 1]
+    assert applied(divided, torch.tensor([-1, 2, 0, -2], dtype=torch.int32))[[0, 1, 3]].tolist() == [
+        -(2**31),
+        1 - 2**30,
+        2**30 + 1,
+    ]
 
 
 def test_libdevice():
     special = torch.special
-    references = [torch.erfinv, special.erfcx, special.ndtri, special.i1, torch.lgamma, torch.expm1, torch.tan, torch.erf]
+    references = [
+        torch.erfinv,
+        special.erfcx,
+        special.ndtri,
+        special.i1,
+        torch.lgamma,
+        torch.expm1,
+        torch.tan,
+        torch.erf,
+    ]
 
     @triton.jit
     def each(source, target):

@@ -1,5 +1,6 @@
 """Launches a compiled kernel on Keel's machine."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -51,7 +52,8 @@ class Launcher:
         self._signature: dict[str, _Signature] = dict(source.signature)
         kinds = list(self._signature.values())
         is_flat = not any(isinstance(kind, tuple) or kind.startswith("tensordesc") for kind in kinds)
-        self._positions = [index for index, kind in enumerate(kinds) if kind != "constexpr"] if is_flat else None
+        positions = [index for index, kind in enumerate(kinds) if kind != "constexpr"]
+        self._select = operator.itemgetter(*positions) if is_flat and len(positions) > 1 else None
         self._scratch_bytes = metadata.global_scratch_size * metadata.num_ctas
         self._launch: Callable[..., None] | None = None
 
@@ -64,11 +66,12 @@ class Launcher:
         function: object,
         packed_metadata: object,
         launch_metadata: object,
-        enter_hook: Callable[[object], object] | None,
-        exit_hook: Callable[[object], object] | None,
+        enter_hook: Any,
+        exit_hook: Any,
         *arguments: Any,
     ) -> None:
-        if enter_hook is not None:
+        # A hook is None, a function, or a chain that is nearly always empty.
+        if getattr(enter_hook, "calls", enter_hook):
             enter_hook(launch_metadata)
         if x > _MOST_PROGRAMS[0]:
             raise OverflowError("signed integer is greater than maximum")
@@ -81,13 +84,10 @@ class Launcher:
             # The machine needs none, but a GPU holds this during the launch, and fails without an allocator.
             allocate = _allocation._allocator.get()
             _scratch = allocate(x * y * z * self._scratch_bytes, self._metadata.global_scratch_align, stream)
-        if self._positions is not None:
-            values = [arguments[position] for position in self._positions]
-        else:
-            values = [value for _, value in self._flattened(arguments)]
+        values = self._select(arguments) if self._select else tuple(value for _, value in self._flattened(arguments))
         stream_id, device, _ = identity_of(stream, -1)
         (self._launch or self._load(arguments))(x, y, z, stream_id, device, values)
-        if exit_hook is not None:
+        if getattr(exit_hook, "calls", exit_hook):
             exit_hook(launch_metadata)
 
     def _flattened(self, arguments: Sequence[Any]) -> Iterator[tuple[str, Any]]:

@@ -108,6 +108,12 @@ def _current_stream(index: int) -> _Identity:
     return _C.current_stream_id(index), index if index >= 0 else _C.current_device(), DEVICE_TYPE_NUMBER
 
 
+def _current_handle(index: int) -> int:
+    """Every launch of a Triton kernel asks this."""
+    stream_id = _C.current_stream_id(index)
+    return stream_id and handle_of(index if index >= 0 else _C.current_device(), stream_id)
+
+
 def _set_stream(stream_id: int, device_index: int, device_type: int) -> None:
     torch._C._accelerator_setStream(
         torch.Stream(stream_id=stream_id, device_index=device_index, device_type=device_type)
@@ -120,7 +126,7 @@ def install() -> None:
         _CudaStreamBase=_CudaStreamBase,
         _CudaEventBase=_CudaEventBase,
         _cuda_getCurrentStream=_current_stream,
-        _cuda_getCurrentRawStream=lambda index: handle_of(*_current_stream(index)[1::-1]),
+        _cuda_getCurrentRawStream=_current_handle,
         _cuda_getDefaultStream=lambda index: (0, *_current_stream(index)[1:]),
         _cuda_getStreamFromExternal=identity_of,
         _cuda_setStream=_set_stream,
