@@ -36,6 +36,18 @@ def added_seconds(machine: str, script: Path) -> float:
     return statistics.median([measure(command)[0] - measure(command, bare=True)[0] for _ in range(ROUNDS + 1)][1:])
 
 
+def time_a_compiled_llama() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        code = (ROOT / "examples/llama.py").read_text().replace("while True:", "model.compile()\nwhile True:")
+        (script := Path(folder, "llama.py")).write_text(code)
+        for cache in ("cold", "warm"):
+            command = ["env", f"XDG_CACHE_HOME={folder}", *KEEL_RUN, "--dry-run", "--steps", "3", str(script)]
+            seconds, resident, status = measure(command)
+            if status:
+                raise SystemExit(f"{' '.join(command)} failed")
+            print(f"llama.py compiled, with a {cache} cache: {seconds:.1f} s, {resident} MiB resident", flush=True)
+
+
 def main() -> None:
     # Any user's process finds this file among its own descriptors.
     run_files.create(outcome.VARIABLE)
@@ -46,6 +58,7 @@ def main() -> None:
         if status:
             raise SystemExit(f"{' '.join(command)} failed")
         print(f"{name}: {seconds:.1f} s, {resident} MiB resident", flush=True)
+    time_a_compiled_llama()
     with tempfile.NamedTemporaryFile(suffix=".py") as file:
         (script := Path(file.name)).chmod(0o644)
         for name, code in STARTS.items():

@@ -68,8 +68,8 @@ def rotated(x: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor) -> torch.Tens
 
 
 def liger_workloads() -> dict[str, Workload]:
-    """These kernels have no call of libdevice, which the interpreter lacks."""
-    from liger_kernel.ops import cross_entropy, kl_div, rope, swiglu, tvd
+    """These are among the kernels that the interpreter can run. It lacks libdevice, and methods of scalars."""
+    from liger_kernel.ops import cross_entropy, kl_div, relu_squared, rope, tvd
 
     rows = ((256, 1376), (2048, 2816))
     words = ((128, 4000), (512, 32000))
@@ -84,8 +84,8 @@ def liger_workloads() -> dict[str, Workload]:
 
     losses: Any = cross_entropy.LigerCrossEntropyFunction
     return {
-        "Liger's SwiGLU": Workload(
-            swiglu.LigerSiLUMulFunction.apply, lambda a, b: F.silu(a) * b, lambda size: floats(rows[size], rows[size])
+        "Liger's squared ReLU": Workload(
+            relu_squared.LigerReLUSquaredFunction.apply, lambda x: x.relu().square(), lambda size: floats(rows[size])
         ),
         "Liger's RoPE": Workload(
             lambda *given: rope.LigerRopeFunction.apply(*given)[0],

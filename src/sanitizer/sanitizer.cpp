@@ -253,14 +253,16 @@ void Sanitizer::clear() {
 void Sanitizer::keep(const Report& report) {
   const std::pair<const SourceLocation*, const SourceLocation*> places =
       std::minmax(report.first.place, report.second.place, std::less());
-  if (reported_.contains(places) || suppressed_.contains({report.kind, places.first, places.second})) {
+  // One line of a kernel can have faults of several kinds.
+  const std::tuple key(report.kernel != nullptr ? report.kind : Report::Kind::kRace, places.first, places.second);
+  if (reported_.contains(key) || suppressed_.contains({report.kind, places.first, places.second})) {
     return;
   }
   if (const std::string* rule = suppressions_.find(report)) {
     suppressed_.emplace(report.kind, places.first, places.second);
     note_suppressed_(*rule);
   } else {
-    reported_.insert(places);
+    reported_.insert(key);
     hooks_.announce(reports_.emplace_back(report));
   }
 }

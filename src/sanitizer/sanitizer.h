@@ -113,7 +113,7 @@ class Sanitizer {
   std::set<GuardedBlock*> busy_;
   std::set<std::string, std::less<>> names_;
   std::array<std::string_view, 61> recent_names_;  // The index comes from the address that a name was given at.
-  std::set<std::pair<const SourceLocation*, const SourceLocation*>> reported_;
+  std::set<std::tuple<Report::Kind, const SourceLocation*, const SourceLocation*>> reported_;
   std::vector<Report> reports_;
   Suppressions suppressions_;
   std::function<void(const std::string&)> note_suppressed_;

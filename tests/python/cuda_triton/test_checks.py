@@ -57,6 +57,15 @@ def test_a_view_may_reach_all_of_its_storage(start, expected):
     del before
 
 
+def test_one_line_may_both_race_and_overrun():
+    @triton.jit
+    def both(target):
+        tl.store(target + tl.arange(0, 8), tl.program_id(0) + 1)
+
+    both[(2,)](zeros(4))
+    assert sorted(kinds()) == ["bounds", "race"]
+
+
 def test_a_pointer_keeps_its_argument_through_loops_and_choices():
     @triton.jit
     def walk(first, second, steps):

@@ -28,7 +28,6 @@ These calls also wait every time:
 |---|---|
 | A `non_blocking` upload of over 64 KiB from pageable memory | The program may change its source at once. |
 | Another library's CPU kernel | Nothing says whether its shapes depend on values, and it may be Python. |
-| A Triton kernel | Its interpreter is Python. |
 | One on a sparse or a strided nested tensor | Its shape is itself data. |
 | One that resizes a tensor other than an `out` one, as `addbmm_` may | A plan holds one layout for each operand. |
 | A wrong one that has no shape function | Only a run on the real values tells its error from one of the stand-ins'. |
