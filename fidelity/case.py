@@ -13,7 +13,7 @@ from fidelity import HOME
 
 FOLDER = HOME / "cases"
 
-_FIELDS = {"expect", "lines", "flags", "gpu", "needs", "only", "source", "torch", "note"}
+_FIELDS = {"expect", "lines", "flags", "env", "gpu", "needs", "only", "source", "torch", "note"}
 _EXPECTATION = re.compile(r"ok|race|hang|error .+|report .+|peak \d+ \+- \d+")
 
 
@@ -26,6 +26,8 @@ class Case:
     """The rest of it."""
     lines: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
+    """Each is NAME=VALUE."""
     gpu: str = ""
     needs: tuple[str, ...] = ()
     keel_only: bool = False
@@ -46,6 +48,7 @@ class Case:
             detail,
             lines=tuple(filter(None, header.get("lines", "").split(" ... "))),
             flags=tuple(shlex.split(header.get("flags", ""))),
+            variables=tuple(shlex.split(header.get("env", ""))),
             gpu=header.get("gpu", ""),
             needs=tuple(header.get("needs", "").replace(",", " ").split()),
             keel_only="only" in header,

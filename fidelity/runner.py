@@ -52,6 +52,7 @@ class Runner:
             self._idle.get().communicate()
 
     def run_case(self, case: Case, *, seconds: float = _SECONDS, **environment: str) -> Outcome:
+        environment |= dict(each.split("=", 1) for each in case.variables)
         if self.target.is_real:
             # The case sees as many devices as it does under Keel.
             visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(case.devices)))).split(",")
@@ -60,7 +61,7 @@ class Runner:
             case.path,
             flags=("--devices", "1", *("--gpu", case.gpu) * bool(case.gpu), *case.flags),
             seconds=min(seconds, _SECONDS_TO_HANG) if case.expects == "hang" else seconds,
-            cold=case.acts_before_importing_torch(),
+            cold=bool(case.variables) or case.acts_before_importing_torch(),
             environment=_AS_PUBLISHED | environment if case.expects == "peak" else environment,
         )
 

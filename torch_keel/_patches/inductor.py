@@ -17,6 +17,8 @@ from torch_keel._patches import compile_cache
 # Every candidate takes this long, so Inductor keeps what it would do without a measurement.
 _MILLISECONDS = 1.0
 
+_TRITONS_FLUSH = 256 << 20
+
 _LANES = 4096
 # With more, Triton would take longer to compile each thread's share.
 _LANES_FOR_A_WARP = 256
@@ -74,6 +76,7 @@ def _first_that_fits(precompile: Callable[[Any], None]) -> Callable[[Any], None]
         from triton.runtime.errors import OutOfResources, PTXASError
 
         if self.configs and not self.compile_results:
+            self._keel_would_time = len(self.configs) > 1
             self.configs = [*_widened(self), *self.configs]
         for config in [] if self.compile_results else (self.configs or [])[:-1]:
             try:
@@ -88,8 +91,36 @@ def _first_that_fits(precompile: Callable[[Any], None]) -> Callable[[Any], None]
     return precompile_one
 
 
+def _allocate_for_timing(tuner: Any, arguments: Sequence[Any]) -> None:
+    """A GPU's timings hold a buffer that flushes the L2 cache, and copies of what the kernel changes in place.
+
+    In training, Inductor keeps a copy on the host if it would raise the peak.
+    """
+    from torch._inductor.runtime import benchmarking
+
+    room = torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated() if tuner.optimize_mem else math.inf
+    is_tritons = type(benchmarking.benchmarker) is benchmarking.TritonBenchmarker
+    flushed = _TRITONS_FLUSH if is_tritons else torch.cuda.get_device_properties().L2_cache_size
+    held = [torch.empty(flushed, dtype=torch.uint8, device="cuda")]
+    for name, argument in zip(tuner.fn.arg_names, arguments, strict=False):
+        if name in tuner.mutated_arg_names and argument.nbytes <= room:
+            room -= argument.nbytes
+            held.append(torch.empty_like(argument))
+
+
+def _after_timing(run: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(run)
+    def run_after_timing(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if vars(self).pop("_keel_would_time", False):
+            _allocate_for_timing(self, args)
+        return run(self, *args, **kwargs)
+
+    return run_after_timing
+
+
 def _choose_configurations(module: Any) -> None:
     tuner = module.CachingAutotuner
+    patch.wrap(tuner, "run", _after_timing)
     patch.wrap(tuner, "_precompile_worker", _first_that_fits)
     patch.replace(
         tuner,

@@ -1,9 +1,11 @@
 # expect: peak 6643777536 +- 199313326
 # needs: triton
 # flags: --dry-run
+# env: TORCHINDUCTOR_USE_EXPERIMENTAL_BENCHMARKER=0
 # gpu: a100
 # torch: 2.6.0
-# note: the published figure is reserved memory, so that is what the last line prints
+# note: the published figure is reserved memory, so that is what the last line prints. PyTorch 2.6 timed its kernels
+#   with Triton's benchmarker, which takes 256 MiB. The default of later releases takes 40.
 # source: https://github.com/rasbt/LLMs-from-scratch/blob/28c65cd/ch05/10_llm-training-speed/README.md, step 8
 import torch
 import torch.nn.functional as F
@@ -65,8 +67,6 @@ def batch_loss():
 
 model = torch.compile(Model()).cuda().bfloat16()
 optimizer = torch.optim.AdamW(model.parameters(), fused=True)
-# The autotuner of PyTorch 2.6 flushed the GPU's cache with this buffer. Later releases use one of 40 MiB.
-torch.empty(256 << 20, dtype=torch.uint8, device="cuda")
 for step in range(4):
     optimizer.zero_grad()
     loss = batch_loss()
