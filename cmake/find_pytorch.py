@@ -13,10 +13,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-_OLDEST, _FIRST_UNSUPPORTED = "2.11", "2.16"
+_OLDEST, _FIRST_UNSUPPORTED = "2.10", "2.16"
 _SUPPORTED = f"torch>={_OLDEST},<{_FIRST_UNSUPPORTED}"
 # Each release of PyTorch is made for one series of Triton 3.
-_TRITON_SERIES = {11: 6, 12: 7, 13: 7, 14: 8, 15: 9}
+_TRITON_SERIES = {10: 6, 11: 6, 12: 7, 13: 7, 14: 8, 15: 9}
 _PATCH_NUMBERS = range(6)  # PyTorch's have never gone beyond 2.
 
 # This finds the package without importing it, which would take seconds.

@@ -9,20 +9,18 @@ from collections.abc import Iterable, Iterator
 from importlib import metadata
 from pathlib import Path
 
-import torchgen
-from torchgen.gen import parse_native_yaml
 from torchgen.model import DeviceCheckType, DispatchKey
 
 from fidelity import ROOT
 from fidelity.hollow import environment
+from fidelity.native_functions import parse_native_functions
 
 _MODELS = {"h100": 90, "a100": 80, "t4": 75}
 
 
 def _operators() -> dict[str, list[str]]:
     """ATen's overloads, by what native_functions.yaml says of their CUDA kernels."""
-    folder = Path(torchgen.__file__).parent / "packaged/ATen/native"
-    parsed = parse_native_yaml(str(folder / "native_functions.yaml"), str(folder / "tags.yaml"))
+    parsed = parse_native_functions()
     kinds = defaultdict(list)
     for function in parsed.native_functions:
         name = function.structured_delegate or function.func.name

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "runtime/bytes.h"
+#include "runtime/wait.h"
 
 namespace keel::collectives {
 namespace {
@@ -40,6 +41,30 @@ void Pipes::send(int rank, Source bytes) {
   const uint64_t size = bytes.size();
   write(rank, std::as_bytes(std::span(&size, 1)));
   write(rank, bytes);
+}
+
+void Pipes::post(int rank, Source bytes) {
+  peers_.check();
+  const std::scoped_lock lock(senders_mutex_);
+  Sender& sender = senders_[rank];
+  sender.last = sender.thread.post([this, rank, copy = std::vector(bytes.begin(), bytes.end())] {
+    try {
+      send(rank, copy);
+    } catch (const std::exception& error) {
+      peers_.abandon(error.what());
+    }
+  });
+}
+
+bool Pipes::await_posts_briefly() {
+  std::vector<std::shared_future<void>> posts;
+  {
+    const std::scoped_lock lock(senders_mutex_);
+    std::ranges::transform(senders_, std::back_inserter(posts), [](const auto& entry) { return entry.second.last; });
+  }
+  return std::ranges::all_of(posts, [](const auto& post) {
+    return post.wait_for(std::chrono::milliseconds(kWaitSliceMs)) == std::future_status::ready;
+  });
 }
 
 void Pipes::await_receipt(int rank) {

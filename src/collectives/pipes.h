@@ -1,6 +1,9 @@
 #pragma once
 
+#include <map>
+
 #include "collectives/peers.h"
+#include "runtime/serial_executor.h"
 
 namespace keel::collectives {
 
@@ -15,6 +18,12 @@ class Pipes {
 
   // A short message may be left in the ring.
   void send(int rank, Source bytes);
+
+  // Like send(), but it copies the message and returns at once. A failure breaks the group. Do not mix the two.
+  void post(int rank, Source bytes);
+
+  // Returns whether all that was posted has been sent, and waits for about a slice if not. Any thread may call it.
+  bool await_posts_briefly();
 
   // Waits until the rank has received all that was sent to it. A link waits for that anyway.
   void await_receipt(int rank);
@@ -37,6 +46,14 @@ class Pipes {
   const int rank_;
   std::vector<uint64_t> written_;  // These count the bytes so far, by rank.
   std::vector<uint64_t> read_;
+
+  struct Sender {
+    SerialExecutor thread{"keel-sender"};
+    std::shared_future<void> last;
+  };
+
+  std::mutex senders_mutex_;
+  std::map<int, Sender> senders_;  // The key is a rank. This comes last, so that its threads end first.
 };
 
 }  // namespace keel::collectives

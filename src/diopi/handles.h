@@ -14,6 +14,8 @@
 // Failure: a function that cannot do what is asked returns diopiErrorOccurred.
 
 struct diopiTensor {
+  // Some libraries take a handle for an at::Tensor. If this is an undefined one's, they throw and touch no memory.
+  const void* as_aten_tensor = nullptr;
   void* data;
   diopiSize_t shape;
   diopiSize_t stride;

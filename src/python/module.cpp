@@ -54,14 +54,14 @@ Gpu gpu_of(const py::object& model) {
 }
 
 Target choose_target(const py::object& model) {
-  if (!model.is_none()) {
-    return targets::cuda_device(gpu_of(model));
+  if (py::hasattr(model, "soc_version")) {
+    return targets::npu_device(model.attr("soc_version").cast<int>(), model.attr("total_memory").cast<uint64_t>());
   }
-  return Settings::read(std::getenv).as_npu ? targets::npu_device() : targets::keel_device();
+  return model.is_none() ? targets::keel_device() : targets::cuda_device(gpu_of(model));
 }
 
-// `release_folder` has what was built for this PyTorch. `model` is a row of gpus.csv, or None. Returns warnings about
-// the settings.
+// `release_folder` has what was built for this PyTorch. `model` is a row of gpus.csv or npus.csv, or None. Returns
+// warnings about the settings.
 std::vector<std::string> activate(const std::string& folder, const std::string& release_folder,
                                   unsigned long main_thread, const py::object& model) {
   // Whatever can fail comes first, so that it leaves PyTorch unchanged.
@@ -153,6 +153,7 @@ void bind_devices(py::module_& module) {
   module.def("describe_settings", describe_settings);
   module.def("describe_driver", describe_driver);
   module.def("describe_kernels", describe_kernels);
+  module.def("forget_served_kernels", routing::forget_served);
   module.def("describe_device", describe_device);
   module.def("lock_limit", [] { return backend::device(0).info().lock_limit; });
   module.def("device_count", backend::device_count);

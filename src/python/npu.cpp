@@ -7,9 +7,11 @@
 #include "allocators/device_allocator.h"
 #include "core/backend.h"
 #include "core/run_now.h"
+#include "plan/plan_cache.h"
 #include "python/bindings.h"
 #include "runtime/process.h"
 #include "runtime/shared_event.h"
+#include "targets/npu/types.h"
 
 namespace keel::python {
 namespace {
@@ -57,6 +59,11 @@ void bind_npu(py::module_& module) {
     erase_stream(tensor.storage().data_ptr(), backend::unwrap(stream));
   });
   module.def("on_host_memory", on_host_memory);
+  module.def("is_jit_compile_on", npu::is_jit_compile_on);
+  module.def("set_jit_compile", [](bool is_on) {
+    npu::set_jit_compile(is_on);
+    ops::plan_cache::clear();
+  });
   py::class_<SharedEvent>(module, "SharedEvent", py::module_local())
       .def(py::init())
       .def(py::init(&event_of))

@@ -139,6 +139,17 @@ void redirect_calls(std::string_view library, std::string_view purpose, std::spa
   throw Error(library, " does not import ", std::ranges::find_if_not(redirections, is_found)->symbol);
 }
 
+bool calls_function(std::string_view library, std::string_view part) {
+  Linkage linkage(library);
+  bool found = false;
+  for (const auto& [table, size] : {std::pair(DT_JMPREL, DT_PLTRELSZ), std::pair(DT_RELA, DT_RELASZ)}) {
+    linkage.for_each_function(table, size, [&](std::string_view name, const Elf64_Sym& /*symbol*/, uintptr_t /*slot*/) {
+      found = found || name.find(part) != std::string_view::npos;
+    });
+  }
+  return found;
+}
+
 std::vector<std::string_view> calls_of(std::string_view library) {
   std::vector<std::string_view> names;
   Linkage(library).for_each_function(DT_JMPREL, DT_PLTRELSZ,

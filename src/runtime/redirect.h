@@ -28,6 +28,9 @@ void note_not_redirected(std::string_view library, std::string_view purpose);
 
 std::vector<RedirectionStatus> redirection_statuses();
 
+// Returns whether a loaded library calls an exported function, its own or another's, whose symbol has this part.
+bool calls_function(std::string_view library, std::string_view part);
+
 // Returns the functions that a loaded library calls in other libraries.
 std::vector<std::string_view> calls_of(std::string_view library);
 

@@ -16,11 +16,13 @@ SerialExecutor::SerialExecutor(const char* name)
 
 SerialExecutor::~SerialExecutor() { push({}); }
 
-void SerialExecutor::run(const std::function<void()>& function) {
-  std::packaged_task<void()> task(std::cref(function));
+void SerialExecutor::run(const std::function<void()>& function) { post(std::cref(function)).get(); }
+
+std::future<void> SerialExecutor::post(std::function<void()> function) {
+  std::packaged_task<void()> task([function = std::move(function)]() mutable { std::exchange(function, {})(); });
   std::future<void> done = task.get_future();
   push(std::move(task));
-  done.get();
+  return done;
 }
 
 void SerialExecutor::push(std::packaged_task<void()> task) {

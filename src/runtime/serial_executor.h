@@ -20,6 +20,9 @@ class SerialExecutor {
   // Waits for the task, and throws what it throws.
   void run(const std::function<void()>& function);
 
+  // Returns at once. The function is destroyed when it has run.
+  std::future<void> post(std::function<void()> function);
+
  private:
   void push(std::packaged_task<void()> task);
   std::packaged_task<void()> pop();

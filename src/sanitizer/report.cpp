@@ -87,9 +87,16 @@ std::string account_in_kernel(const Report& report, std::string_view device_type
 // Says what happened, and where.
 std::string account_of(const Report& report, std::string_view device_type) {
   using Kind = Report::Kind;
-  const auto& [kind, first, second, allocation, kernel] = report;
+  const auto& [kind, first, second, allocation, kernel, symmetric_bytes] = report;
   if (kernel != nullptr) {
     return account_in_kernel(report, device_type);
+  }
+  if (!symmetric_bytes.empty()) {
+    return concat("keel: symmetric memory: ",
+                  kind == Kind::kPadInUse
+                      ? "a barrier or a signal uses a word of the signal pad that the program has set"
+                      : "a put or a get of a view goes to the start of the peer's buffer, and not to the view's offset",
+                  describe(second, device_type), row("memory", symmetric_bytes));
   }
   if (kind == Kind::kFreed) {
     return concat(
@@ -142,6 +149,13 @@ std::string Report::fix(std::string_view device_type) const {
   if (kind == Kind::kFreed) {
     return "Keep the tensor for as long as the graph, and give it new values with copy_(). Or capture the graph again.";
   }
+  if (kind == Kind::kMisplaced) {
+    return "Give the part an allocation of its own with symm_mem.empty(), or copy_() it to or from a view of "
+           "handle.get_buffer(peer, ...).";
+  }
+  if (kind == Kind::kPadInUse) {
+    return "Keep the program's flags in a symmetric tensor of their own, or use a channel whose words they leave zero.";
+  }
   if (kind == Kind::kUnwritten) {
     return "On a GPU these bytes hold whatever was there before. Allocate them with zeros(), or read only what was "
            "written.";
@@ -180,7 +194,7 @@ std::string Report::text(std::string_view device_type) const {
 }
 
 Fields Report::fields(std::string_view device_type) const {
-  constexpr std::array kKinds{"race", "reuse", "freed", "unwritten", "bounds"};
+  constexpr std::array kKinds{"race", "reuse", "freed", "unwritten", "bounds", "symmetric", "symmetric"};
   Fields fields{{"kind", kKinds.at(static_cast<size_t>(kind))},
                 {"text", text(device_type)},
                 {"fix", fix(device_type)},

@@ -42,6 +42,8 @@ struct Report {
     kFreed,      // The first was captured, and the second replays it. The allocation's location is that of its free.
     kUnwritten,  // The second computes on bytes that nothing has written since the first, which is their allocation.
     kBounds,     // Both are one access of a kernel, which is outside its argument's allocation.
+    kMisplaced,  // Both are one put or get of a view, which the chip takes to the start of the peer's buffer.
+    kPadInUse,   // Both are one barrier or signal, whose word of the signal pad holds a value of the program's.
   };
 
   // `device_type` is what the program calls the device.
@@ -53,6 +55,7 @@ struct Report {
   Use second;
   Allocation allocation;  // The first access was to this allocation.
   std::shared_ptr<const InKernel> kernel = nullptr;
+  std::string symmetric_bytes{};  // The last two kinds describe their bytes here.
 
  private:
   std::string fix(std::string_view device_type) const;

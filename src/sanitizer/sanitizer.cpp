@@ -253,8 +253,9 @@ void Sanitizer::clear() {
 void Sanitizer::keep(const Report& report) {
   const std::pair<const SourceLocation*, const SourceLocation*> places =
       std::minmax(report.first.place, report.second.place, std::less());
-  // One line of a kernel can have faults of several kinds.
-  const std::tuple key(report.kernel != nullptr ? report.kind : Report::Kind::kRace, places.first, places.second);
+  // One line of a kernel can have faults of several kinds, and so can a put.
+  const bool keeps_kind = report.kernel != nullptr || !report.symmetric_bytes.empty();
+  const std::tuple key(keeps_kind ? report.kind : Report::Kind::kRace, places.first, places.second);
   if (reported_.contains(key) || suppressed_.contains({report.kind, places.first, places.second})) {
     return;
   }

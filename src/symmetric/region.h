@@ -5,8 +5,8 @@
 
 namespace keel::symmetric {
 
-// One allocation that other ranks can reach: the program's buffer, its signal pad, and then Keel's own counters. Having
-// those apart leaves the pad all zeros, whatever barriers and signals are under way.
+// One allocation that other ranks can reach: the program's buffer, its signal pad, and then Keel's own counters. Those
+// count barriers and signals, which need nothing of a driver but its sums of 64 bits.
 class Region {
  public:
   // `world` is the team of all ranks, or null if there is none yet.

@@ -1,5 +1,8 @@
 #include "symmetric/window.h"
 
+#include <ranges>
+#include <thread>
+
 #include "ranks/watch.h"
 #include "runtime/process.h"
 
@@ -8,6 +11,10 @@ namespace {
 
 using ranks::Duration;
 using ranks::RankError;
+
+// The program's own kernels may change a word of the pad, and wake nobody, so a wait for one polls.
+constexpr std::chrono::microseconds kYieldTime{200};
+constexpr std::chrono::milliseconds kLongestSleep{2};
 
 // Describes what the ranks must agree on.
 std::string describe(const Region& region) {
@@ -86,6 +93,9 @@ struct Window::Wait {
   }
 
   bool has_come(int rank) const {
+    if (pad_word != nullptr) {
+      return std::atomic_ref(*pad_word) == value;
+    }
     if (window->readable_ == nullptr) {
       return false;
     }
@@ -104,6 +114,7 @@ struct Window::Wait {
   int last;                  // A barrier has yet to wait for those up to here, whose words follow.
   bool after_first = false;  // This is not the barrier's first wait.
   Duration timeout;
+  uint32_t* pad_word = nullptr;  // If it is set, the wait is for this word to have the value.
 };
 
 Window::Window(std::shared_ptr<Region> region, ranks::Team team) : region_(std::move(region)), roster_(team) {
@@ -192,6 +203,74 @@ void Window::barrier(Stream& stream, ranks::Call call, int channel, Duration tim
              .timeout = timeout});
     }
   }
+}
+
+bool Window::can_signal_in_pad() const {
+  return readable_ != nullptr &&
+         std::ranges::all_of(std::views::iota(0, roster_.size()), [&](int rank) { return address(rank) != nullptr; });
+}
+
+size_t Window::pad_word(int channel, int sender) const {
+  return region_->pad_offset() + (sizeof(uint32_t) * ((static_cast<size_t>(channel) * roster_.size()) + sender));
+}
+
+void Window::put_signal_in_pad(Stream& stream, ranks::Call call, int rank, int channel, Duration timeout,
+                               OnStray on_stray) const {
+  flip_pad_word(
+      {.window = this, .stream = &stream, .call = call, .offset = 0, .value = 0, .first = rank, .last = rank, .timeout = timeout},
+      rank, roster_.rank, channel, std::move(on_stray));
+}
+
+void Window::wait_signal_in_pad(Stream& stream, ranks::Call call, int rank, int channel, Duration timeout,
+                                OnStray on_stray) const {
+  flip_pad_word(
+      {.window = this, .stream = &stream, .call = call, .offset = 0, .value = 1, .first = rank, .last = rank, .timeout = timeout},
+      roster_.rank, rank, channel, std::move(on_stray));
+}
+
+// The channel's counter has the puts that have begun and have not been taken, which tells their values from others.
+// Each side reads the two in the order that lets neither miss a stray value.
+void Window::flip_pad_word(Wait wait, int owner, int sender, int channel, OnStray on_stray) const {
+  const size_t offset = pad_word(channel, sender);
+  wait.timeout = wait.timeout > Duration::zero() ? wait.timeout : roster_.timeout;
+  wait.pad_word = reinterpret_cast<uint32_t*>(address(owner) + offset);
+  wait.after_first = true;
+  auto* const count = reinterpret_cast<uint64_t*>(address(owner) + counter(channel, sender));
+  wait.stream->call([=, on_stray = std::move(on_stray)]() mutable {
+    const std::atomic_ref word(*wait.pad_word);
+    const std::atomic_ref puts(*count);
+    const auto note_stray = [&](uint32_t value) {
+      if (on_stray) {
+        std::exchange(on_stray, {})(owner, offset, value);
+      }
+    };
+    const bool is_put = wait.value == 0;
+    if (is_put) {
+      if (const uint32_t seen = puts == 0 ? word.load() : 0; seen != 0) {
+        note_stray(seen);
+      }
+      ++puts;
+    }
+    for (const auto start = std::chrono::steady_clock::now();;) {
+      uint32_t seen = word;
+      const bool is_stray = seen > 1 || (!is_put && seen == 1 && puts == 0);
+      if (is_stray) {
+        note_stray(seen);
+      }
+      if (seen == wait.value && word.compare_exchange_strong(seen, 1 - seen)) {
+        puts -= is_put || is_stray ? 0 : 1;
+        return;
+      }
+      const auto waited = std::chrono::steady_clock::now() - start;
+      if (waited < kYieldTime) {
+        std::this_thread::yield();
+      } else if (Wait::keep_waiting(&wait, waited / Duration(1)) != 0) {
+        std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(waited / 8, kLongestSleep));
+      } else {
+        return;
+      }
+    }
+  });
 }
 
 void Window::check_rank(int64_t rank) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "symmetric/region.h"
@@ -41,6 +42,17 @@ class Window : public std::enable_shared_from_this<Window> {
   void wait_signal(Stream& stream, ranks::Call call, int rank, int channel, ranks::Duration timeout) const;
   void barrier(Stream& stream, ranks::Call call, int channel, ranks::Duration timeout) const;
 
+  // These signal as PyTorch's CUDA kernels do, through the pad's 32-bit word for the channel and the sender: a put waits
+  // for 0 and stores 1, and a wait does the reverse. They need the CPU to address every rank's region. `on_stray` is
+  // called, on the stream's thread, with a value that no put has stored.
+  using OnStray = std::function<void(int rank, size_t offset, uint32_t value)>;
+  void put_signal_in_pad(Stream& stream, ranks::Call call, int rank, int channel, ranks::Duration timeout,
+                         OnStray on_stray) const;
+  void wait_signal_in_pad(Stream& stream, ranks::Call call, int rank, int channel, ranks::Duration timeout,
+                          OnStray on_stray) const;
+  size_t pad_word(int channel, int sender) const;
+  bool can_signal_in_pad() const;
+
   // The functions above take only what these accept, or Keel's own channels if channel 0 is accepted.
   void check_rank(int64_t rank) const;
   void check_channel(int channel) const;
@@ -51,6 +63,7 @@ class Window : public std::enable_shared_from_this<Window> {
   size_t counter(int channel, int sender) const;
   void signal(Stream& stream, int rank, size_t offset, KeelSignal how, uint64_t value) const;
   void queue(Wait wait) const;
+  void flip_pad_word(Wait wait, int owner, int sender, int channel, OnStray on_stray) const;
 
   const std::shared_ptr<Region> region_;
   ranks::Roster roster_;

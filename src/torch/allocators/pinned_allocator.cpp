@@ -13,16 +13,27 @@ PinnedAllocator& allocator_of_the_mode() {
   return pinned_memory_is_expandable() ? expandable_pinned_allocator() : bucketed_pinned_allocator();
 }
 
+// The program's block is always taken from its allocator, so that observers do not change the statistics. If they need
+// more room, the program is given another block in its place.
+struct ObservedBlock {
+  c10::DataPtr counted;
+  c10::DataPtr roomy;
+};
+
 struct AllocatePinned final : Allocate {
   AllocatePinned(PinnedAllocator& inner, size_t bytes) : Allocate(MemoryKind::kPinned, bytes), inner(inner) {}
 
   void execute(const Submission& /*submission*/) override {
-    data = inner.allocate(room + (alignment > 1 ? alignment : 0));
-    address = static_cast<std::byte*>(data.get()) + (-reinterpret_cast<uintptr_t>(data.get()) % alignment);
+    data.counted = inner.allocate(bytes);
+    address = data.counted.get();
+    if (room > bytes || alignment > 1) {
+      data.roomy = unseen_pinned_allocator().allocate(room + alignment);
+      address = static_cast<std::byte*>(data.roomy.get()) + (-reinterpret_cast<uintptr_t>(data.roomy.get()) % alignment);
+    }
   }
 
   PinnedAllocator& inner;
-  c10::DataPtr data;
+  ObservedBlock data;
 };
 
 // PyTorch is given this allocator at activation, but the mode is not known until something is pinned. A block that
@@ -50,8 +61,12 @@ class Pinned final : public PinnedAllocator {
     if (has_wrapped_) {
       const std::scoped_lock lock(mutex_);
       if (const auto found = wrapped_.find(address); found != wrapped_.end()) {
-        address = found->second.get();
-        context = found->second.get_context();
+        const auto& [counted, roomy] = found->second;
+        if (roomy) {
+          unseen_pinned_allocator().record_event(roomy.get(), roomy.get_context(), stream);
+        }
+        address = counted.get();
+        context = counted.get_context();
       }
     }
     PinnedAllocator* chosen = chosen_;
@@ -60,10 +75,16 @@ class Pinned final : public PinnedAllocator {
 
   bool contains(const void* address) const override {
     const PinnedAllocator* chosen = chosen_;
-    return chosen != nullptr && chosen->contains(address);
+    return chosen != nullptr && (chosen->contains(address) || (has_wrapped_ && unseen_pinned_allocator().contains(address)));
   }
 
-  void empty_cache() override { inner().empty_cache(); }
+  void empty_cache() override {
+    inner().empty_cache();
+    if (has_wrapped_) {
+      unseen_pinned_allocator().empty_cache();
+    }
+  }
+
   at::HostStats get_stats() override { return inner().get_stats(); }
   void reset_accumulated_stats() override { inner().reset_accumulated_stats(); }
   void reset_peak_stats() override { inner().reset_peak_stats(); }
@@ -77,7 +98,7 @@ class Pinned final : public PinnedAllocator {
   }
 
   // The caller frees the result, without the lock.
-  c10::DataPtr unwrap(void* address) {
+  ObservedBlock unwrap(void* address) {
     const std::scoped_lock lock(mutex_);
     return std::move(wrapped_.extract(address).mapped());
   }
@@ -92,7 +113,7 @@ class Pinned final : public PinnedAllocator {
   std::atomic<PinnedAllocator*> chosen_{nullptr};
   std::atomic<bool> has_wrapped_{false};
   std::mutex mutex_;
-  std::map<void*, c10::DataPtr> wrapped_;
+  std::map<void*, ObservedBlock> wrapped_;
 };
 
 }  // namespace

@@ -30,6 +30,9 @@ c10::DataPtr allocate_pinned_for(const Stream& stream, size_t bytes);
 PinnedAllocator& expandable_pinned_allocator();
 PinnedAllocator& bucketed_pinned_allocator();
 
+// This one has the larger blocks that observers ask for, and its statistics are never shown.
+PinnedAllocator& unseen_pinned_allocator();
+
 // Makes every fork wait for the mutex, so that no child inherits it held. Each mutex is its own template instance.
 template <auto get_mutex>
 void hold_across_forks() {

@@ -25,7 +25,10 @@ class Ranges {
     return *instance;
   }
 
-  Ranges() { hold_across_forks<mutex>(); }
+  Ranges() {
+    static std::once_flag once;
+    std::call_once(once, hold_across_forks<mutex>);
+  }
 
   void add(const void* address, size_t size) {
     const std::scoped_lock lock(mutex());
@@ -139,6 +142,7 @@ class Buckets final : public at::CachingHostAllocatorImpl<c10::Stream, PooledEve
   std::unique_ptr<at::PinnedReserveSegment> reserve_;
 };
 
+template <bool is_unseen>
 class Bucketed final : public PinnedAllocator {
  public:
   static Bucketed& instance() {
@@ -199,6 +203,8 @@ class Bucketed final : public PinnedAllocator {
 
 }  // namespace
 
-PinnedAllocator& bucketed_pinned_allocator() { return Bucketed::instance(); }
+PinnedAllocator& bucketed_pinned_allocator() { return Bucketed<false>::instance(); }
+
+PinnedAllocator& unseen_pinned_allocator() { return Bucketed<true>::instance(); }
 
 }  // namespace keel

@@ -40,7 +40,7 @@ inline std::atomic<SyncDebugMode> g_sync_debug_mode{SyncDebugMode::kOff};
 // Call where PyTorch's CUDA code would synchronise a stream.
 void alert_synchronizing();
 
-// While one exists, the calls that its thread makes are the inside of one of CUDA's kernels, and no check applies.
+// While one exists, the calls that its thread makes are the inside of one of the chip's kernels, and no check applies.
 using ChecksSuspended = ThreadFlag<struct ChecksSuspendedTag>;
 
 }  // namespace keel

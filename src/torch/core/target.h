@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ATen/core/operator_name.h>
 #include <c10/core/Device.h>
 #include <c10/core/DispatchKey.h>
 
@@ -56,6 +57,9 @@ struct Target {
   bool has_cpu_fallback = true;        // It runs an operator that has a kernel for the CPU alone.
   bool reports_unwritten = false;      // The sanitizer follows memory that nothing has written.
   Gpu gpu{};
+
+  // This is called before another library's operator runs its CPU kernel. It may throw.
+  void (*announce_cpu_fallback)(const c10::OperatorName& name) = [](const c10::OperatorName& /*name*/) {};
 
   // This is called once the device has its kernels.
   void (*finish_activation)() = [] {};

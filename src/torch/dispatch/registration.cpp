@@ -41,6 +41,9 @@ void launch_without_kernel(const c10::OperatorHandle& handle, torch::jit::Stack*
   TORCH_CHECK_NOT_IMPLEMENTED(!is_for_cpu_alone, "Could not run '", handle.operator_name(),
                               "' with arguments from the '", target().dense,
                               "' backend. It has a kernel only for the CPU.");
+  if (handle.hasKernelForDispatchKey(DispatchKey::CPU)) {
+    target().announce_cpu_fallback(handle.operator_name());
+  }
   launch_foreign(handle, stack);
 }
 

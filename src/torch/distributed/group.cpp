@@ -77,6 +77,8 @@ std::vector<std::shared_ptr<Group>> Group::all() {
   return alive;
 }
 
+bool Group::posts_sends() { return !backend::has_host_driver(); }
+
 void Group::ask_about_ctrl_c(bool (*is_handling)()) { g_is_handling_ctrl_c = is_handling; }
 
 Group::~Group() {
@@ -134,6 +136,9 @@ void Group::queue(Stream& stream, Lane lane, std::optional<collectives::Route> r
   if (state.last) {
     stream.wait(*state.last);
   }
+  if (posts_sends() && route && route->kind == Lane::kReceives) {
+    std::ranges::for_each(last_sends(), [&](const auto& sent) { stream.wait(*sent); });
+  }
   const collectives::CurrentCall current{.call = call,
                                          .stream = &stream,
                                          .route = route.value_or(Lane()),
@@ -158,7 +163,26 @@ void Group::queue(Stream& stream, Lane lane, std::optional<collectives::Route> r
   state.interrupts = process::interrupts();
 }
 
-void Group::flush() { std::ranges::for_each(last_events(/*receives_too=*/false), &Event::wait); }
+void Group::flush() {
+  std::ranges::for_each(last_events(/*receives_too=*/false), &Event::wait);
+  wait_until([this] { return await_posts_briefly(); });
+}
+
+bool Group::await_posts_briefly() {
+  return communicator_->pipes().await_posts_briefly() &&
+         communicator_->pipes(collectives::Link::kPairPipes).await_posts_briefly();
+}
+
+std::vector<std::shared_ptr<Event>> Group::last_sends() {
+  Events events;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [lane, state] : lanes_) {
+    if (state.last && lane.kind == Lane::kSends) {
+      events.push_back(state.last);
+    }
+  }
+  return events;
+}
 
 void Group::flush_unless_interrupted() {
   std::unique_lock lock(mutex_);
@@ -166,8 +190,8 @@ void Group::flush_unless_interrupted() {
     return lane.second.last && lane.second.interrupts != process::interrupts() && !lane.second.last->finished();
   });
   lock.unlock();
-  if (!was_given_up && !std::ranges::all_of(last_events(/*receives_too=*/false), &Event::finished) &&
-      !g_is_handling_ctrl_c()) {
+  const bool is_done = std::ranges::all_of(last_events(/*receives_too=*/false), &Event::finished) && await_posts_briefly();
+  if (!was_given_up && !is_done && !g_is_handling_ctrl_c()) {
     flush();
   }
 }

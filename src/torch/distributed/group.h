@@ -24,6 +24,10 @@ class Group {
   // Returns the groups that exist.
   static std::vector<std::shared_ptr<Group>> all();
 
+  // A vendor may run all streams' callbacks on one thread, which a receive holds until its message comes. So with a
+  // vendor's driver a send only posts its message, and a receive is queued behind the sends that were made before it.
+  static bool posts_sends();
+
   // `is_handling` tells whether the calling thread is cleaning up after Ctrl-C.
   static void ask_about_ctrl_c(bool (*is_handling)());
 
@@ -63,6 +67,8 @@ class Group {
   };
 
   std::vector<std::shared_ptr<Event>> last_events(bool receives_too);
+  std::vector<std::shared_ptr<Event>> last_sends();
+  bool await_posts_briefly();
 
   std::unique_ptr<collectives::Communicator> communicator_;
   const bool follows_nccl_;

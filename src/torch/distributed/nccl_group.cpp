@@ -106,6 +106,7 @@ ProcessGroup::Result NcclGroup::point_to_point(const char* name, Tensors& tensor
 }
 
 ProcessGroup::Result NcclGroup::endCoalescing() {
+  release_receives();
   if (const at::Tensor any = std::exchange(batched_, {}); any.defined() && coalesced() != nullptr) {
     Operation join(group(), "batch_isend_irecv", any, /*async=*/true);
     for (const auto& part : *coalesced()) {

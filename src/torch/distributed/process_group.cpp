@@ -67,9 +67,10 @@ void ProcessGroup::shutdown() {
 
 void ProcessGroup::startCoalescing() { coalesced_.emplace(); }
 
-// Each call was queued as it came, which lanes make safe. Only their Work is joined.
+// Lanes make it safe to queue each call by itself. Only their Work is joined.
 ProcessGroup::Result ProcessGroup::endCoalescing() {
   TORCH_CHECK(coalesced_.has_value(), "Coalescing was ended without having been started");
+  release_receives();
   auto work = c10::make_intrusive<Work>(rank_, c10d::OpType::COALESCED, std::move(*coalesced_), Tensors());
   coalesced_.reset();
   return work;
@@ -116,11 +117,29 @@ ProcessGroup::Result ProcessGroup::recv(Tensors& tensors, int peer, int /*tag*/)
 
 ProcessGroup::Result ProcessGroup::transfer(Tensors& tensors, Route route, Lane lane) {
   const bool sends = route.kind == Route::kSends;
+  if (!sends && coalesced_ && Group::posts_sends()) {
+    held_receives_.push_back({.tensors = tensors, .route = route, .lane = lane});
+    return c10::make_intrusive<Work>(rank_, c10d::OpType::RECV, std::vector<std::shared_ptr<Completion>>(), tensors);
+  }
+  return queue_transfer(tensors, route, lane);
+}
+
+void ProcessGroup::release_receives() {
+  for (auto& [tensors, route, lane] : std::exchange(held_receives_, {})) {
+    queue_transfer(tensors, route, lane);
+  }
+}
+
+ProcessGroup::Result ProcessGroup::queue_transfer(Tensors& tensors, Route route, Lane lane) {
+  const bool sends = route.kind == Route::kSends;
   Operation operation(group_, sends ? "send" : "recv", only(tensors), /*async=*/true, lane);
   if (sends) {
     operation.queue(
         [route, bytes = operation.read(tensors[0]), is_matched = group_->follows_nccl()](Communicator& communicator,
                                                                                          const AddressMap& at) {
+          if (Group::posts_sends()) {
+            return communicator.pipes(route.set).post(route.peer, at(bytes));
+          }
           communicator.pipes(route.set).send(route.peer, at(bytes));
           if (is_matched) {
             communicator.pipes(route.set).await_receipt(route.peer);

@@ -79,12 +79,22 @@ class ProcessGroup : public c10d::Backend {
   Result transfer(Tensors& tensors, collectives::Route route, Lane lane);
   int checked_rank(int64_t rank) const;
 
+  // Where the group posts its sends, a batch's receives are held back until all its sends have been queued.
+  void release_receives();
+
   const std::shared_ptr<Group>& group() const { return group_; }
 
   // Returns the operations since startCoalescing(), or null outside a batch.
   std::vector<std::shared_ptr<Completion>>* coalesced() { return coalesced_ ? &*coalesced_ : nullptr; }
 
  private:
+  struct HeldReceive {
+    Tensors tensors;
+    collectives::Route route;
+    Lane lane;
+  };
+
+  Result queue_transfer(Tensors& tensors, collectives::Route route, Lane lane);
   Result finish(Operation& operation, c10d::OpType type, bool async, const Tensors& results);
 
   template <class T>
@@ -120,6 +130,7 @@ class ProcessGroup : public c10d::Backend {
   const std::shared_ptr<Group> group_;
   std::atomic<uint64_t> sequence_{0};
   std::optional<std::vector<std::shared_ptr<Completion>>> coalesced_;
+  std::vector<HeldReceive> held_receives_;
 };
 
 }  // namespace keel::distributed

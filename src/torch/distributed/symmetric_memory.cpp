@@ -20,12 +20,11 @@ constexpr const char* kNotSymmetric = "the tensor is not symmetric: allocate it 
 
 class Handle final : public symm_mem::SymmetricMemory {
  public:
-  explicit Handle(std::shared_ptr<Window> window) : window_(std::move(window)) {}
+  Handle(std::shared_ptr<Window> window, WindowCommands::Signals signals) : window_(std::move(window)), signals_(signals) {}
 
   const Window& window() const { return *window_; }
 
   std::vector<void*> get_buffer_ptrs() override { return addresses(0); }
-  std::vector<void*> get_signal_pad_ptrs() override { return addresses(window_->region().pad_offset()); }
   void** get_buffer_ptrs_dev() override { return on_device(buffers_, get_buffer_ptrs()); }
   size_t get_buffer_size() override { return window_->region().buffer_size(); }
   size_t get_offset() override { return 0; }
@@ -33,19 +32,23 @@ class Handle final : public symm_mem::SymmetricMemory {
   void* get_multicast_ptr() override { return nullptr; }
 
   void barrier(int channel, size_t timeout_ms) override {
-    window_->check_channel(channel);
-    WindowCommands(*window_, "barrier").barrier(channel, Duration(timeout_ms));
+    signalling("barrier", channel).barrier(channel, Duration(timeout_ms));
   }
 
-  // It never waits, since signals are counted.
-  void put_signal(int rank, int channel, size_t /*timeout_ms*/) override {
-    window_->check_channel(channel);
-    WindowCommands(*window_, "put_signal").put_signal(rank, channel);
+  void put_signal(int rank, int channel, size_t timeout_ms) override {
+    signalling("put_signal", channel).put_signal(rank, channel, Duration(timeout_ms));
   }
 
   void wait_signal(int rank, int channel, size_t timeout_ms) override {
-    window_->check_channel(channel);
-    WindowCommands(*window_, "wait_signal").wait_signal(rank, channel, Duration(timeout_ms));
+    signalling("wait_signal", channel).wait_signal(rank, channel, Duration(timeout_ms));
+  }
+
+  std::vector<void*> get_signal_pad_ptrs() override {
+    refuse_on_npu("signal pads");
+    if (signals_ == WindowCommands::kInPad) {
+      signals_ = WindowCommands::kInExposedPad;
+    }
+    return addresses(window_->region().pad_offset());
   }
 
   void** get_signal_pad_ptrs_dev() override {
@@ -61,6 +64,17 @@ class Handle final : public symm_mem::SymmetricMemory {
   bool world_within_direct_access() override { return std::ranges::count(addresses(0), nullptr) == 0; }
 
  private:
+  // NPUSHMEMSymmetricMemory.cpp has neither pads nor the functions that use them.
+  static void refuse_on_npu(const char* what) {
+    TORCH_CHECK(target().id != Target::kNpu, "NPUSHMEMSymmetricMemory does not support ", what);
+  }
+
+  WindowCommands signalling(const char* name, int channel) const {
+    refuse_on_npu(name);
+    window_->check_channel(channel);
+    return {*window_, name, signals_};
+  }
+
   std::vector<void*> addresses(size_t offset) const {
     std::vector<void*> all(window_->roster().size());
     for (int rank = 0; std::cmp_less(rank, all.size()); ++rank) {
@@ -81,6 +95,7 @@ class Handle final : public symm_mem::SymmetricMemory {
   }
 
   const std::shared_ptr<Window> window_;
+  std::atomic<WindowCommands::Signals> signals_;
   at::Tensor buffers_;
   at::Tensor pads_;
   at::Tensor world_ranks_;
@@ -126,6 +141,8 @@ struct MeetOverRegion final : Rendezvous {
 
 class Allocator final : public symm_mem::SymmetricMemoryAllocator {
  public:
+  explicit Allocator(std::string name) : name_(std::move(name)) {}
+
   void* alloc(size_t size, int index, const std::optional<std::string>& /*group*/) override {
     AllocateRegion command(size, backend::checked_index(index));
     submit(command);
@@ -157,7 +174,9 @@ class Allocator final : public symm_mem::SymmetricMemoryAllocator {
     const std::scoped_lock lock(mutex_);
     auto& known = handles_[window->region().data()];
     const auto found = std::ranges::find(known, window.get(), [](const auto& handle) { return &handle->window(); });
-    return found != known.end() ? *found : known.emplace_back(c10::make_intrusive<Handle>(window));
+    // NVSHMEM's backend leaves the pad to the program.
+    const auto signals = name_ == "CUDA" ? WindowCommands::kInPad : WindowCommands::kCounted;
+    return found != known.end() ? *found : known.emplace_back(c10::make_intrusive<Handle>(window, signals));
   }
 
 #if KEEL_HAS_SYMMETRIC_QUERY
@@ -165,9 +184,10 @@ class Allocator final : public symm_mem::SymmetricMemoryAllocator {
 #endif
   bool has_multicast_support(int /*device*/) override { return false; }
   c10::DeviceType supported_device_type() override { return target().type; }
-  std::string name() override { return "KEEL"; }
+  std::string name() override { return name_; }
 
  private:
+  const std::string name_;
   std::mutex mutex_;
   std::map<void*, std::vector<c10::intrusive_ptr<Handle>>> handles_;
 };
@@ -175,9 +195,14 @@ class Allocator final : public symm_mem::SymmetricMemoryAllocator {
 }  // namespace
 
 void register_symmetric_memory() {
-  static const auto* const allocator = new auto(c10::make_intrusive<Allocator>());  // It outlives PyTorch's registry.
-  symm_mem::register_allocator(target().type, *allocator);
-  symm_mem::register_availability((*allocator)->name(), *allocator);
+  // These are the backends that the target's programs may choose, with its default first.
+  const std::array<std::vector<const char*>, 3> names{{{"KEEL"}, {"CUDA", "NVSHMEM", "NCCL"}, {"NPUSHMEM"}}};
+  // They outlive PyTorch's registry.
+  static auto* const allocators = new std::vector<c10::intrusive_ptr<Allocator>>;
+  for (const char* name : names.at(target().id)) {
+    symm_mem::register_availability(name, allocators->emplace_back(c10::make_intrusive<Allocator>(name)));
+  }
+  symm_mem::register_allocator(target().type, allocators->front());
 }
 
 std::shared_ptr<Window> rendezvous(const void* address, const std::string& group_name) {

@@ -25,7 +25,7 @@ Access access_to(const at::Tensor& plain, Access::Mode mode) {
   return {.bytes = {ops::checked_address(plain, plain.nbytes(), mode != Access::kRead), plain.nbytes()}, .mode = mode};
 }
 
-// A tensor's place in a window. It is the same place on every rank, wherever in its buffer the tensor starts.
+// A tensor's place in a window, which is the same on every rank.
 class WindowOffset {
  public:
   WindowOffset(const char* op, const Window& window, size_t offset) : commands_(window, op), offset_(offset) {}
@@ -68,9 +68,31 @@ class WindowOffset {
     commands_.get(peer, offset_, access_to(to, Access::kWrite));
   }
 
+  // On a chip, a put or a get goes to the start of the peer's buffer wherever its tensor starts.
+  WindowOffset at_peer(int64_t peer, const at::Tensor& tensor, bool is_put) const {
+    if (!target().is_a_chip || offset_ == 0) {
+      return *this;
+    }
+    TORCH_CHECK_VALUE(tensor.nbytes() <= window().region().buffer_size(), op(), ": the tensor's ", tensor.nbytes(),
+                      " bytes go to the start of the peer's buffer, which has ", window().region().buffer_size());
+    if (tensor.numel() != 0) {
+      commands_.report_misplaced(checked(peer), offset_, tensor.nbytes(), is_put);
+    }
+    return {op(), window(), 0};
+  }
+
   void barrier() const {
     window().check_channel(0);
     commands_.barrier(window().collectives_channel(), {});
+  }
+
+  // CUDA's all-reduces meet through the first words of the pad.
+  void barrier_of_all_reduce() const {
+    if (target().id != Target::kCuda) {
+      return barrier();
+    }
+    window().check_channel(0);
+    WindowCommands(window(), op(), WindowCommands::kInPad).barrier(0, {});
   }
 
   void set_word(int64_t peer, uint64_t value) const { commands_.set_word(peer, word(), value); }
@@ -97,9 +119,13 @@ class WindowOffset {
   size_t offset_;
 };
 
-void put(const at::Tensor& tensor, int64_t peer) { WindowOffset::in_world("nvshmem_put", tensor).put(peer, tensor); }
+void put(const at::Tensor& tensor, int64_t peer) {
+  WindowOffset::in_world("nvshmem_put", tensor).at_peer(peer, tensor, /*is_put=*/true).put(peer, tensor);
+}
 
-void get(const at::Tensor& tensor, int64_t peer) { WindowOffset::in_world("nvshmem_get", tensor).get(peer, tensor); }
+void get(const at::Tensor& tensor, int64_t peer) {
+  WindowOffset::in_world("nvshmem_get", tensor).at_peer(peer, tensor, /*is_put=*/false).get(peer, tensor);
+}
 
 void get_out(const at::Tensor& out, const BoxedHandle& handle, int64_t offset, int64_t size, int64_t peer) {
   constexpr const char* kOp = "nvshmem_get_out";
@@ -121,7 +147,7 @@ void put_signal(const at::Tensor& from, const BoxedHandle& handle, int64_t peer)
   const Window& window = window_of(*handle);
   window.check_channel(0);
   WindowOffset(kOp, window, 0).put(peer, from);
-  WindowCommands(window, kOp).put_signal(peer, window.puts_channel());
+  WindowCommands(window, kOp).put_signal(peer, window.puts_channel(), {});
 }
 
 void wait_signal(const BoxedHandle& handle, int64_t peer) {
@@ -196,9 +222,9 @@ void check_sum(const std::string& op) { TORCH_CHECK_VALUE(op == "sum", "Only 'su
 at::Tensor one_shot_all_reduce(const at::Tensor& input, const std::string& op, const std::string& group) {
   check_sum(op);
   const WindowOffset place = WindowOffset::in_group("one_shot_all_reduce", input, group);
-  place.barrier();
+  place.barrier_of_all_reduce();
   at::Tensor total = sum_at(place, input);
-  place.barrier();
+  place.barrier_of_all_reduce();
   return total;
 }
 
@@ -208,12 +234,12 @@ at::Tensor two_shot_all_reduce(const at::Tensor& input, const std::string& op, c
   const WindowOffset whole = WindowOffset::in_group("two_shot_all_reduce_", input, group);
   const at::Tensor share = input.view(-1).tensor_split(whole.ranks())[whole.rank()];
   const WindowOffset place = whole.after((share.storage_offset() - input.storage_offset()) * input.itemsize());
-  place.barrier();
+  place.barrier_of_all_reduce();
   const at::Tensor total = sum_at(place, share);
   for (int rank = 0; rank < place.ranks(); ++rank) {
     place.put(rank, total);
   }
-  place.barrier();
+  place.barrier_of_all_reduce();
   return input;
 }
 
@@ -247,6 +273,9 @@ void register_symmetric_operators() {
   auto& library = new_library("symm_mem", target().dense);
   library.impl("nvshmem_put", boxed(put));
   library.impl("nvshmem_get", boxed(get));
+  if (target().id == Target::kNpu) {
+    return;  // torch_npu has only those two.
+  }
   library.impl("nvshmem_get_out", boxed(get_out));
   library.impl("nvshmem_put_with_signal", boxed(put_with_signal));
   library.impl("nvshmem_wait_for_signal", boxed(wait_for_signal));

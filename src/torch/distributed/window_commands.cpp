@@ -3,6 +3,7 @@
 #include "commands/work.h"
 #include "core/backend.h"
 #include "distributed/watching.h"
+#include "observers/races.h"
 
 namespace keel::distributed {
 namespace {
@@ -36,7 +37,36 @@ void take(RankOrdering& ordering, const Window& window, int rank, int channel) {
 
 size_t size_of(const Access& plain) { return plain.bytes.end() - plain.bytes.begin(); }
 
+sanitizer::Use use_here(const Window& window, const char* name, bool written) {
+  return {.moment = {.actor = backend::current_stream(window.region().device().index()).actor(), .time = 0},
+          .op = name,
+          .place = SourceLocation::here(),
+          .written = written};
+}
+
+void report_use(sanitizer::Report::Kind kind, const sanitizer::Use& use, std::string bytes) {
+  observers::report({.kind = kind, .first = use, .second = use, .allocation = {}, .symmetric_bytes = std::move(bytes)},
+                    target().name, /*is_repeat=*/true);
+}
+
 }  // namespace
+
+void WindowCommands::report_misplaced(int64_t rank, size_t offset, size_t size, bool is_put) const {
+  const size_t pad = window_->region().pad_offset();
+  report_use(sanitizer::Report::Kind::kMisplaced, use_here(*window_, name_, is_put),
+             concat("the view starts at byte ",
+                    offset < pad ? concat(offset, " of its buffer") : concat(offset - pad, " of the signal pad"),
+                    ", and bytes 0 to ", size - 1, " of rank ", rank, "'s buffer are ", is_put ? "written" : "read"));
+}
+
+Window::OnStray WindowCommands::stray_reporter() const {
+  return [use = use_here(*window_, name_, /*written=*/true), pad = window_->region().pad_offset()](
+             int rank, size_t offset, uint32_t value) {
+    report_use(sanitizer::Report::Kind::kPadInUse, use,
+               concat("bytes ", offset - pad, " to ", offset - pad + sizeof(value) - 1, " of rank ", rank,
+                      "'s signal pad hold ", value));
+  };
+}
 
 // `queue` gets the window, the stream and the submission. `describe` fills in the ordering.
 template <class Queue, class Describe>
@@ -96,29 +126,54 @@ void WindowCommands::wait_for_word(int64_t rank, size_t offset, uint64_t value) 
       [&](RankOrdering& ordering) { ordering.awaits = word_at(*window_, window_->roster().rank, offset, value); });
 }
 
-void WindowCommands::put_signal(int64_t rank, int channel) const {
+void WindowCommands::put_signal(int64_t rank, int channel, ranks::Duration timeout) const {
   const int peer = checked(rank);
+  const ranks::Call call = call_here(name_);
   submit_task(
-      {}, [=](const Window& window, Stream& stream, const Submission&) { window.put_signal(stream, peer, channel); },
+      {},
+      [=, on_stray = signals_ == kCounted ? nullptr : stray_reporter()](const Window& window, Stream& stream,
+                                                                        const Submission&) {
+        on_stray ? window.put_signal_in_pad(stream, call, peer, channel, timeout, on_stray)
+                 : window.put_signal(stream, peer, channel);
+      },
       [&](RankOrdering& ordering) { give(ordering, *window_, peer, channel); });
 }
 
+// A kernel of the program's may stand in for put_signal(), so a value of the program's is no fault here.
 void WindowCommands::wait_signal(int64_t rank, int channel, ranks::Duration timeout) const {
   const int peer = checked(rank);
   const ranks::Call call = call_here(name_);
   submit_task(
       {},
-      [=](const Window& window, Stream& stream, const Submission&) {
-        window.wait_signal(stream, call, peer, channel, timeout);
+      [=, signals = signals_](const Window& window, Stream& stream, const Submission&) {
+        signals == kCounted ? window.wait_signal(stream, call, peer, channel, timeout)
+                            : window.wait_signal_in_pad(stream, call, peer, channel, timeout, nullptr);
       },
-      [&](RankOrdering& ordering) { take(ordering, *window_, peer, channel); });
+      [&](RankOrdering& ordering) {
+        take(ordering, *window_, peer, channel);
+        if (signals_ == kInExposedPad) {
+          ordering.awaits = word_at(*window_, window_->roster().rank, window_->pad_word(channel, peer), 1);
+        }
+      });
 }
 
 void WindowCommands::barrier(int channel, ranks::Duration timeout) const {
   const ranks::Call call = call_here(name_);
   submit_task(
       {},
-      [=](const Window& window, Stream& stream, const Submission&) { window.barrier(stream, call, channel, timeout); },
+      [=, on_stray = signals_ == kCounted ? nullptr : stray_reporter()](const Window& window, Stream& stream,
+                                                                        const Submission&) {
+        if (!on_stray) {
+          return window.barrier(stream, call, channel, timeout);
+        }
+        for (const auto step : {&Window::put_signal_in_pad, &Window::wait_signal_in_pad}) {
+          for (int rank = 0; rank < window.roster().size(); ++rank) {
+            if (rank != window.roster().rank) {
+              (window.*step)(stream, call, rank, channel, timeout, on_stray);
+            }
+          }
+        }
+      },
       [&](RankOrdering& ordering) {
         for (int rank = 0; rank < window_->roster().size(); ++rank) {
           if (rank != window_->roster().rank) {

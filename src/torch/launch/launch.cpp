@@ -180,14 +180,10 @@ bool launch_without_values(const Call& call, Immediate::Wait wait, Results& resu
     return;
   }
   if (checked.refusal) {
-    reject(checked.refusal);
+    std::rethrow_exception(checked.refusal);
   }
   if (checked.nondeterministic != nullptr) {
-    try {
-      at::Context::alertNotDeterministic(checked.nondeterministic);
-    } catch (const c10::Error&) {
-      reject(std::current_exception());
-    }
+    at::Context::alertNotDeterministic(checked.nondeterministic);
   }
   if (checked.wait == CheckResult::kBefore) {
     wait_as(call, Immediate::kAsCudaDoes);
@@ -218,6 +214,13 @@ bool launch_without_values(const Call& call, Immediate::Wait wait, Results& resu
   if (!plan) {
     run_immediately(call, Immediate::kKeelOnly, results);
     return;
+  }
+  if (checked.has_contiguous_results) {
+    for (Plan::Output& output : plan->outputs) {
+      if (!output.layout.conjugate && !output.layout.negative && !output.layout.is_plain) {
+        output = {.layout = Layout(output.layout.dtype, output.layout.sizes), .allocation = -1};
+      }
+    }
   }
   plan->library_kernel = g_library != nullptr ? g_library->find(*plan) : nullptr;
   plan->allocation_plan = allocation_plan_of(call, *plan);

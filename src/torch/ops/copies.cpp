@@ -15,6 +15,7 @@
 #include "runtime/bytes.h"
 #include "runtime/capture.h"
 #include "sanitizer/dataflow.h"
+#include "targets/npu/formats.h"
 
 namespace keel::ops::copies {
 namespace {
@@ -215,7 +216,8 @@ void define() {
       .kernel<copy>()
       .on(kCuda)
       .temporaries(allocate_for_copy);
-  Define("_to_copy clone").traits(kOnAnyDevice);
+  Define("_to_copy").traits(kOnAnyDevice).on(kNpu).kernel<npu::to_copy>();
+  Define("clone").traits(kOnAnyDevice);
   Define("_local_scalar_dense").kernel<item>();
 }
 

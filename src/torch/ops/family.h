@@ -14,6 +14,7 @@ using enum Traits::Flag;
 using at::IntArrayRef;
 
 inline constexpr Target::Id kCuda = Target::kCuda;
+inline constexpr Target::Id kNpu = Target::kNpu;
 
 inline bool for_all_calls(Values /*arguments*/) { return true; }
 

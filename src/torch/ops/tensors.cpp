@@ -20,6 +20,7 @@
 #include "core/unsupported.h"
 #include "infer/shapes_only.h"
 #include "ops/family.h"
+#include "targets/npu/formats.h"
 
 namespace keel::ops::tensors {
 namespace {
@@ -82,6 +83,12 @@ at::Tensor empty(at::IntArrayRef size, std::optional<at::ScalarType> dtype, std:
   OneAllocation allocation(layout, device, pin_memory);
   return allocation.finish(at::detail::empty_generic(size, &allocation, c10::DispatchKeySet(target().dense),
                                                      c10::dtype_or_default(dtype), format));
+}
+
+at::Tensor empty_on_npu(at::IntArrayRef size, std::optional<at::ScalarType> dtype, std::optional<at::Layout> layout,
+                        std::optional<at::Device> device, std::optional<bool> pin_memory, npu::Format format) {
+  npu::check_format_of_new_tensor(format);
+  return empty(size, dtype, layout, device, pin_memory, format);
 }
 
 at::Tensor empty_strided(at::IntArrayRef size, at::IntArrayRef stride, std::optional<at::ScalarType> dtype,
@@ -163,8 +170,9 @@ void record_stream(at::Tensor& self, at::Stream stream) {
 }  // namespace
 
 void define() {
-  Define("empty_like is_pinned is_same_size").traits(kOnAnyDevice);
-  Define("empty").traits(kOnAnyDevice | kTouchesNoData).kernel<empty>("memory_format");
+  Define("is_pinned is_same_size").traits(kOnAnyDevice);
+  Define("empty_like").traits(kOnAnyDevice).on(kNpu).kernel<npu::empty_like>();
+  Define("empty").traits(kOnAnyDevice | kTouchesNoData).kernel<empty>("memory_format").on(kNpu).kernel<empty_on_npu>("memory_format");
   Define("resize_").traits(kOnAnyDevice | kTouchesNoData).kernel<resize>();
   Define("is_set_to").traits(kTouchesNoData).kernel<at::native::is_set_to>();
   Define("empty_strided").traits(kTouchesNoData).kernel<empty_strided>();

@@ -13,7 +13,7 @@ namespace {
 struct Definitions {
   std::deque<Definition> all;
   std::unordered_map<std::string, const Definition*> by_name;
-  std::vector<void (*)(const Call&)> general_checks;
+  std::vector<Check> general_checks;
   std::vector<std::pair<c10::OperatorName, torch::CppFunction (*)()>> kernels;
 };
 
@@ -49,13 +49,13 @@ bool is_always_substituted(const c10::OperatorHandle& handle) {
                    [](const Substitute& each) { return each.applies == nullptr; }) != nullptr;
 }
 
-void add_general_check(void (*check)(const Call&)) { definitions().general_checks.push_back(check); }
+void add_general_check(Check check) { definitions().general_checks.push_back(std::move(check)); }
 
 CheckResult run_checks(const Call& call) {
   CheckResult result;
   try {
     if (call.op().name.starts_with("aten::")) {
-      std::ranges::for_each(definitions().general_checks, [&](const auto check) { check(call); });
+      std::ranges::for_each(definitions().general_checks, [&](const Check& check) { check(call, result); });
     }
     for (const auto& [overloads, check] : call.op().definition.checks) {
       if (is_among_overloads(call.op().handle, overloads)) {

@@ -35,6 +35,7 @@ struct CheckResult {
   std::exception_ptr refusal;
   const char* nondeterministic = nullptr;  // This names the kernel, if deterministic mode is on.
   Wait wait = kNever;
+  bool has_contiguous_results = false;  // The chip's kernel does not give its results their operands' strides.
 };
 
 // A check refuses a call by throwing. It may look only at what a plan's key holds, since the plan keeps its result.
@@ -105,7 +106,7 @@ const Substitute* find_substitute(const c10::OperatorHandle& handle, Values argu
 bool is_always_substituted(const c10::OperatorHandle& handle);
 
 // A general check applies to all of ATen, and comes before an operator's own.
-void add_general_check(void (*check)(const Call&));
+void add_general_check(Check check);
 
 // The call need not have a stream yet.
 CheckResult run_checks(const Call& call);

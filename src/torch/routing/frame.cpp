@@ -60,6 +60,11 @@ uint64_t own_seed(uint64_t seed, uint64_t offset) {
 
 }  // namespace
 
+const ops::Layout* layout_of(const Plan& plan, From from) {
+  const ptrdiff_t slot = slot_of(plan, from);
+  return slot >= 0 ? &layout_at(plan, slot) : nullptr;
+}
+
 bool has_plain_tensors(const Plan& plan) {
   if (std::ranges::count_if(plan.operands, [&](const Plan::Operand& each) { return is_left_out(plan, each); }) != 0 &&
       std::ranges::all_of(plan.operands, [](const Plan::Operand& each) { return each.layout.span == 0; })) {
@@ -114,7 +119,8 @@ Frame::Frame(const Plan& plan, ops::Record::Reader record, diopiDeviceIndex_t de
   for (size_t slot = 0; slot < plan.operands.size() + plan.outputs.size(); ++slot) {
     const ops::Layout& layout = layout_at(plan, slot);
     const bool by_value = slot < plan.operands.size() && plan.operands[slot].by_value;
-    tensors_.push_back({.data = by_value ? const_cast<void*>(record.read_value()) : record.read<void*>(),
+    tensors_.push_back({.as_aten_tensor = c10::UndefinedTensorImpl::singleton(),
+                        .data = by_value ? const_cast<void*>(record.read_value()) : record.read<void*>(),
                         .shape = {.data = layout.sizes.data(), .len = std::ssize(layout.sizes)},
                         .stride = {.data = layout.strides.data(), .len = std::ssize(layout.strides)},
                         .dtype = dtype_of(layout.dtype),
@@ -128,6 +134,21 @@ Frame::Frame(const Plan& plan, ops::Record::Reader record, diopiDeviceIndex_t de
   if (plan.op.generator >= 0) {
     const RandomState random = record.read_random();
     generator_.seed = own_seed(random.seed, random.offset);
+  }
+}
+
+void Frame::give_room_for_statistics(diopiContext& context) {
+  static constexpr int64_t kOne = 1;
+  const ops::Layout& input = plan_.operands[0].layout;
+  const c10::ScalarType type = input.dtype == c10::kDouble ? c10::kDouble : c10::kFloat;
+  for (const int index : {1, 2}) {
+    diopiTensor& statistics = *tensor(result(index));
+    statistics.shape = {.data = &input.sizes[1], .len = 1};
+    statistics.stride = {.data = &kOne, .len = 1};
+    statistics.dtype = dtype_of(type);
+    statistics.span = input.sizes[1] * c10::elementSize(type);
+    auto& held = context.temporaries.emplace_front().memory = context.allocate(statistics.span, diopi_device);
+    statistics.data = held.get();
   }
 }
 

@@ -30,6 +30,9 @@ constexpr From length_of(int list) { return {From::kLength, list}; }
 constexpr From constant(int value) { return {From::kConstant, value}; }
 constexpr From heads_second(From tensor) { return tensor.swaps_heads = true, tensor; }
 
+// Returns null for an absent tensor, or what is not one.
+const ops::Layout* layout_of(const ops::Plan& plan, From from);
+
 // Returns whether DIOPI can express a plan's tensors, and an argument as a tensor or as a number.
 bool has_plain_tensors(const ops::Plan& plan);
 bool is_tensor(const ops::Plan& plan, From from);
@@ -42,6 +45,9 @@ class Frame {
 
   const ops::Plan& plan() const { return plan_; }
   c10::IValue value(From from) const;
+
+  // Puts tensors with an element for each channel in the place of batch norm's two statistics, and discards them.
+  void give_room_for_statistics(diopiContext& context);
 
   template <class Type>
   Type get(From from) {

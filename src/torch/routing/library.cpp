@@ -10,6 +10,7 @@
 #include "core/backend.h"
 #include "plan/library.h"
 #include "routing/routes.h"
+#include "routing/vendors.h"
 #include "runtime/error.h"
 
 namespace keel::routing {
@@ -52,16 +53,20 @@ struct Entries {
 
 class Kernel final : public ops::LibraryKernel {
  public:
-  Kernel(const Route& route, void* address, Entries entries, std::atomic<bool>& has_served)
-      : route(route), address_(address), entries_(entries), has_served_(&has_served) {}
+  Kernel(const Route& route, void* address, Entries entries, std::atomic<bool>& has_served, bool is_vendors)
+      : route(route), address_(address), entries_(entries), has_served_(&has_served), is_vendors_(is_vendors) {}
 
   bool fits(const Plan& plan) const {
-    return route.function.accepts(plan, route.sources.data()) && (route.applies == nullptr || route.applies(plan));
+    return route.function.accepts(plan, route.sources.data()) && (route.applies == nullptr || route.applies(plan)) &&
+           (!is_vendors_ || vendors_take(route.function.name, plan));
   }
 
   bool run(const Plan& plan, ops::Record::Reader record, Stream& stream) const override {
     Context context(stream, ops::Library::queues_its_own_work() ? stream.native() : nullptr);
     Frame frame(plan, record, context.index);
+    if (is_vendors_ && lacks_statistics(plan)) [[unlikely]] {
+      frame.give_room_for_statistics(context);
+    }
     diopiContext*& current = *entries_.current_context();
     current = &context;
     const auto forget = c10::make_scope_exit([&] { current = nullptr; });
@@ -83,25 +88,12 @@ class Kernel final : public ops::LibraryKernel {
   void* address_;
   Entries entries_;
   std::atomic<bool>* has_served_;
+  bool is_vendors_;
 };
-
-// Where a vendor's library, in DeepLink-org/DIOPI, means something else by a function, or ends the process over a call
-// that Keel may make.
-bool is_unfit(const Function& function, std::string_view vendor) {
-  // Ascend's pooling has int32 indices of its own kind, and the others abort for some orders and modes. Its dropout's
-  // mask is 0 wherever the input is.
-  constexpr std::array<std::string_view, 6> kOnAscend{
-      "diopiMaxPool2dWithIndices", "diopiMaxPool2dBackward",      "diopiNorm",
-      "diopiUpsampleLinear",       "diopiUpsampleLinearBackward", "diopiDropout"};
-  if (std::string_view(backend::driver().name) == "ascend") {
-    return std::ranges::count(kOnAscend, function.name) != 0;
-  }
-  return vendor == "CambDevice" && function.draws;  // It takes a generator's state for an MTGP32's, on the device.
-}
 
 class Loaded final : public ops::Library {
  public:
-  Loaded(const std::filesystem::path& path, void* handle, void* runtime) {
+  Loaded(const std::filesystem::path& path, void* handle, void* runtime, bool is_vendors) {
     const auto text_function = [&](const char* name) {
       return reinterpret_cast<const char* (*)()>(dlsym(handle, name));
     };
@@ -117,7 +109,7 @@ class Loaded final : public ops::Library {
       std::istringstream overloads{std::string(route.overloads)};
       for (std::string overload; address != nullptr && overloads >> overload;) {
         const std::string name = overload.find("::") == std::string::npos ? "aten::" + overload : overload;
-        kernels_[name].emplace_back(route, address, entries, info.has_served[route.function.name]);
+        kernels_[name].emplace_back(route, address, entries, info.has_served[route.function.name], is_vendors);
         const size_t start = name.find("::") + 2;
         info.functions[name.substr(start, name.find('.') - start)].insert(route.function.name);
       }
@@ -172,7 +164,15 @@ void load_library(const std::filesystem::path& folder, const std::filesystem::pa
                        : "the CPU cannot address its memory, and it has no stream_native for the library to queue on");
   }
   void* runtime = open_library(folder / "libkeel_diopi_runtime.so", RTLD_NOW | RTLD_GLOBAL);
-  ops::g_library = new Loaded(path, open_library(path, RTLD_NOW), runtime);
+  void* handle = open_library(path, RTLD_NOW);
+  refuse_unsafe_bridge(path);
+  ops::g_library = new Loaded(path, handle, runtime, /*is_vendors=*/name != "aten");
+}
+
+void forget_served() {
+  for (auto& [function, has_served] : static_cast<Loaded*>(ops::g_library)->info.has_served) {
+    has_served = false;
+  }
 }
 
 const LibraryInfo* library_info() {

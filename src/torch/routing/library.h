@@ -28,4 +28,7 @@ void load_library(const std::filesystem::path& folder, const std::filesystem::pa
 // Returns null if no library is loaded.
 const LibraryInfo* library_info();
 
+// Clears LibraryInfo::has_served. A library must be loaded.
+void forget_served();
+
 }  // namespace keel::routing

@@ -166,7 +166,7 @@ std::function<void(const Call&)> dimension_limit(const char* message) {
 
 void add_general_checks() {
   for (const auto check : {check_has_kernel, check_same_device, check_dispatched_type, check_iterated_dimensions}) {
-    ops::add_general_check(check);
+    ops::add_general_check([check](const Call& call, ops::CheckResult& /*result*/) { check(call); });
   }
 }
 

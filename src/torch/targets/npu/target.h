@@ -1,23 +1,22 @@
 #pragma once
 
 #include "core/target.h"
-#include "runtime/bytes.h"
-#include "runtime/visibility.h"
+
+// What an Ascend NPU does under torch_npu: the types and dimensions that CANN's operators take, the operators that fall
+// back to the CPU, memory formats and autocast's lists. The tables are generated from the vendor's sources.
+//
+// Ordering: the device is PrivateUse1 under the name `npu`, and these kernels go on top of the generic ones.
+// Lifetime: registrations last as long as the process. Failure: a rule throws the chip's error at the call, where
+// torch_npu's task queue would raise it a little later.
+namespace keel::npu {
+
+enum Family : uint8_t { k910B = 1, k910_93 = 2, k310P = 4 };
+
+}  // namespace keel::npu
 
 namespace keel::targets {
 
-// Returns an Ascend 910B3. It is PrivateUse1 under the name `npu`, as it is with torch_npu.
-inline Target npu_device() {
-  return {.id = Target::kNpu,
-          .name = "npu",
-          .words = {.runtime = "NPU", .device = "NPU"},
-          .graph_registry_key = "NPU",
-          .kernel_call = "aclrtLaunchKernel",
-          .copy_call = "aclrtMemcpyAsync",
-          .is_a_chip = true,
-          .memory = 62420 * kMiB,
-          .visibility_variable = "ASCEND_RT_VISIBLE_DEVICES",
-          .parse_visibility = visible_ascend_devices};
-}
+// `soc_version` is torch_npu's number for the chip.
+Target npu_device(int soc_version, uint64_t memory);
 
 }  // namespace keel::targets
