@@ -15,6 +15,7 @@ def activate(
     cuda: bool = False,
     gpu: str | None = None,
     npu: bool = False,
+    npu_model: str | None = None,
     sanitize: bool = False,
     devices: int | None = None,
     memory: int | str | None = None,
@@ -27,7 +28,9 @@ def activate(
     from keel import _in_process
     from keel._options import Options
 
-    _in_process.activate(Options(cuda=cuda, gpu=gpu, npu=npu, sanitize=sanitize, devices=devices, memory=memory))
+    _in_process.activate(
+        Options(cuda=cuda, gpu=gpu, npu=npu, npu_model=npu_model, sanitize=sanitize, devices=devices, memory=memory)
+    )
 
 
 def load_ipython_extension(shell: object) -> None:

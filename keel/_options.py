@@ -5,15 +5,18 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from keel import _boot, _suppressions
 from keel._cli import _native
 from keel._gpus import Gpu, chosen_gpu, find_gpu
+from keel._npus import Npu, find_npu
 from keel._run import inheritance, npu, run_files
 
 _DEFAULT_GPU = "a100"  # `cuda` means this model, unless `gpu` or KEEL_GPU names another.
 _NUMBERS = ("devices", "memory")  # read_variable() returns them in this order.
-_DEVICE_SHARES = "_KEEL_DEVICE_SHARES"  # In this file the processes count their use of the devices' memory.
+DEVICE_SHARES = "_KEEL_DEVICE_SHARES"  # In this file the processes count their use of the devices' memory.
+_Model = TypeVar("_Model")
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Options:
     cuda: bool = False
     gpu: str | None = None
     npu: bool = False
+    npu_model: str | None = None
     sanitize: bool = False
     devices: int | str | None = None
     memory: int | str | None = None
@@ -35,9 +39,11 @@ class Options:
 
         They share new devices, or with ``joins_the_run`` those of the run that started this process.
         """
-        if self.npu and (self.cuda or self.gpu is not None):
+        chip = self._npu_model()
+        is_npu = self.npu or chip is not None
+        if is_npu and (self.cuda or self.gpu is not None):
             raise ValueError("the device is either an NPU or CUDA: give one of those options")
-        model = self._model() or (None if self.npu else chosen_gpu())
+        model = self._model() or (None if is_npu else chosen_gpu())
         if self.cuda and not model:
             model = find_gpu(_DEFAULT_GPU)
         variables = {_variable_of(name): str(getattr(self, name)) for name in _NUMBERS if self._number(name)}
@@ -49,17 +55,17 @@ class Options:
             variables["KEEL_GPU"] = model.short_name
 
         # An option outranks what the environment says.
-        if self.npu:
+        if is_npu:
             os.environ.pop("KEEL_GPU", None)
         elif self.cuda or self.gpu is not None:
-            os.environ.pop(npu.VARIABLE, None)
+            npu.abandon()
         os.environ.update(variables)
         _boot.reach_children()
-        if self.npu:
-            npu.choose()
+        if is_npu:
+            npu.choose(chip.short_name if chip else None)
         npu.provide()
-        if (model or self.npu) and not (joins_the_run and run_files.exists(_DEVICE_SHARES)):
-            run_files.create(_DEVICE_SHARES)
+        if (model or is_npu) and not (joins_the_run and run_files.exists(DEVICE_SHARES)):
+            run_files.create(DEVICE_SHARES)
         _native.check_environment()
         if not run_files.is_own(inheritance.VARIABLE):
             run_files.create(inheritance.VARIABLE)
@@ -72,16 +78,23 @@ class Options:
             "cuda": not self.cuda or settings["device_type"] == "cuda",
             "gpu": self._model() in (None, sys.modules["torch_keel._profile"].GPU),
             "npu": not self.npu or settings["device_type"] == "npu",
+            "npu_model": self._npu_model() in (None, sys.modules["torch_keel._profile"].NPU),
             "sanitize": not self.sanitize or settings["sanitize"],
             **{name: self._number(name) in (0, settings[name]) for name in _NUMBERS},
         }
         return [name for name, met in is_met.items() if not met]
 
     def _model(self) -> Gpu | None:
+        return self._found("gpu", find_gpu)
+
+    def _npu_model(self) -> Npu | None:
+        return self._found("npu_model", find_npu)
+
+    def _found(self, name: str, find: Callable[[str], _Model]) -> _Model | None:
         try:
-            return None if self.gpu is None else find_gpu(str(self.gpu))
+            return None if getattr(self, name) is None else find(str(getattr(self, name)))
         except ValueError as error:
-            raise ValueError(f"{self.option_name('gpu')}: {error}") from None
+            raise ValueError(f"{self.option_name(name)}: {error}") from None
 
     def _number(self, name: str) -> int:
         """Returns 0 if the option is left out."""

@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 
 from keel._gpus import chosen_gpu
+from keel._npus import chosen_npu
 from keel._package import native_folder
 from keel._patching import patch
 
@@ -21,7 +22,8 @@ def activate(package_path: MutableSequence[str]) -> None:
     package_path.append(str(folder))
     from torch_keel import _C
 
-    setting_warnings = _C.activate(str(folder.parent), str(folder), threading.main_thread().ident or 0, chosen_gpu())
+    model = chosen_gpu() or chosen_npu()
+    setting_warnings = _C.activate(str(folder.parent), str(folder), threading.main_thread().ident or 0, model)
 
     from keel._run import notes
     from torch_keel import _api, _meta_kernels, _source_locations

@@ -1,4 +1,4 @@
-"""``keel gpus``: the models that ``--gpu`` knows."""
+"""``keel gpus``: the models that ``--gpu`` and ``--npu-model`` know."""
 
 import argparse
 from collections.abc import Callable
@@ -7,11 +7,12 @@ from rich.console import Console
 from rich.table import Table
 
 from keel._gpus import all_gpus
+from keel._npus import all_npus
 from keel._sizes import format_bytes
 
 
 def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
-    add_parser("gpus", help="list the models that --gpu knows").set_defaults(run=run)
+    add_parser("gpus", help="list the models that --gpu and --npu-model know").set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -20,5 +21,8 @@ def run(arguments: argparse.Namespace) -> int:
         table.add_row(
             gpu.short_name, gpu.name, format_bytes(gpu.total_memory), f"{gpu.major}.{gpu.minor}", str(gpu.sms)
         )
-    Console(markup=False, highlight=False).print(table)
+    npus = Table("--npu-model", "Name", "Memory", "Cube cores", "Vector cores", box=None, pad_edge=False)
+    for npu in all_npus():
+        npus.add_row(npu.short_name, npu.name, format_bytes(npu.total_memory), str(npu.cube_cores), str(npu.vector_cores))
+    Console(markup=False, highlight=False).print(table, "", npus)
     return 0

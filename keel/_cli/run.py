@@ -16,7 +16,7 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser = add_parser(
         "run",
         help="run a script or a command on Keel",
-        usage="keel run [--gpu MODEL | --cuda | --npu] [OPTIONS] [--] (SCRIPT | COMMAND | -m MODULE) [ARGS]",
+        usage="keel run [--gpu MODEL | --cuda | --npu | --npu-model MODEL] [OPTIONS] [--] (SCRIPT | COMMAND | -m MODULE) [ARGS]",
         allow_abbrev=False,
     )
     add = parser.add_argument
@@ -29,6 +29,7 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     dry_run.add_options(parser)
     add("--report", metavar="FILE", type=Path, help="write reports and memory to a .json or .html file")
     add("--npu", action="store_true", help='make Keel the program\'s torch_npu and "npu"')
+    add("--npu-model", metavar="MODEL", help="like --npu, for another chip than the 910B3. `keel gpus` lists them.")
     add("--suppress", metavar="FILE", type=Path, action="append", help="like --sanitize, without the reports in FILE")
     add("program", nargs=argparse.REMAINDER, help="what to run, and its arguments")
     parser.set_defaults(run=run)
@@ -59,14 +60,15 @@ def _prepare(arguments: argparse.Namespace) -> Program:
         _check_report(arguments.report)
 
     Options(
-        cuda=arguments.cuda or (arguments.dry_run and not arguments.npu),
+        cuda=arguments.cuda or (arguments.dry_run and not arguments.npu and arguments.npu_model is None),
         gpu=arguments.gpu,
         npu=arguments.npu,
+        npu_model=arguments.npu_model,
         sanitize=arguments.sanitize,
         devices=arguments.devices,
         memory=arguments.memory,
         suppress=arguments.suppress or (),
-        option_name="--{}".format,
+        option_name=lambda name: f"--{name.replace('_', '-')}",
     ).apply()
     notes.create()
     if arguments.dry_run or arguments.report:

@@ -10,6 +10,7 @@ from typing import Any
 from keel._cli import _native
 from keel._gpus import all_gpus, chosen_gpu
 from keel._memory import settings
+from keel._npus import chosen_npu
 from keel._run import npu
 
 # These are in the order of memory::Census::Use.
@@ -129,9 +130,9 @@ def answer_of(census: dict[str, Any], allocator: dict[str, Any], doubts: list[An
     on_any_gpu = inside + outside - census["context"] + census["usual_context"]
     roomy = [gpu for gpu in all_gpus() if gpu.total_memory >= on_any_gpu and not npu.is_chosen()]
     model = chosen_gpu()
-    without_model = npu.NAME if npu.is_chosen() else None
+    chip = model or chosen_npu()
     return Answer(
-        gpu=model.name if model else without_model,
+        gpu=chip.name if chip else None,
         capacity=census["capacity"],
         needed=inside + outside,
         margin=census["capacity"] - inside - outside,

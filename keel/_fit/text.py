@@ -8,7 +8,7 @@ from keel._fit.verdict import Verdict
 from keel._gpus import find_gpu
 from keel._memory.analysis import printable
 from keel._memory.tables import Table
-from keel._run import npu
+from keel._npus import all_npus
 from keel._sizes import format_bytes
 
 NOT_REAL = "This was a dry run: values were not real."
@@ -83,9 +83,10 @@ def tables_of(answer: Answer, most_doubts: int | None = None) -> list[Table]:
 
 def remarks_on(answer: Answer) -> list[str]:
     allocated, reserved = format_bytes(answer.peak_allocated), format_bytes(answer.peak_reserved)
+    is_npu = answer.gpu in [npu.name for npu in all_npus()]
     remarks = [
         f"PyTorch's peaks: {allocated} allocated, {reserved} reserved.",
-        "CANN's workspaces and its own memory are not counted." if answer.gpu == npu.NAME else _smallest_gpu(answer),
+        "CANN's workspaces and its own memory are not counted." if is_npu else _smallest_gpu(answer),
     ]
     if answer.ended:
         remarks.append(f"Keel ended the run {answer.ended}.")

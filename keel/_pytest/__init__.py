@@ -19,6 +19,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--keel-cuda", action="store_true", help="the same as --keel-gpu a100, unless a model is named")
     add("--keel-gpu", metavar="MODEL", help="like --keel, as that CUDA GPU. `keel gpus` lists them.")
     add("--keel-npu", action="store_true", help="like --keel, and make Keel the tests' torch_npu")
+    add("--keel-npu-model", metavar="MODEL", help="like --keel-npu, for another chip than the 910B3")
     add("--keel-devices", metavar="N", help="the number of devices")
     add("--keel-memory", metavar="SIZE", help="each device's capacity, such as 16GB")
     add("--keel-suppress", metavar="FILE", type=Path, action="append", help="do not fail for the reports in FILE")
@@ -35,7 +36,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     given = early_config.known_args_namespace
-    activates = given.keel or given.keel_cuda or given.keel_gpu is not None or given.keel_npu
+    activates = given.keel or given.keel_cuda or given.keel_npu or {given.keel_gpu, given.keel_npu_model} != {None}
     skips = given.keel_skip_unsupported or _from_ini(early_config, "skip_unsupported")
     if (activates or skips) and _PYTEST < (7,):
         raise pytest.UsageError(f"keel: its options need pytest 7 or later, and this is {pytest.__version__}")
@@ -61,19 +62,21 @@ def _activate(config: pytest.Config) -> None:
         cuda=given["keel_cuda"],
         gpu=given["keel_gpu"],
         npu=given["keel_npu"],
+        npu_model=given["keel_npu_model"],
         sanitize=True,
         devices=given["keel_devices"] or _from_ini(config, "devices"),
         memory=given["keel_memory"] or _from_ini(config, "memory"),
         suppress=[*(_from_ini(config, "suppress") or ()), *(given["keel_suppress"] or ())],
         option_name=lambda name: (
-            f"keel_{name}" if name in _SETTINGS and not given[f"keel_{name}"] else f"--keel-{name}"
+            f"keel_{name}" if name in _SETTINGS and not given[f"keel_{name}"] else f"--keel-{name}".replace("_", "-")
         ),
     )
     options.apply()
     _in_process.import_keel()
     if unmet := options.unmet():
         flags = [f"--{name}" for name in ("cuda", "npu", "sanitize") if getattr(options, name)]
-        flags += [f"--{name}={value}" for name in ("gpu", "devices", "memory") if (value := getattr(options, name))]
+        values = {name: getattr(options, name) for name in ("gpu", "npu_model", "devices", "memory")}
+        flags += [f"--{name.replace('_', '-')}={value}" for name, value in values.items() if value]
         raise RuntimeError(
             f"it was activated before pytest read its options, with another setting of {' and '.join(unmet)}. "
             f"Run `keel run {shlex.join(flags)} -m pytest {shlex.join(sys.argv[1:])}`."

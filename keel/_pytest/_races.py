@@ -7,12 +7,14 @@ import pytest
 
 from keel._pytest._wrappers import wrapper
 from keel._report import github
+from keel._run.findings import is_a_failure
 from torch_keel import _C, _api
 
 Report = TypeVar("Report", pytest.TestReport, pytest.CollectReport)
 
 _suppressed: list[int] = []
 _annotations: dict[str, str] = {}
+_remarks: list[str] = []
 
 
 def pytest_report_header() -> str:
@@ -22,6 +24,7 @@ def pytest_report_header() -> str:
 def pytest_runtest_logreport(report: pytest.TestReport | pytest.CollectReport) -> None:
     _suppressed.append(getattr(report, "keel_suppressed", 0))
     _annotations.update(getattr(report, "keel_annotations", {}))
+    _remarks.extend(getattr(report, "keel_remarks", ()))
 
 
 def pytest_collectreport(report: pytest.CollectReport) -> None:
@@ -31,8 +34,8 @@ def pytest_collectreport(report: pytest.CollectReport) -> None:
 def pytest_terminal_summary(terminalreporter: Any) -> None:
     if count := sum(_suppressed):
         terminalreporter.write_line(f"keel: {count} report{'s' * (count > 1)} suppressed")
-    for command in _annotations.values():
-        terminalreporter.write_line(command)
+    for text in (*dict.fromkeys(_remarks), *_annotations.values()):
+        terminalreporter.write_line(text)
 
 
 def _with_races(report: Report) -> Report:
@@ -44,7 +47,9 @@ def _with_races(report: Report) -> Report:
     if not races:
         return report
     text = "\n\n".join(race["text"] for race in races)
-    if report.failed:
+    if not any(map(is_a_failure, races)):
+        vars(report).update(keel_remarks=[race["text"] for race in races])
+    elif report.failed:
         report.sections.append(("stream races", text))
     else:
         report.outcome = "failed"

@@ -5,13 +5,14 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from keel._run.findings import Finding, is_the_sanitizers
+from keel._run.findings import Finding, is_a_failure, is_the_sanitizers
 
 _TITLES = {
     "race": "stream race",
     "reuse": "stream race",
     "freed": "use of freed memory",
     "unwritten": "read of unwritten memory",
+    "symmetric": "symmetric memory",
 }
 _IN_A_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _IN_A_PROPERTY = _IN_A_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
@@ -31,7 +32,7 @@ def commands_for(findings: Iterable[Finding]) -> dict[str, str]:
     for finding in findings:
         properties = {**_line_of(finding), "title": f"Keel: {_TITLES.get(finding['kind'], finding['kind'])}"}
         listed = ",".join(f"{name}={value.translate(_IN_A_PROPERTY)}" for name, value in properties.items())
-        start = f"::error {listed}::".encode(errors="replace").decode()
+        start = f"::{'error' if is_a_failure(finding) else 'warning'} {listed}::".encode(errors="replace").decode()
         commands.setdefault(start, start + finding["text"].removeprefix("keel: ").translate(_IN_A_MESSAGE))
     return commands
 

@@ -47,7 +47,7 @@ class Findings:
 
     @property
     def racy_processes(self) -> set[int]:
-        return {entry.finding["pid"] for entry in self._open_races()}
+        return {entry.finding["pid"] for entry in self._open_races() if is_a_failure(entry.finding)}
 
     @property
     def fail_the_run(self) -> bool:
@@ -92,6 +92,11 @@ class Findings:
 
 def is_the_sanitizers(finding: Finding) -> bool:
     return "second" in finding
+
+
+def is_a_failure(finding: Finding) -> bool:
+    """A program may mean to put a view at the start of a peer's buffer, so that report fails nothing."""
+    return bool(finding["kind"] != "symmetric")
 
 
 def report_of(fields: Fields) -> Finding:

@@ -58,6 +58,13 @@ std::unique_ptr<SharedCapacity> SharedCapacity::join(const std::string& path, in
   return nullptr;
 }
 
+std::vector<SharedCapacity::Share> SharedCapacity::shares_in(const std::string& path, int device) {
+  const SharedCapacity reader(open(path.c_str(), O_RDONLY | O_CLOEXEC), device, 0);
+  std::vector<Share> shares = reader.others();
+  close(reader.file_);
+  return shares;
+}
+
 bool SharedCapacity::claim(uint64_t bytes) {
   const std::scoped_lock lock(mutex_);
   if (bytes > capacity_ - held_) {

@@ -22,6 +22,9 @@ class SharedCapacity {
   // `device` is the machine's index. This returns null if the file cannot be opened or has no room.
   static std::unique_ptr<SharedCapacity> join(const std::string& path, int device, uint64_t capacity);
 
+  // Returns the shares of a device, for a process that has none itself.
+  static std::vector<Share> shares_in(const std::string& path, int device);
+
   [[nodiscard]] bool claim(uint64_t bytes);
   void release(uint64_t bytes) noexcept;
 

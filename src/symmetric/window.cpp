@@ -2,6 +2,7 @@
 
 #include <ranges>
 #include <thread>
+#include <utility>
 
 #include "ranks/watch.h"
 #include "runtime/process.h"

@@ -14,7 +14,7 @@ from keel._patching import patch
 from keel._report import github
 from keel._run import notes
 from keel._run.exits import fail_at_exit_if
-from keel._run.findings import Finding, report_of
+from keel._run.findings import Finding, is_a_failure, report_of
 from torch_keel import _C, _releases
 from torch_keel._api.streams import _stream_at
 
@@ -48,7 +48,7 @@ class Access:
 class Report:
     """Two accesses that nothing orders, or a use of freed or unwritten memory. ``str()`` gives the printed text."""
 
-    kind: Literal["race", "reuse", "freed", "unwritten", "bounds"]
+    kind: Literal["race", "reuse", "freed", "unwritten", "bounds", "symmetric"]
     """With "reuse", the first access is to a freed tensor, whose memory the second's may have been given.
 
     With "freed", the first was captured in a graph, the second is its replay, and the memory has been freed since.
@@ -57,6 +57,8 @@ class Report:
     In a Triton kernel, the first is the load.
 
     With "bounds", both are one access of a Triton kernel, which is outside its argument's allocation.
+
+    With "symmetric", both are one put, get or signal that probably goes elsewhere than meant. It fails no run.
     """
     first: Access
     second: Access
@@ -162,6 +164,7 @@ def _summarise() -> bool:
         "overrun{} of an allocation": kinds.count("bounds"),
         "use{} of freed memory": kinds.count("freed"),
         "read{} of unwritten memory": kinds.count("unwritten"),
+        "doubtful use{} of symmetric memory": kinds.count("symmetric"),
     }
     if found := [f"{count} {text.format('s' * (count > 1))}" for text, count in counts.items() if count]:
         print(f"\nkeel: {' and '.join(found)} reported", file=sys.stderr)
@@ -170,4 +173,4 @@ def _summarise() -> bool:
     _print_limits()
     if not notes.is_in_a_run():
         github.annotate(findings)
-    return bool(kinds)
+    return any(map(is_a_failure, findings))

@@ -11,7 +11,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from keel._patching import patch
-from torch_keel._profile import DEVICE_TYPE, GPU
+from torch_keel._profile import DEVICE_TYPE, GPU, NPU
 
 has_left_a_graph_unfused = False
 """Whether a GPU's graph has run without Inductor, so that its memory says nothing of the real program's."""
@@ -38,11 +38,30 @@ def _uses_the_device(module: torch.fx.GraphModule, inputs: Sequence[Any]) -> boo
     return any(isinstance(value, torch.Tensor) and value.device.type == DEVICE_TYPE for value in values)
 
 
+def compile_unfused(graph: torch.fx.GraphModule, inputs: Sequence[Any], **options: Any) -> Any:
+    """Is ``aot_eager``, but for views. Tracing assumes PyTorch's strides, and some of an NPU's results have others."""
+    from torch._dynamo.backends.common import aot_autograd
+    from torch._dynamo.backends.debugging import boxed_nop
+    from torch._functorch.partitioners import min_cut_rematerialization_partition as partition
+
+    def with_reshapes(part: torch.fx.GraphModule, examples: list[Any]) -> Any:
+        for node in part.graph.nodes:
+            if node.target in (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default):
+                node.target = torch.ops.aten.reshape.default
+        part.recompile()
+        return boxed_nop(part, examples)
+
+    if NPU is None:
+        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+    backend = aot_autograd(fw_compiler=with_reshapes, partition_fn=partition, keep_inference_input_mutations=True)
+    return backend(graph, inputs)
+
+
 def _compile(graph: Sequence[Any], captures: bool) -> Any:
     global has_left_a_graph_unfused
     has_left_a_graph_unfused = GPU is not None
     if not (captures and GPU):
-        return torch._dynamo.lookup_backend("aot_eager")(*graph)
+        return compile_unfused(*graph)
     from torch._dynamo.backends.common import aot_autograd
     from torch._functorch.partitioners import min_cut_rematerialization_partition as partition
 

@@ -10,6 +10,9 @@ _distributed_c10d = types.SimpleNamespace(ProcessGroupHCCL=_hccl.ProcessGroupHCC
 
 _npu_getDeviceCount = npu.device_count
 _npu_hostEmptyCache = _api.memory.host_empty_cache
+_npu_hostMemoryStats = _api.memory.host_memory_stats_as_nested_dict
+_npu_resetAccumulatedHostMemoryStats = _api.memory.reset_accumulated_host_memory_stats
+_npu_resetPeakHostMemoryStats = _api.memory.reset_peak_host_memory_stats
 _npu_isHistoryEnabled = _C.is_recording_history
 _npu_npuCachingAllocator_set_allocator_settings = npu.memory._set_allocator_settings
 

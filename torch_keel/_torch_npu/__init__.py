@@ -8,6 +8,8 @@ import torch_keel  # noqa: F401
 
 from . import _C, npu, optim, profiler, utils
 from ._attention import npu_fusion_attention
+from ._experts import npu_grouped_matmul, npu_moe_token_permute, npu_moe_token_unpermute
+from ._library import is_an_operators_name
 from ._operators import npu_rms_norm, npu_rotary_mul, npu_swiglu
 from ._refusals import refusal
 from ._tensors import (
@@ -20,6 +22,7 @@ from ._tensors import (
 )
 
 __version__ = str(torch.__version__).partition("+")[0]
+unsupported_dtype = [torch.quint8, torch.quint4x2, torch.quint2x4, torch.qint32, torch.qint8]
 
 __all__ = [
     "_C",
@@ -31,16 +34,20 @@ __all__ = [
     "npu",
     "npu_format_cast",
     "npu_fusion_attention",
+    "npu_grouped_matmul",
+    "npu_moe_token_permute",
+    "npu_moe_token_unpermute",
     "npu_rms_norm",
     "npu_rotary_mul",
     "npu_swiglu",
     "optim",
     "profiler",
+    "unsupported_dtype",
     "utils",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    if name.lstrip("_").startswith("npu_"):
+    if is_an_operators_name(name):
         return refusal(f"torch_npu.{name}")
     raise AttributeError(f"module 'torch_npu' has no attribute {name!r}")

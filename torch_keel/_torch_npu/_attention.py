@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from ._operators import require_npu
+from ._library import operator, require_npu
 from ._refusals import refuse
 
 _NO_LIMIT = 2**31 - 1
@@ -94,6 +94,7 @@ def _attend_each(
     return results
 
 
+@operator
 def npu_fusion_attention(
     query: Tensor,
     key: Tensor,

@@ -3,17 +3,14 @@
 import torch
 from torch import Tensor
 
-
-def require_npu(operator: str, *tensors: Tensor | None) -> None:
-    for tensor in tensors:
-        if tensor is not None and tensor.device.type not in ("npu", "meta"):
-            raise RuntimeError(f"{operator} expects all tensors to be on an npu, but one is on {tensor.device}")
+from ._library import operator, require_npu
 
 
 def _wide(tensor: Tensor) -> Tensor:
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
+@operator
 def npu_rms_norm(self: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
     """The result, and the reciprocal of each root mean square."""
     require_npu("npu_rms_norm", self, gamma)
@@ -26,6 +23,7 @@ def npu_rms_norm(self: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Te
     return (x * rstd * gamma).to(self.dtype), rstd.detach()
 
 
+@operator
 def npu_rotary_mul(
     self: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str = "half", rotate: Tensor | None = None
 ) -> Tensor:
@@ -46,6 +44,7 @@ def npu_rotary_mul(
     return (x * r1 + turned * r2).to(self.dtype)
 
 
+@operator
 def npu_swiglu(self: Tensor, dim: int = -1) -> Tensor:
     require_npu("npu_swiglu", self)
     if self.size(dim) % 2:

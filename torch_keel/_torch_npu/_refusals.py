@@ -17,3 +17,23 @@ def refusal(what: str) -> Callable[..., NoReturn]:
         refuse(what)
 
     return refused
+
+
+class _Missing:
+    """Stands for a function, or for a module of functions."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        refuse(self._path)
+
+    def __getattr__(self, name: str) -> "_Missing":
+        return refusal_by_name(self._path, name)
+
+
+def refusal_by_name(module: str, name: str) -> _Missing:
+    """Is the ``__getattr__`` of a module whose public names are all CANN's."""
+    if name.startswith("_"):
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    return _Missing(f"{module}.{name}")

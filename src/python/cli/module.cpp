@@ -4,6 +4,7 @@
 #include <pybind11/stl.h>
 
 #include "memory/replay.h"
+#include "runtime/shared_capacity.h"
 
 namespace keel::python {
 namespace {
@@ -65,11 +66,21 @@ std::pair<int, uint64_t> read_variable(const std::string& variable, const std::s
   return {settings.devices, settings.memory};
 }
 
+// Returns each process that holds some of a device's memory, with its bytes.
+std::vector<std::pair<int64_t, uint64_t>> device_shares(const std::string& path, int device) {
+  std::vector<std::pair<int64_t, uint64_t>> pairs;
+  for (const auto& [pid, bytes] : SharedCapacity::shares_in(path, device)) {
+    pairs.emplace_back(pid, bytes);
+  }
+  return pairs;
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_native, module) {
   module.def("check", check);
   module.def("check_environment", check_environment);
+  module.def("device_shares", device_shares);
   module.def("read_variable", read_variable);
   module.def("run", run);
   module.def("predict", predict);

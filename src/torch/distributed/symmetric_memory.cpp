@@ -66,7 +66,7 @@ class Handle final : public symm_mem::SymmetricMemory {
  private:
   // NPUSHMEMSymmetricMemory.cpp has neither pads nor the functions that use them.
   static void refuse_on_npu(const char* what) {
-    TORCH_CHECK(target().id != Target::kNpu, "NPUSHMEMSymmetricMemory does not support ", what);
+    TORCH_CHECK(target().id != keel::Target::kNpu, "NPUSHMEMSymmetricMemory does not support ", what);
   }
 
   WindowCommands signalling(const char* name, int channel) const {

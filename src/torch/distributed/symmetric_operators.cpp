@@ -88,7 +88,7 @@ class WindowOffset {
 
   // CUDA's all-reduces meet through the first words of the pad.
   void barrier_of_all_reduce() const {
-    if (target().id != Target::kCuda) {
+    if (target().id != keel::Target::kCuda) {
       return barrier();
     }
     window().check_channel(0);
@@ -273,7 +273,7 @@ void register_symmetric_operators() {
   auto& library = new_library("symm_mem", target().dense);
   library.impl("nvshmem_put", boxed(put));
   library.impl("nvshmem_get", boxed(get));
-  if (target().id == Target::kNpu) {
+  if (target().id == keel::Target::kNpu) {
     return;  // torch_npu has only those two.
   }
   library.impl("nvshmem_get_out", boxed(get_out));

@@ -14,6 +14,7 @@ namespace copies { void define(); }
 namespace elementwise { void define(); }
 namespace embeddings { void define(); }
 namespace encoder { void define(); }
+namespace grouped_matmul { void define(); }
 namespace indexing { void define(); }
 namespace linear_algebra { void define(); }
 namespace losses { void define(); }

@@ -170,7 +170,7 @@ void load_library(const std::filesystem::path& folder, const std::filesystem::pa
 }
 
 void forget_served() {
-  for (auto& [function, has_served] : static_cast<Loaded*>(ops::g_library)->info.has_served) {
+  for (auto& [function, has_served] : library_info()->has_served) {
     has_served = false;
   }
 }

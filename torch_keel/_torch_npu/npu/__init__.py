@@ -1,5 +1,6 @@
 """``torch.npu``: the names of ``torch.keel``, with torch_npu's own on top."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from ._legacy import TENSOR_TYPES
 from .graphs import NPUGraph
 from .memory import MemPool, NPUPluggableAllocator, change_current_allocator, memory_summary
 from .streams import Event, ExternalStream, Stream, StreamContext, current_stream, default_stream, npurt, stream
-from .utils import _get_device_index, get_sync_debug_mode, set_device, set_sync_debug_mode
+from .utils import _get_device_index, get_sync_debug_mode, is_bf16_supported, set_device, set_sync_debug_mode
 
 __all__ = [
     "Event",
@@ -32,6 +33,7 @@ __all__ = [
     "default_stream",
     "get_sync_debug_mode",
     "graphs",
+    "is_bf16_supported",
     "memory",
     "memory_summary",
     "npurt",
@@ -56,6 +58,15 @@ _CANNS = """
     set_aoe set_dump stop_device stress_detect super_kernel_scope_begin super_kernel_scope_end
 """
 globals().update({name: refusal(f"torch.npu.{name}") for name in _CANNS.split()})
+
+
+def _lazy_call(cb: Callable[[], object]) -> None:
+    """torch_npu defers the call until first use. Here starting the device is cheap, so it is made at once."""
+    cb()
+
+
+def get_amp_supported_dtype() -> list[torch.dtype]:
+    return [torch.float16, *[torch.bfloat16] * is_bf16_supported(), torch.float32]
 
 
 def is_autocast_enabled() -> bool:

@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from torch_keel import _C
+
 from ._devices import device_count, get_device_properties
 
 __all__ = [
@@ -37,14 +39,16 @@ def set_option(option: dict[str, Any]) -> None:
     if not isinstance(option, dict):
         raise TypeError(f"npu option must be a dict, but got {type(option).__name__}")
     _options.update(option)
+    if "jitCompile" in option:
+        _C.set_jit_compile(option["jitCompile"] == "enable")
 
 
 def set_compile_mode(jit_compile: bool = False) -> None:
-    _options["jitCompile"] = "enable" if jit_compile else "disable"
+    set_option({"jitCompile": "enable" if jit_compile else "disable"})
 
 
 def is_jit_compile_false() -> bool:
-    return bool(_options.get("jitCompile") != "enable")
+    return not _C.is_jit_compile_on()
 
 
 def use_compatible_impl(is_enable: bool) -> None:

@@ -6,10 +6,11 @@ import uuid
 import warnings
 from dataclasses import dataclass
 
-from keel._run.npu import NAME
+from keel._npus import all_npus
 from torch_keel import _C
 from torch_keel._api import _devices
 from torch_keel._api._devices import DeviceLike, index_of
+from torch_keel._profile import NPU
 
 __all__ = [
     "can_device_access_peer",
@@ -23,15 +24,17 @@ __all__ = [
     "utilization",
 ]
 
+MODEL = NPU or all_npus()[0]
+
 
 @dataclass(frozen=True)
 class _NPUDeviceProperties:
     name: str
     total_memory: int
     uuid: uuid.UUID
-    cube_core_num: int = 20
-    vector_core_num: int = 40
-    L2_cache_size: int = 192 << 20
+    cube_core_num: int = MODEL.cube_cores
+    vector_core_num: int = MODEL.vector_cores
+    L2_cache_size: int = MODEL.l2_mib << 20
 
     # CUDA's fields are there, and empty.
     major = minor = is_multi_gpu_board = is_integrated = warp_size = gcnArchName = None
@@ -54,7 +57,7 @@ def is_available() -> bool:
 def get_device_properties(device: DeviceLike = None) -> _NPUDeviceProperties:
     index = index_of(device)
     own = _devices.get_device_properties(index)
-    name = NAME if _C.describe_driver()["name"] == "host" else own.name
+    name = MODEL.name if _C.describe_driver()["name"] == "host" else own.name
     return _NPUDeviceProperties(name, own.total_memory, uuid.UUID(_C.uuid_of_device(_C.visible_devices()[index])))
 
 
@@ -62,7 +65,7 @@ def get_device_name(device: DeviceLike = None) -> str:
     """Tests ask this as they are imported, so it opens no device."""
     if _C.describe_driver()["name"] != "host" or (device not in (None, 0) and index_of(device)):
         return get_device_properties(device).name
-    return NAME
+    return MODEL.name
 
 
 def get_device_capability(device: object = None) -> tuple[int, int] | None:

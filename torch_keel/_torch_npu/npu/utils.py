@@ -1,10 +1,11 @@
 import re
 
+from keel._ascend import CANN_VERSION, DRIVER_VERSION
 from torch_keel import _C, _api
 from torch_keel._api._devices import DeviceLike, current_device, device, device_of, index_of, synchronize
-from torch_keel._api.amp import is_bf16_supported
 from torch_keel._api.streams import set_stream
 
+from ._devices import MODEL
 from .streams import StreamContext, current_stream, default_stream, stream
 
 __all__ = [
@@ -27,7 +28,6 @@ __all__ = [
 ]
 
 _MODES = ("default", "warn", "error")
-_ASCEND_910B3 = 223
 
 
 def set_device(device: DeviceLike) -> None:
@@ -38,7 +38,7 @@ def set_device(device: DeviceLike) -> None:
 
 def get_cann_version(module: str = "CANN") -> str:
     """Returns the oldest release that has every feature which Keel offers."""
-    return "25.5.0" if module == "DRIVER" else "8.5.0"
+    return DRIVER_VERSION if module == "DRIVER" else CANN_VERSION
 
 
 def _order_of(version: str) -> tuple[float, ...]:
@@ -52,11 +52,15 @@ def _is_gte_cann_version(version: str, module: str = "CANN") -> bool:
 
 
 def get_soc_version() -> int:
-    return _ASCEND_910B3
+    return MODEL.soc_version
 
 
 def is_support_inf_nan() -> bool:
-    return True
+    return not MODEL.is_310p
+
+
+def is_bf16_supported(including_emulation: bool = False) -> bool:
+    return not MODEL.is_310p
 
 
 def _get_device_index(device: DeviceLike, optional: bool = False, allow_cpu: bool = False) -> int:

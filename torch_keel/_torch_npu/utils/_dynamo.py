@@ -1,10 +1,18 @@
 """Tells ``torch.compile`` about the device's streams and events."""
 
+from types import ModuleType
+
+from torch_keel._patches.compiler import compile_unfused
+
 from .. import npu
 
 
 def _raw_stream(index: int) -> int:
     return npu.current_stream(index).npu_stream
+
+
+def _register_backend(registry: ModuleType) -> None:
+    registry.register_backend(compile_unfused, "npu")
 
 
 def _dynamo_register_interface_for_device() -> None:
