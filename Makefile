@@ -10,7 +10,7 @@ PYTHON_TAG := $(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_t
 WHEEL := build/wheel-$(PYTHON_TAG)
 VENV ?= $(if $(filter %wheel,$(MAKECMDGOALS)),$(WHEEL)/venv,$(if $(filter 2.13.0,$(TORCH)),.venv,.venv-$(TORCH)))
 # PyTorch 2.15 needs Python 3.11.
-RELEASES ?= 2.11.0 2.12.0 2.12.1 2.13.0 2.14.0 2.14.1 $(if $(filter cpython-310,$(PYTHON_TAG)),,2.15.0)
+RELEASES ?= 2.10.0 2.11.0 2.12.0 2.12.1 2.13.0 2.14.0 2.14.1 $(if $(filter cpython-310,$(PYTHON_TAG)),,2.15.0)
 TESTED ?= $(filter-out 2.12.0 2.14.0,$(RELEASES))
 SANITIZERS := address,undefined thread
 SOURCES := $(shell find src include cmake -type f -not -name '*.pyc') CMakeLists.txt pyproject.toml keel/_boot/torch_keel.pth
@@ -130,10 +130,13 @@ stress: $(if $(filter allocators,$(WHAT)),native,build) ## Run a long test: WHAT
 GENERATE_cuda-allocations = PYTORCH_NO_CUDA_MEMORY_CACHING=0 $(CUDA_PYTHON) -m fidelity.hollow a100 \
   fidelity/probes/allocations.py > build/allocations.txt && mv build/allocations.txt tests/python/dry/
 GENERATE_cuda-tables = $(MAKE) build TORCH=2.14.1 && .venv-2.14.1/bin/python -m fidelity.hollow.tables
+# UPSTREAM has the checkouts that fidelity/ascend names.
+GENERATE_npu-tables = $(MAKE) build && $(VENV)/bin/python -m pip install -q tree-sitter==0.27.0 tree-sitter-cpp==0.23.4 && \
+  $(VENV)/bin/python -m fidelity.ascend $(UPSTREAM)
 GENERATE_docs = $(MAKE) docs/waiting-operators.md docs/missing-operators.md
 
-generate: ## Rewrite generated files: WHAT=cuda-allocations, cuda-tables or docs.
-	$(GENERATE_$(call chosen,cuda-allocations cuda-tables docs))
+generate: ## Rewrite generated files: WHAT=cuda-allocations, cuda-tables, npu-tables or docs.
+	$(GENERATE_$(call chosen,cuda-allocations cuda-tables npu-tables docs))
 
 # It uses the user's own PyTorch, and builds and installs nothing of Keel's.
 on-gpu: FIDELITY = PATH="$(USER_PATH)" $(PYTHON) -m fidelity
@@ -182,7 +185,7 @@ BENCH_memory = build/native/benchmarks/keel_allocator_benchmark --benchmark_repe
 BENCH_commands = $(if $(KORNIA),$(VENV)/bin/python -m pip install -q kornia_rs &&) \
   $(call SCRIPT,commands) $(if $(KORNIA),--kornia $(KORNIA))
 BENCH_executor = $(VENV)/bin/python -m pip install -q --no-deps liger-kernel==0.8.7 && $(call SCRIPT,executor) $(ARGS)
-BENCHMARKS := speed commands distributed dry-run executor graphs growth half kernels memory pinned sanitizer
+BENCHMARKS := speed commands distributed dry-run executor graphs growth half kernels memory pinned reclaim sanitizer
 
 bench: WHAT ?= speed
 bench: build $(if $(filter memory,$(WHAT)),native) ## Measure speed. WHAT names another of the benchmarks below.

@@ -25,6 +25,6 @@ HAS_NCCL2 = _RELEASE >= (2, 14)
 DEFAULTS_TO_NCCL2 = _RELEASE >= (2, 15)
 
 # The libraries that PyPI's wheel depends on.
-CUDA = (13, 2) if _RELEASE >= (2, 15) else (13, 0)
-CUDNN = {(2, 11): (9, 19, 0), (2, 14): (9, 24, 0), (2, 15): (9, 26, 0)}.get(_RELEASE, (9, 20, 0))
-NCCL = {(2, 11): (2, 28, 9), (2, 12): (2, 29, 7)}.get(_RELEASE, (2, 30, 7))
+CUDA = {(2, 10): (12, 8), (2, 15): (13, 2)}.get(_RELEASE, (13, 0))
+CUDNN = {(2, 10): (9, 10, 2), (2, 11): (9, 19, 0), (2, 14): (9, 24, 0), (2, 15): (9, 26, 0)}.get(_RELEASE, (9, 20, 0))
+NCCL = {(2, 10): (2, 27, 5), (2, 11): (2, 28, 9), (2, 12): (2, 29, 7)}.get(_RELEASE, (2, 30, 7))

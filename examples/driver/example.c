@@ -1,13 +1,14 @@
-/* A complete Keel driver with no extensions. Its "chip" is a thread for each stream, and memory whose addresses fault
+/* A complete Keel driver. Its "chip" is a thread for each stream, and memory whose addresses fault
  * if the CPU uses them. To port it, replace those two with calls to a vendor's runtime. */
 
-#include <keel/driver.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+
+#include "chip.h"
 
 static const uint64_t capacity = UINT64_C(4) << 30;
 
@@ -31,6 +32,7 @@ struct KeelDevice {
   uint64_t used;
 };
 struct KeelStream {
+  ChipQueue native;
   pthread_t thread;
   Task *first, *last;
   bool stopping;
@@ -47,11 +49,6 @@ static KeelStatus fail(KeelStatus status, const char* why) {
 static const char* last_error(void) { return reason; }
 
 /* Devices and memory */
-
-/* Turns the CPU's address into the device's, and back. No process has memory with this bit set. */
-static void* flip(const void* address) {
-  return (void*)((uintptr_t)address ^ (UINT64_C(1) << 54)); /* NOLINT(performance-no-int-to-ptr) */
-}
 
 static KeelStatus device_count(const KeelOptions* options, int32_t* count) {
   *count = options->device_count > 0 ? options->device_count : 1;
@@ -188,6 +185,11 @@ static KeelStatus await(Task* const* slot, uint32_t timeout_ms) {
   return done ? KEEL_OK : KEEL_NOT_READY;
 }
 
+static KeelStatus stream_call(KeelStream* stream, KeelCallback callback, const void* payload, size_t size) {
+  pthread_mutex_lock(&mutex);
+  return unlock(push(stream, NULL, callback, payload, size));
+}
+
 static KeelStatus stream_create(KeelDevice* device, int32_t priority, KeelStream** stream) {
   (void)device, (void)priority;
   KeelStream* made = calloc(1, sizeof(KeelStream));
@@ -195,6 +197,7 @@ static KeelStatus stream_create(KeelDevice* device, int32_t priority, KeelStream
     free(made);
     return fail(KEEL_FAILED, "cannot start a thread");
   }
+  made->native = (ChipQueue){made, stream_call};
   *stream = made;
   return KEEL_OK;
 }
@@ -217,9 +220,9 @@ static KeelStatus stream_wait_event(KeelStream* stream, KeelEvent* event) {
   return unlock(push(stream, event->record, NULL, NULL, 0));
 }
 
-static KeelStatus stream_call(KeelStream* stream, KeelCallback callback, const void* payload, size_t size) {
-  pthread_mutex_lock(&mutex);
-  return unlock(push(stream, NULL, callback, payload, size));
+static KeelStatus stream_native(KeelStream* stream, void** native) {
+  *native = &stream->native;
+  return KEEL_OK;
 }
 
 /* Events */
@@ -290,7 +293,8 @@ const KeelDriver* keel_driver(void) {
       device_count, device_open, device_close, device_describe, device_free_memory,
       memory_allocate, memory_free, pinned_allocate, pinned_free,
       stream_create, stream_destroy, stream_query, stream_synchronize, stream_wait_event, stream_call,
-      event_create, event_destroy, event_record, event_query, event_synchronize, event_elapsed, copy, copy_async};
+      event_create, event_destroy, event_record, event_query, event_synchronize, event_elapsed, copy, copy_async,
+      .stream_native = stream_native};
   /* clang-format on */
   return &table;
 }

@@ -30,7 +30,15 @@ _ON_CUBES = {
     "scaled_dot_product_attention": ("query", "aclnnMatmul"),
 }
 # These have kernels of their own, so they get an empty rule that keeps those of their parts from applying.
-_NOT_TAKEN_APART = ("_weight_norm", "gru.input", "linalg_cholesky", "linalg_cholesky.out", "lstm.data", "lstm.input", "stft")
+_NOT_TAKEN_APART = (
+    "_weight_norm",
+    "gru.input",
+    "linalg_cholesky",
+    "linalg_cholesky.out",
+    "lstm.data",
+    "lstm.input",
+    "stft",
+)
 
 Entries = dict[str, dict[str, Any]]
 
@@ -104,7 +112,9 @@ def _rules(plugin: OpPlugin, entries: Entries, function: NativeFunction) -> Iter
         if len(group) == 1 and group[0] in together:
             covered.update(*refused.values())
         # Only CANN has this limit. A fixed number of dimensions is PyTorch's rule too.
-        limiter = len(group) == 1 and _refuser(plugin, entries, function, {group[0]: Tensor(None, _TOO_MANY_DIMENSIONS)})
+        limiter = len(group) == 1 and _refuser(
+            plugin, entries, function, {group[0]: Tensor(None, _TOO_MANY_DIMENSIONS)}
+        )
         # Where a chip lacks the operator, it is refused for a cause that is not a type.
         if sum(map(len, refused.values())) < len(TYPES):
             for who in sorted({*refused, *filter(None, [limiter or None])}):
@@ -135,13 +145,19 @@ def _type_rows(folder: Path, entries: Entries) -> Iterator[str]:
                 for rule in _rules(each, entries, function):
                     chips[rule].append(f"k{chip}")
             for (group, who, types, is_limited), names in chips.items():
-                flags = [*names, *["kHasCompiledForm"] * ("acl_op" in entries[name]), *["kEightDimensions"] * is_limited]
+                flags = [
+                    *names,
+                    *["kHasCompiledForm"] * ("acl_op" in entries[name]),
+                    *["kEightDimensions"] * is_limited,
+                ]
                 yield f'{{"{name}", "{group}", "{who}", "{types}", {" | ".join(flags)}}},\n'
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="it holds checkouts named pytorch, op-plugin, ops-math, ops-nn and ops-cv")
+    parser.add_argument(
+        "folder", type=Path, help="it holds checkouts named pytorch, op-plugin, ops-math, ops-nn and ops-cv"
+    )
     folder = parser.parse_args().folder
     entries, tables = _entries(folder), ROOT / "src/torch/targets/npu/tables"
     (tables / "types.inc").write_text(_HEADER + "".join([*_type_rows(folder, entries), *_stated_rows()]))

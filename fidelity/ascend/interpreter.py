@@ -85,7 +85,9 @@ class Interpreter:
         """For a macro that returns its last argument unless something holds, this says whether it holds."""
         raise NotImplementedError
 
-    def call_any(self, functions: Sequence[Function], arguments: Sequence[Any], this: Any = None, depth: int = 0) -> Any:
+    def call_any(
+        self, functions: Sequence[Function], arguments: Sequence[Any], this: Any = None, depth: int = 0
+    ) -> Any:
         """Any of the functions may be the one that is meant."""
         outcomes = [self.call(each, tuple(arguments), this, depth + 1) for each in functions if depth < _DEEPEST]
         results = [each for each in outcomes if not isinstance(each, Thrown)]
@@ -221,7 +223,9 @@ class Interpreter:
                 return self._evaluate_binary(node, variables, frame)
             case "conditional_expression":
                 holds = self._truth(node["condition"], variables, frame)
-                sides = [side for when, side in ((True, "consequence"), (False, "alternative")) if holds in (None, when)]
+                sides = [
+                    side for when, side in ((True, "consequence"), (False, "alternative")) if holds in (None, when)
+                ]
                 return self._any_of([functools.partial(value_of, node[side]) for side in sides])
             case "assignment_expression":
                 value = value_of(node["right"])

@@ -40,7 +40,9 @@ def _summary(model: Npu, devices: range, capacity: int) -> Iterator[str]:
     for device in devices:
         usage = f"{sum(size for _, size in _shares(device)) >> 20:<5}/ {capacity}"
         yield _row(f"{device:<6}{model.board_name}", "OK", f"{'0.0':<12}{0:<18}0    / 0")
-        yield _row("0", f"0000:{device + 1:02X}:00.0", f"{0:<12}{usage if model.is_310p else f'0    / 0          {usage}'}")
+        yield _row(
+            "0", f"0000:{device + 1:02X}:00.0", f"{0:<12}{usage if model.is_310p else f'0    / 0          {usage}'}"
+        )
         yield _rule("=")
     yield from (_rule("-"), _row("NPU     Chip", "Process id", "Process name             | Process memory(MB)"))
     yield _rule("=")
@@ -68,7 +70,9 @@ def _lines(given: argparse.Namespace, model: Npu) -> Iterator[str]:
             yield from ("", *_fields({"NPU ID": device, "Chip Count": 1}))
     elif given.m:
         yield "\t" + "".join(f"{title:<31}" for title in ("NPU ID", "Chip ID", "Chip Logic ID")) + "Chip Name"
-        yield from (f"\t{device:<31}{0:<31}{device:<31}Ascend {model.board_name.removeprefix('Ascend')}" for device in devices)
+        yield from (
+            f"\t{device:<31}{0:<31}{device:<31}Ascend {model.board_name.removeprefix('Ascend')}" for device in devices
+        )
     elif given.t:
         yield from _fields({"NPU ID": given.i, "Chip ID": 0, "Chip Type": "Ascend", "Chip Name": model.board_name})
     else:

@@ -1,11 +1,11 @@
-"""The ``keel`` command. It loads PyTorch only for ``keel info``."""
+"""The ``keel`` command. It loads PyTorch only for ``info`` and ``check-kernels``."""
 
 import argparse
 import importlib
 import sys
 from collections.abc import Sequence
 
-_COMMANDS = ("info", "run", "memory", "check_driver", "gpus")
+_COMMANDS = ("info", "run", "memory", "check_driver", "check_kernels", "gpus")
 
 
 def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:

@@ -23,6 +23,8 @@ def run(arguments: argparse.Namespace) -> int:
         )
     npus = Table("--npu-model", "Name", "Memory", "Cube cores", "Vector cores", box=None, pad_edge=False)
     for npu in all_npus():
-        npus.add_row(npu.short_name, npu.name, format_bytes(npu.total_memory), str(npu.cube_cores), str(npu.vector_cores))
+        npus.add_row(
+            npu.short_name, npu.name, format_bytes(npu.total_memory), str(npu.cube_cores), str(npu.vector_cores)
+        )
     Console(markup=False, highlight=False).print(table, "", npus)
     return 0

@@ -54,7 +54,6 @@ def start(arguments: argparse.Namespace) -> Program:
 def _prepare(arguments: argparse.Namespace) -> Program:
     """Sets up this process's environment for the program."""
     words = arguments.program[1:] if arguments.program[:1] == ["--"] else arguments.program
-    program = find_program(words, is_module=arguments.module)
     dry_run.check(arguments, words)
     if arguments.report:
         _check_report(arguments.report)
@@ -70,6 +69,7 @@ def _prepare(arguments: argparse.Namespace) -> Program:
         suppress=arguments.suppress or (),
         option_name=lambda name: f"--{name.replace('_', '-')}",
     ).apply()
+    program = find_program(words, is_module=arguments.module)  # The options may have added to the PATH.
     notes.create()
     if arguments.dry_run or arguments.report:
         os.environ[notes.WANTS_ANSWERS] = "1"

@@ -217,16 +217,28 @@ size_t Window::pad_word(int channel, int sender) const {
 
 void Window::put_signal_in_pad(Stream& stream, ranks::Call call, int rank, int channel, Duration timeout,
                                OnStray on_stray) const {
-  flip_pad_word(
-      {.window = this, .stream = &stream, .call = call, .offset = 0, .value = 0, .first = rank, .last = rank, .timeout = timeout},
-      rank, roster_.rank, channel, std::move(on_stray));
+  flip_pad_word({.window = this,
+                 .stream = &stream,
+                 .call = call,
+                 .offset = 0,
+                 .value = 0,
+                 .first = rank,
+                 .last = rank,
+                 .timeout = timeout},
+                rank, roster_.rank, channel, std::move(on_stray));
 }
 
 void Window::wait_signal_in_pad(Stream& stream, ranks::Call call, int rank, int channel, Duration timeout,
                                 OnStray on_stray) const {
-  flip_pad_word(
-      {.window = this, .stream = &stream, .call = call, .offset = 0, .value = 1, .first = rank, .last = rank, .timeout = timeout},
-      roster_.rank, rank, channel, std::move(on_stray));
+  flip_pad_word({.window = this,
+                 .stream = &stream,
+                 .call = call,
+                 .offset = 0,
+                 .value = 1,
+                 .first = rank,
+                 .last = rank,
+                 .timeout = timeout},
+                roster_.rank, rank, channel, std::move(on_stray));
 }
 
 // The channel's counter has the puts that have begun and have not been taken, which tells their values from others.

@@ -42,9 +42,9 @@ class Window : public std::enable_shared_from_this<Window> {
   void wait_signal(Stream& stream, ranks::Call call, int rank, int channel, ranks::Duration timeout) const;
   void barrier(Stream& stream, ranks::Call call, int channel, ranks::Duration timeout) const;
 
-  // These signal as PyTorch's CUDA kernels do, through the pad's 32-bit word for the channel and the sender: a put waits
-  // for 0 and stores 1, and a wait does the reverse. They need the CPU to address every rank's region. `on_stray` is
-  // called, on the stream's thread, with a value that no put has stored.
+  // These signal as PyTorch's CUDA kernels do, through the pad's 32-bit word for the channel and the sender: a put
+  // waits for 0 and stores 1, and a wait does the reverse. They need the CPU to address every rank's region. `on_stray`
+  // is called, on the stream's thread, with a value that no put has stored.
   using OnStray = std::function<void(int rank, size_t offset, uint32_t value)>;
   void put_signal_in_pad(Stream& stream, ranks::Call call, int rank, int channel, ranks::Duration timeout,
                          OnStray on_stray) const;

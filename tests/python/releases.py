@@ -24,7 +24,7 @@ reduce_scatter_single = dist.reduce_scatter_single if RELEASE >= (2, 13) else di
 # torch.accelerator can empty the pinned cache.
 HAS_EMPTY_HOST_CACHE = RELEASE >= (2, 12)
 # The CUDA that PyPI's wheel is built with.
-CUDA = "13.2" if RELEASE >= (2, 15) else "13.0"
+CUDA = {(2, 10): "12.8", (2, 15): "13.2"}.get(RELEASE, "13.0")
 # A capture refuses a generator that it was not told of, with these words.
 UNREGISTERED_GENERATOR = (
     None if RELEASE >= (2, 14) else "not registered" if RELEASE >= (2, 12) else "not in capture mode"

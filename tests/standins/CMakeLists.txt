@@ -32,8 +32,10 @@ stand_in(cuda.cpp old libcuda.so.1 OLD)
 stand_in(acl.cpp old libascendcl.so OLD)
 stand_in(shmem.cpp older libshmem.so OLD)
 
-stand_in(kernels.cpp other kernels.so)
+stand_in("kernels.cpp;reference_limits.cpp" other kernels.so)
+stand_in(unsafe_bridge.cpp other unsafe.so)
 stand_in(faulty.c other faulty.so)
 
 add_subdirectory(../../examples/driver example_driver)
+add_subdirectory(../../examples/kernels example_kernels)
 add_subdirectory(../../examples/diopi example_diopi)

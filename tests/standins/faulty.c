@@ -96,6 +96,7 @@ const KeelDriver* keel_driver(void) {
   WITH("no reason", last_error, no_reason);
   WITH("claims addressable", capabilities, KEEL_HOST_ADDRESSABLE);
   WITH("missing function", event_record, NULL);
+  WITH("no native streams", stream_native, NULL);
   WITH("major version", major, 9);
   WITH("shorter", struct_size, offsetof(KeelDriver, virtual_memory));
   WITH("longer", struct_size, sizeof(longer));

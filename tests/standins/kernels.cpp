@@ -123,13 +123,6 @@ diopiError_t diopiLinear(diopiContextHandle_t /*context*/, diopiTensorHandle_t /
   return diopiNoImplement;
 }
 
-diopiError_t diopiLinearBackward(diopiContextHandle_t /*context*/, diopiTensorHandle_t /*dx*/,
-                                 diopiTensorHandle_t /*dweight*/, diopiTensorHandle_t /*dbias*/,
-                                 diopiConstTensorHandle_t /*dout*/, diopiConstTensorHandle_t /*x*/,
-                                 diopiConstTensorHandle_t /*weight*/) {
-  return diopiNoImplement;
-}
-
 diopiError_t diopiSgd(diopiContextHandle_t /*context*/, diopiTensorHandle_t /*parameter*/,
                       diopiTensorHandle_t /*gradient*/, diopiTensorHandle_t /*velocity*/, double /*lr*/,
                       double /*momentum*/, double /*dampening*/, double /*decay*/, bool /*nesterov*/) {

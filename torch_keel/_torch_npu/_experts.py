@@ -121,7 +121,8 @@ def _multiply_groups(
         f"x has the shape {list(x.shape)}, and weight {list(right.shape)}": (
             x.dim() == 2 and right.dim() == 2 + by_rows and x.size(1) == right.size(-2)
         ),
-        f"group_list has {ends.size(0)} groups, and weight {right.size(0)}": not by_rows or ends.size(0) == right.size(0),
+        f"group_list has {ends.size(0)} groups, and weight {right.size(0)}": not by_rows
+        or ends.size(0) == right.size(0),
         "bias must have a row for each group of rows": added is None or (by_rows and added.shape == right.shape[::2]),
     }
     require("npu_grouped_matmul", conditions)
@@ -144,12 +145,15 @@ def _grouped_matmul(
     _refuse_quantization(x[0].dtype, weight[0].dtype, group_list_type, others)
     conditions = {
         "Requires manual passing group_type, current is None.": group_type is not None,
-        f"The group type must be -1, 0 or 2, but now is [{group_type}]": group_type in (_NO_GROUPS, _BY_ROWS, _BY_DEPTH),
-        f"Invalid value of split_item [{split_item}], which should only be one of 0/1/2/3.": (split_item or 0) in range(4),
+        f"The group type must be -1, 0 or 2, but now is [{group_type}]": group_type
+        in (_NO_GROUPS, _BY_ROWS, _BY_DEPTH),
+        f"Invalid value of split_item [{split_item}], which should only be one of 0/1/2/3.": (split_item or 0)
+        in range(4),
         "x and weight must have one type, of float16, bfloat16 and float32": (
             {each.dtype for each in (*x, *weight)} in [{dtype} for dtype in _TYPES]
         ),
-        "group_list must be a vector of int64": group_list is None or (group_list.dim(), group_list.dtype) == (1, torch.int64),
+        "group_list must be a vector of int64": group_list is None
+        or (group_list.dim(), group_list.dtype) == (1, torch.int64),
     }
     require("npu_grouped_matmul", conditions)
     is_joined = split_item in (2, 3)
@@ -164,7 +168,9 @@ def _grouped_matmul(
     return list(out.tensor_split(ends.tolist())[:-1] if group_type == _BY_ROWS else out.unbind())
 
 
-def _refuse_quantization(x: torch.dtype, weight: torch.dtype, group_list_type: int | None, others: dict[str, Any]) -> None:
+def _refuse_quantization(
+    x: torch.dtype, weight: torch.dtype, group_list_type: int | None, others: dict[str, Any]
+) -> None:
     others.pop("tuning_config", None)
     if others.get("output_dtype") == x:
         del others["output_dtype"]

@@ -83,7 +83,9 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     return previous;
   }
 
+#if KEEL_HAS_NATIVE_HANDLE
   void* getStreamNativeHandle(c10::Stream stream) const override { return unwrap(stream).handle(); }
+#endif
 
   bool queryStream(const c10::Stream& stream) const override { return query(unwrap(stream)); }
 

@@ -27,7 +27,7 @@ void follow_allocator_settings() {
   for (const std::string_view key : memory::Config::keys()) {
     AcceleratorAllocatorConfig::getMutableKeys().emplace(key);
   }
-  AcceleratorAllocatorConfig::getConfigParserHook() = [](const std::string& text) {
+  const auto follow = [](const std::string& text) {
     try {
       for (const std::string& warning : backend::configure_memory(text)) {
         TORCH_WARN(warning);
@@ -36,6 +36,7 @@ void follow_allocator_settings() {
       TORCH_CHECK_VALUE(false, error.what());
     }
   };
+  AcceleratorAllocatorConfig::registerDeviceConfigParserHook(follow, {});
 }
 
 }  // namespace

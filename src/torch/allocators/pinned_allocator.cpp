@@ -28,7 +28,8 @@ struct AllocatePinned final : Allocate {
     address = data.counted.get();
     if (room > bytes || alignment > 1) {
       data.roomy = unseen_pinned_allocator().allocate(room + alignment);
-      address = static_cast<std::byte*>(data.roomy.get()) + (-reinterpret_cast<uintptr_t>(data.roomy.get()) % alignment);
+      address =
+          static_cast<std::byte*>(data.roomy.get()) + (-reinterpret_cast<uintptr_t>(data.roomy.get()) % alignment);
     }
   }
 
@@ -75,7 +76,8 @@ class Pinned final : public PinnedAllocator {
 
   bool contains(const void* address) const override {
     const PinnedAllocator* chosen = chosen_;
-    return chosen != nullptr && (chosen->contains(address) || (has_wrapped_ && unseen_pinned_allocator().contains(address)));
+    return chosen != nullptr &&
+           (chosen->contains(address) || (has_wrapped_ && unseen_pinned_allocator().contains(address)));
   }
 
   void empty_cache() override {

@@ -127,8 +127,10 @@ class Buckets final : public at::CachingHostAllocatorImpl<c10::Stream, PooledEve
 
   bool query_event(PooledEvent& event) override { return event->finished(); }
 
+#if KEEL_HAS_PINNED_CAPTURE_QUERY
   c10::Stream get_current_stream() const override { return backend::current_torch_stream(backend::current_device()); }
   bool stream_is_capturing(c10::Stream /*stream*/) const override { return false; }
+#endif
 
   bool pinned_use_background_threads() override { return config_.pinned_background_threads; }
 #if KEEL_HAS_PINNED_LIMITS

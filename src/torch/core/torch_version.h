@@ -8,6 +8,12 @@
 
 // PyTorch's C++ interface. These are macros, since code for one release does not compile against another.
 
+// The pinned allocator asks whether the current stream is capturing.
+#define KEEL_HAS_PINNED_CAPTURE_QUERY KEEL_TORCH_SINCE(2, 11)
+// The device guard gives a stream's native handle.
+#define KEEL_HAS_NATIVE_HANDLE KEEL_TORCH_SINCE(2, 11)
+// A handle of symmetric memory can be an operator's argument.
+#define KEEL_HAS_BOXED_SYMMETRIC_HANDLE KEEL_TORCH_SINCE(2, 11)
 // torch.accelerator.Graph arrived, with a registry of its implementations.
 #define KEEL_HAS_ACCELERATOR_GRAPH KEEL_TORCH_SINCE(2, 12)
 // PyTorch began to hand a PrivateUse1 profiler to Kineto.

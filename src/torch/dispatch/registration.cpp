@@ -41,7 +41,8 @@ void launch_without_kernel(const c10::OperatorHandle& handle, torch::jit::Stack*
   TORCH_CHECK_NOT_IMPLEMENTED(!is_for_cpu_alone, "Could not run '", handle.operator_name(),
                               "' with arguments from the '", target().dense,
                               "' backend. It has a kernel only for the CPU.");
-  if (handle.hasKernelForDispatchKey(DispatchKey::CPU)) {
+  // Keel's own operators stand for kernels that the chip has.
+  if (handle.hasKernelForDispatchKey(DispatchKey::CPU) && !handle.operator_name().name.starts_with("_keel::")) {
     target().announce_cpu_fallback(handle.operator_name());
   }
   launch_foreign(handle, stack);

@@ -190,7 +190,8 @@ void Group::flush_unless_interrupted() {
     return lane.second.last && lane.second.interrupts != process::interrupts() && !lane.second.last->finished();
   });
   lock.unlock();
-  const bool is_done = std::ranges::all_of(last_events(/*receives_too=*/false), &Event::finished) && await_posts_briefly();
+  const bool is_done =
+      std::ranges::all_of(last_events(/*receives_too=*/false), &Event::finished) && await_posts_briefly();
   if (!was_given_up && !is_done && !g_is_handling_ctrl_c()) {
     flush();
   }

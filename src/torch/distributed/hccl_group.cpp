@@ -1,4 +1,5 @@
-// What torch_npu's ProcessGroupHCCL.cpp checks in each call. Where a tensor is not checked here, it is not checked there.
+// What torch_npu's ProcessGroupHCCL.cpp checks in each call. Where a tensor is not checked here, it is not checked
+// there.
 
 #include "distributed/hccl_group.h"
 

@@ -20,7 +20,8 @@ constexpr const char* kNotSymmetric = "the tensor is not symmetric: allocate it 
 
 class Handle final : public symm_mem::SymmetricMemory {
  public:
-  Handle(std::shared_ptr<Window> window, WindowCommands::Signals signals) : window_(std::move(window)), signals_(signals) {}
+  Handle(std::shared_ptr<Window> window, WindowCommands::Signals signals)
+      : window_(std::move(window)), signals_(signals) {}
 
   const Window& window() const { return *window_; }
 

@@ -127,7 +127,8 @@ void get(const at::Tensor& tensor, int64_t peer) {
   WindowOffset::in_world("nvshmem_get", tensor).at_peer(peer, tensor, /*is_put=*/false).get(peer, tensor);
 }
 
-void get_out(const at::Tensor& out, const BoxedHandle& handle, int64_t offset, int64_t size, int64_t peer) {
+[[maybe_unused]] void get_out(const at::Tensor& out, const BoxedHandle& handle, int64_t offset, int64_t size,
+                              int64_t peer) {
   constexpr const char* kOp = "nvshmem_get_out";
   WindowOffset::check_plain(kOp, out);
   const auto available = static_cast<int64_t>(handle->get_buffer_size() / out.itemsize());
@@ -138,7 +139,7 @@ void get_out(const at::Tensor& out, const BoxedHandle& handle, int64_t offset, i
 }
 
 // The bytes go to the start of the peer's buffer.
-void put_signal(const at::Tensor& from, const BoxedHandle& handle, int64_t peer) {
+[[maybe_unused]] void put_signal(const at::Tensor& from, const BoxedHandle& handle, int64_t peer) {
   constexpr const char* kOp = "put_signal";
   WindowOffset::check_plain(kOp, from);
   TORCH_CHECK_VALUE(from.nbytes() <= handle->get_buffer_size(), kOp, ": cannot put ", from.nbytes(),
@@ -150,7 +151,7 @@ void put_signal(const at::Tensor& from, const BoxedHandle& handle, int64_t peer)
   WindowCommands(window, kOp).put_signal(peer, window.puts_channel(), {});
 }
 
-void wait_signal(const BoxedHandle& handle, int64_t peer) {
+[[maybe_unused]] void wait_signal(const BoxedHandle& handle, int64_t peer) {
   const Window& window = window_of(*handle);
   window.check_channel(0);
   WindowCommands(window, "wait_signal").wait_signal(peer, window.puts_channel(), {});
@@ -263,12 +264,6 @@ torch::CppFunction boxed(Result (*function)(Arguments...)) {
 }  // namespace
 
 void register_symmetric_operators() {
-  if (!release::kDefinesSymmetricGet) {
-    (new torch::Library(torch::Library::FRAGMENT, "symm_mem", std::nullopt, __FILE__, __LINE__))
-        ->def(
-            "nvshmem_get_out(Tensor(a!) dst, __torch__.torch.classes.c10d.SymmetricMemory hdl, int offset, int size, "
-            "int peer) -> ()");
-  }
   const Silence silence;  // A CUDA build has kernels for these.
   auto& library = new_library("symm_mem", target().dense);
   library.impl("nvshmem_put", boxed(put));
@@ -276,16 +271,24 @@ void register_symmetric_operators() {
   if (target().id == keel::Target::kNpu) {
     return;  // torch_npu has only those two.
   }
-  library.impl("nvshmem_get_out", boxed(get_out));
   library.impl("nvshmem_put_with_signal", boxed(put_with_signal));
   library.impl("nvshmem_wait_for_signal", boxed(wait_for_signal));
-  library.impl("nccl_put_signal", boxed(put_signal));
   library.impl("nvshmem_broadcast", boxed(broadcast));
   library.impl("nvshmem_all_to_all", boxed(all_to_all));
   library.impl("one_shot_all_reduce", boxed(one_shot_all_reduce));
   library.impl("two_shot_all_reduce_", boxed(two_shot_all_reduce));
+#if KEEL_HAS_BOXED_SYMMETRIC_HANDLE
+  if (!release::kDefinesSymmetricGet) {
+    (new torch::Library(torch::Library::FRAGMENT, "symm_mem", std::nullopt, __FILE__, __LINE__))
+        ->def(
+            "nvshmem_get_out(Tensor(a!) dst, __torch__.torch.classes.c10d.SymmetricMemory hdl, int offset, int size, "
+            "int peer) -> ()");
+  }
+  library.impl("nvshmem_get_out", boxed(get_out));
+  library.impl("nccl_put_signal", boxed(put_signal));
   // This operator has no tensor to take a device from.
   new_library("symm_mem", c10::DispatchKey::CompositeExplicitAutograd).impl("nccl_wait_signal", boxed(wait_signal));
+#endif
 }
 
 }  // namespace keel::distributed

@@ -172,7 +172,11 @@ void record_stream(at::Tensor& self, at::Stream stream) {
 void define() {
   Define("is_pinned is_same_size").traits(kOnAnyDevice);
   Define("empty_like").traits(kOnAnyDevice).on(kNpu).kernel<npu::empty_like>();
-  Define("empty").traits(kOnAnyDevice | kTouchesNoData).kernel<empty>("memory_format").on(kNpu).kernel<empty_on_npu>("memory_format");
+  Define("empty")
+      .traits(kOnAnyDevice | kTouchesNoData)
+      .kernel<empty>("memory_format")
+      .on(kNpu)
+      .kernel<empty_on_npu>("memory_format");
   Define("resize_").traits(kOnAnyDevice | kTouchesNoData).kernel<resize>();
   Define("is_set_to").traits(kTouchesNoData).kernel<at::native::is_set_to>();
   Define("empty_strided").traits(kTouchesNoData).kernel<empty_strided>();

@@ -17,8 +17,8 @@ namespace keel::routing {
 struct LibraryInfo {
   std::string path;
   std::string vendor;
-  std::map<std::string, std::set<std::string>> functions;  // The key is an operator's name without its namespace.
-  mutable std::map<std::string, std::atomic<bool>> has_served; // The key is a function's name.
+  std::map<std::string, std::set<std::string>> functions;       // The key is an operator's name without its namespace.
+  mutable std::map<std::string, std::atomic<bool>> has_served;  // The key is a function's name.
 };
 
 // Loads the library that KEEL_KERNELS names, if any, and routes operators to it. `folder` holds DIOPI's runtime, and

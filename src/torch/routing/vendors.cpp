@@ -86,9 +86,10 @@ bool lacks_statistics(const Plan& plan) {
 // Every build of the reference defines this function, and only such a build calls it.
 void refuse_unsafe_bridge(const std::filesystem::path& path) {
   if (calls_function(path.filename().string(), "buildATenUnsafe")) {
-    throw BadSetting("KEEL_KERNELS: ", path,
-                     " was built with DIOPI_TORCH_UNSAFE_BUILDATEN, so it takes DIOPI's handles for at::Tensor, as only "
-                     "DIPU's are. Build it with -DDIOPI_TORCH_UNSAFE_BUILDATEN=OFF.");
+    throw BadSetting(
+        "KEEL_KERNELS: ", path,
+        " was built with DIOPI_TORCH_UNSAFE_BUILDATEN, so it takes DIOPI's handles for at::Tensor, as only "
+        "DIPU's are. Build it with -DDIOPI_TORCH_UNSAFE_BUILDATEN=OFF.");
   }
 }
 

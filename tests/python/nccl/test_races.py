@@ -193,3 +193,47 @@ def test_the_modules_get():
         assert out.tolist() == [2 - rank] * 3
 
     assert reports_of(body) == []
+
+
+@pytest.mark.parametrize("is_put", [True, False])
+def test_a_view_goes_to_the_start_of_the_peers_buffer_and_is_reported(is_put):
+    def body(rank, mine, theirs, handle):
+        mine.copy_(torch.arange(16.0).view(4, 4) + 100 * rank)
+        handle.barrier()
+        if rank == 0:
+            (ops.nvshmem_put if is_put else ops.nvshmem_get)(mine[2], 1)
+        handle.barrier()
+        if rank == is_put:
+            assert mine[:, 0].tolist() == ([8, 104, 108, 112] if is_put else [0, 4, 100, 12])
+
+    (report,) = reports_of(body)
+    assert "the view starts at byte 32 of its buffer, and bytes 0 to 15 of rank 1's buffer are" in report
+
+
+def test_a_signal_lies_in_the_pad_until_it_is_taken():
+    def body(rank, mine, theirs, handle):
+        if rank == 0:
+            handle.put_signal(1, channel=1)
+        dist.all_reduce(torch.zeros(1, device="cuda"))
+        if rank == 1:
+            pad = handle.get_signal_pad(1, (4,), torch.int32)
+            assert pad.tolist() == [0, 0, 1, 0]
+            handle.wait_signal(0, channel=1)
+            assert pad.tolist() == [0] * 4
+
+    assert not reports_of(body)
+
+
+def test_a_barrier_that_meets_the_programs_flag_in_the_pad_is_reported():
+    def body(rank, mine, theirs, handle):
+        pad = handle.get_signal_pad(rank, (2,), torch.int32)
+        if rank == 1:
+            pad[0] = 5
+        dist.all_reduce(torch.zeros(1, device="cuda"))
+        if rank == 1:
+            time.sleep(0.5)
+            pad.zero_()
+        else:
+            handle.put_signal(1)
+
+    assert any("bytes 0 to 3 of rank 1's signal pad hold 5" in report for report in reports_of(body))

@@ -8,10 +8,12 @@ import math
 import pickle
 import sys
 
+import acl
 import numpy as np
 import pytest
 import torch
 import torch_npu
+import torchair
 from support import blocked
 from torch_npu.testing.common_utils import SupportedDevices, create_common_tensor
 from torch_npu.testing.testcase import TestCase
@@ -183,10 +185,13 @@ def test_limits_are_kept():
 
 
 def test_what_needs_cann_can_be_imported_and_raises_when_called():
-    from torch_npu import npu_grouped_matmul
+    from torch_npu import npu_quant_matmul
 
     for call in (
-        npu_grouped_matmul,
+        npu_quant_matmul,
+        torch.ops.npu.npu_quant_matmul,
+        acl.rt.malloc,
+        torchair.ge.Cast,
         torch.npu.NPUPluggableAllocator,
         lambda: torch_npu.npu_format_cast(torch.ones(1), 29),
     ):
@@ -195,13 +200,48 @@ def test_what_needs_cann_can_be_imported_and_raises_when_called():
     assert not hasattr(torch_npu, "no_such_name")
 
 
+def test_what_frameworks_read():
+    assert torch.version.cann == torch_npu.utils.get_cann_version()
+    assert torch.quint8 in torch_npu.unsupported_dtype
+    assert acl.rt.get_mem_info(1) == (*torch.npu.mem_get_info(), 0)
+    assert torch_npu.npu_swiglu is torch.ops.npu.npu_swiglu
+    called = []
+    torch.npu._lazy_call(lambda: called.append(True))
+    assert called
+
+
+def test_the_extensions_functions_for_host_statistics():
+    def allocated(kind):
+        return torch_npu._C._npu_hostMemoryStats()["active_bytes"][kind]
+
+    torch.empty(1 << 20, pin_memory=True)
+    assert allocated("peak") >= allocated("current") + (4 << 20) <= allocated("allocated")
+    torch_npu._C._npu_resetPeakHostMemoryStats()
+    torch_npu._C._npu_resetAccumulatedHostMemoryStats()
+    assert (allocated("peak"), allocated("allocated")) == (allocated("current"), 0)
+
+
+@pytest.mark.parametrize("backend", ["inductor", "npu", "torchair"])
+def test_a_compiled_function_may_view_what_the_chip_lays_out_otherwise(backend):
+    def function(x):
+        return torch_npu.npu_swiglu(x.t().sin().t().reshape(-1)).sum()
+
+    config = torchair.CompilerConfig()
+    config.debug.graph_dump.type = "pbtxt"
+    backend = torchair.get_npu_backend(compiler_config=config) if backend == "torchair" else backend
+    x = torch.randn(4, 6, device="npu", requires_grad=True)
+    torch.compiler.reset()
+    compiled = torch.compile(function, backend=backend, fullgraph=True)
+    torch.testing.assert_close(*[torch.autograd.grad(each(x), x) for each in (compiled, function)])
+
+
 class TestTheTestingModule(TestCase):
     def test_comparisons(self):
         cpu, npu = create_common_tensor([np.float32, -1, (5, 5)], 1, 100)
         self.assertRtolEqual(cpu.numpy() * 1.00001, npu.cpu().numpy())
         self.assertEqual({"a": [cpu, 1.0]}, {"a": [npu, 1.000001]})
         self.assertNotEqual(1 << 40, (1 << 40) + 1)
-        for wrong in (npu * 1.01, npu.double(), npu[1:], npu * math.nan):
+        for wrong in (npu * 1.01, npu.half(), npu[1:], npu * math.nan):
             with pytest.raises(AssertionError):
                 self.assertRtolEqual(cpu, wrong)
         with pytest.raises(AssertionError):

@@ -125,3 +125,69 @@ def test_a_bad_call_of_attention(options, kind, cause):
         torch_npu.npu_fusion_attention(
             *(torch.ones(shape).npu() for shape in SHAPES), **{"head_num": 4, "input_layout": "BNSD"} | options
         )
+
+
+ROUTES = torch.tensor([[2, 0], [0, 3], [2, 3], [0, 2]])
+COUNTS = [3, 0, 3, 2]
+
+
+@pytest.mark.parametrize("kept", [None, 5, -2])
+def test_a_mixture_of_experts(kept, monkeypatch):
+    def fused(tokens, weights, probs):
+        rows, order = torch_npu.npu_moe_token_permute(tokens, ROUTES.npu(), kept)
+        ends = torch.tensor(COUNTS).cumsum(0).clamp_max(len(rows)).npu()
+        (rows,) = torch_npu.npu_grouped_matmul([rows], [weights], group_list=ends, split_item=2, group_type=0)
+        return torch_npu.npu_moe_token_unpermute(rows, order, probs)
+
+    def formula(tokens, weights, probs):
+        is_kept = torch.zeros(8).index_fill(0, ROUTES.flatten().argsort(stable=True)[:kept], 1).view(4, 2)
+        return torch.einsum("th,tkhn,tk->tn", tokens, weights[ROUTES], probs * is_kept)
+
+    monkeypatch.setenv("TORCH_NPU_FALLBACK_CPU_DISABLE", "1")
+    check(fused, formula, (4, 3), (4, 3, 5), (4, 2))
+
+
+def test_permute_gives_the_row_of_each_choice():
+    rows, order = torch_npu.npu_moe_token_permute(torch.arange(4.0)[:, None].npu(), ROUTES.npu())
+    assert (rows.flatten().tolist(), order.dtype) == ([0, 1, 3, 0, 2, 3, 1, 2], torch.int32)
+    assert order.tolist() == [3, 0, 1, 6, 4, 7, 2, 5]
+
+
+def test_grouped_products_in_each_form():
+    def by_rows(x, weights, bias):
+        return torch.cat([part @ weights[index] + bias[index] for index, part in enumerate(x.split(COUNTS))])
+
+    def grouped(x, weights, **options):
+        return torch_npu.npu_grouped_matmul(list(x), list(weights), **options)
+
+    sizes = {"group_list": torch.tensor(COUNTS).npu(), "group_list_type": 1}
+    for form in [
+        lambda x, w, b: grouped([x], [w], bias=[b], split_item=3, group_type=0, **sizes),
+        lambda x, w, b: grouped([x], w, bias=list(b), split_item=0, group_type=0, **sizes),
+        lambda x, w, b: grouped([x], w, bias=list(b), split_item=2, group_list=[3, 3, 6, 8]),
+        lambda x, w, b: grouped(x.split(COUNTS), w, bias=list(b), group_type=-1),
+    ]:
+        check(lambda *inputs, form=form: torch.cat(form(*inputs)), by_rows, (8, 3), (4, 3, 5), (4, 5))
+    check(
+        lambda x, y: grouped([x.t()], [y], split_item=3, group_type=2, **sizes)[0],
+        lambda x, y: torch.stack([a.t() @ b for a, b in zip(x.split(COUNTS), y.split(COUNTS), strict=True)]),
+        (8, 3),
+        (8, 5),
+    )
+
+
+def test_a_grouped_product_does_not_wait_and_names_what_is_wrong():
+    x, weight, ends = torch.ones(4, 2).npu(), torch.ones(2, 2, 2).npu(), torch.tensor([1, 4]).npu()
+    options = {"group_list": ends, "split_item": 2, "group_type": 0}
+    torch.npu.set_sync_debug_mode("error")
+    try:
+        (out,) = torch_npu.npu_grouped_matmul([x], [weight], **options)
+    finally:
+        torch.npu.set_sync_debug_mode("default")
+    assert out.eq(2).all()
+    with pytest.raises(RuntimeError, match="Requires manual passing group_type"):
+        torch_npu.npu_grouped_matmul([x], [weight], group_list=ends)
+    with pytest.raises(RuntimeError, match="must have one type"):
+        torch_npu.npu_grouped_matmul([x.half()], [weight], **options)
+    with pytest.raises(Unsupported, match="with scale"):
+        torch_npu.npu_grouped_matmul([x], [weight], scale=[x], **options)

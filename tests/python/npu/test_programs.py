@@ -6,6 +6,11 @@ from pathlib import Path
 import pytest
 from support import keel_run, run_python, write
 
+from fidelity.case import Case
+from fidelity.outcome import fault_in
+from fidelity.runner import Runner, Target
+
+CASES = [Case.read(path) for path in sorted(Path(__file__).with_name("cases").glob("*.py"))]
 PROGRAMS = Path(__file__).with_name("programs")
 TORCHRUN = ("-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2")
 
@@ -98,3 +103,62 @@ def test_two_ranks_up_to_their_deadlock():
 def test_a_library_finds_the_npu_and_trains_to_the_cpus_losses(library, launcher, tmp_path):
     pytest.importorskip("accelerate")
     keel_run("--npu", "--sanitize", *launcher, PROGRAMS / "training.py", library, cwd=tmp_path)
+
+
+@pytest.fixture(scope="module")
+def runner():
+    with Runner(Target(("--sanitize",))) as shared:
+        yield shared
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.path.stem)
+def test_keel_does_what_an_npu_does(case, runner):
+    if missing := case.missing_packages():
+        pytest.skip(f"needs {missing[0]}")
+    outcome = runner.run_case(case)
+    assert not fault_in(outcome, case), outcome.stdout + outcome.stderr
+    assert ("goes to the start of the peer's buffer" in outcome.stderr) == case.path.stem.startswith("symm_put_view")
+
+
+def test_another_model_has_its_own_figures_and_types(tmp_path):
+    code = """
+    import pytest, torch, torch_npu
+    chip = torch.npu.get_device_properties(0)
+    assert (chip.name, chip.total_memory >> 20, chip.cube_core_num) == ("Ascend310P3", 44280, 8)
+    assert not torch.npu.is_bf16_supported()
+    x = torch.ones(2, 2, dtype=torch.bfloat16).npu()
+    with pytest.raises(RuntimeError, match="DT_BFLOAT16"):
+        x @ x
+    """
+    keel_run("--npu-model", " Ascend 310P", write(tmp_path / "program.py", code))
+    refusal = keel_run("--npu-model", "950", "program.py", status=1).stderr
+    assert "--npu-model: there is no NPU model '950': expected one of 910b3" in refusal
+
+
+def test_npu_smi_shows_the_runs_devices_and_their_processes(on_npu):
+    code = """
+    import os, subprocess, torch
+    assert os.path.isdir(os.environ["ASCEND_HOME_PATH"])
+    held = torch.empty(100 << 20, dtype=torch.uint8, device="npu:1")
+    print(os.getpid(), flush=True)
+    subprocess.run(["npu-smi", "info"], check=True)
+    """
+    process, *rows = on_npu(code, "--devices", "2").stdout.splitlines()
+    words = [row.replace("|", " ").split() for row in rows]
+    assert [row[:3] for row in words if "910B3" in row] == [["0", "910B3", "OK"], ["1", "910B3", "OK"]]
+    assert [(row[0], int(row[-1]) >= 100) for row in words if process in row] == [("1", True)]
+    assert (
+        "Ascend910" in keel_run("--npu-model", "910_93", "npu-smi", "info", "-t", "board", "-i", "0", "-c", "0").stdout
+    )
+
+
+def test_the_example_shows_the_runtime():
+    example = Path(__file__).parents[3] / "examples/ascend_runtime.py"
+    output = keel_run("--npu", "--sanitize", "--devices", "2", example).stdout
+    assert [line.partition(":")[0] for line in output.splitlines()] == [
+        "Caching pinned memory",
+        "Expandable pinned memory",
+        "Lazy reclaim",
+        "Put and get",
+        "DIOPI",
+    ]

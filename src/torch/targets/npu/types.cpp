@@ -113,7 +113,8 @@ void add_rule(const Rule& row) {
 void check_rules(const TypeRules& rules, const c10::FunctionSchema& schema, ops::Values arguments) {
   for (const TypeRule& rule : rules) {
     const auto tensor_at = [&](size_t parameter) -> const at::Tensor* {
-      const at::Tensor* tensor = ops::is_defined_tensor(arguments[parameter]) ? &arguments[parameter].toTensor() : nullptr;
+      const at::Tensor* tensor =
+          ops::is_defined_tensor(arguments[parameter]) ? &arguments[parameter].toTensor() : nullptr;
       return tensor != nullptr && target().owns(tensor->device()) && tensor->dim() != 0 ? tensor : nullptr;
     };
     const at::Tensor* first = tensor_at(rule.parameters[0]);
@@ -186,7 +187,9 @@ void wrap_composites() {
       if (handle.hasKernelForDispatchKey(target().dense) || !handle.hasKernelForDispatchKey(key)) {
         continue;
       }
-      const auto make = [&] { return torch::CppFunction::makeFromBoxedFunctor(std::make_unique<AsOneKernel>(rules, key)); };
+      const auto make = [&] {
+        return torch::CppFunction::makeFromBoxedFunctor(std::make_unique<AsOneKernel>(rules, key));
+      };
       dense.impl(c10::toString(name).c_str(), make());
       // Autograd follows the parts of such a composite. A kernel library may have taken that place.
       if (key == CompositeImplicitAutograd && !handle.hasKernelForDispatchKey(AutogradPrivateUse1)) {

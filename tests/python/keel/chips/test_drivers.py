@@ -136,6 +136,21 @@ def test_ranks_use_the_vendors_shmem_and_stage_their_collectives(chip, stand_ins
     run_code(code, 2, CHIP=str(stand_ins / "libchip.so"), NPU_SHMEM_SYMMETRIC_SIZE="16 GB", **chip)
 
 
+@pytest.mark.parametrize("chip", ["cuda", "ascend"], indirect=True)
+def test_ranks_may_send_to_each_other_though_all_callbacks_share_a_thread(chip):
+    code = """
+    init()
+    for size in (4, 1 << 20):
+        for order in (1, -1):
+            mine, theirs = torch.full((size,), rank + 1.0, device="keel"), torch.zeros(size, device="keel")
+            both = [dist.P2POp(dist.irecv, theirs, 1 - rank), dist.P2POp(dist.isend, mine, 1 - rank)]
+            for work in dist.batch_isend_irecv(both[::order]):
+                work.wait()
+            assert theirs.eq(2 - rank).all()
+    """
+    run_code(code, 2, **chip)
+
+
 @pytest.mark.parametrize("chip", ["cuda"], indirect=True)
 def test_over_a_network_the_local_side_must_be_symmetric(chip):
     skip_with_the_real_nvshmem(chip)

@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed._symmetric_memory as symm_mem
@@ -21,8 +22,17 @@ assert backend.get_p2p_stream_id(device, 1 - rank, 0) == -1
 (dist.recv if rank else dist.send)(x, 1 - rank)
 assert backend.get_p2p_stream_id(device, 1 - rank, 0) > 0
 
+for refused, words in [
+    (lambda: dist.all_reduce(x, dist.ReduceOp.BAND), "Cannot use ReduceOp.BAND with HCCL"),
+    (lambda: dist.all_reduce(torch.ones(2, 2).cuda().t()), "Tensors must be contiguous"),
+    (lambda: dist.reduce_scatter_tensor(x[:1].byte(), x.byte()), "Unsupported data type"),
+]:
+    with pytest.raises(RuntimeError, match=words):
+        refused()
+
 shared = symm_mem.empty(4, device=device).fill_(rank)
-symm_mem.rendezvous(shared, dist.group.WORLD).barrier()
+symm_mem.rendezvous(shared, dist.group.WORLD)
+dist.barrier(device_ids=[rank])
 if rank == 1:
     torch.ops.symm_mem.nvshmem_put(shared, 0)
 dist.barrier(device_ids=[rank])
