@@ -101,6 +101,8 @@ def _rules(plugin: OpPlugin, entries: Entries, function: NativeFunction) -> Iter
     """Gives parameters, who checks them, the types refused when all have one, and whether dimensions are limited."""
     tensors = {each.name: str(each.type) for each in function.func.arguments.flat_non_out}
     singles = [name for name, kind in tensors.items() if re.fullmatch(r"Tensor(\(.*\))?\??", kind)]
+    if re.fullmatch(r".*max_pool.*_backward", str(function.func.name.name)):
+        singles.remove("indices")  # The chip's forward kernel gives indices of its own type, and Keel's gives int64.
     together = [name for name in singles if not tensors[name].endswith("?") and not _SELECTORS.search(name)]
     covered: set[str] = set()
     for group in [[name] for name in singles] + [together] * (len(together) > 1):
@@ -144,6 +146,8 @@ def _type_rows(folder: Path, entries: Entries) -> Iterator[str]:
             for chip, each in zip(CHIPS, plugins, strict=True):
                 for rule in _rules(each, entries, function):
                     chips[rule].append(f"k{chip}")
+            if not chips and function.structured_delegate:
+                yield f'{{"{name}", "", "", "", 0}},\n'  # Its own kernel does not go through its `out` form's rules.
             for (group, who, types, is_limited), names in chips.items():
                 flags = [
                     *names,

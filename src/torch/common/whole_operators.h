@@ -23,7 +23,7 @@ using In = const at::Tensor&;
 using Out = const at::Tensor&;
 using Maybe = const std::optional<at::Tensor>&;
 
-inline at::Tensor as_rows(In tensor) { return tensor.reshape({-1, tensor.size(-1)}); }
+inline at::Tensor as_rows(In tensor) { return tensor.unsqueeze(0).flatten(0, -2); }
 
 inline void linear(In x, In weight, Maybe bias, Out out) { out.copy_(at::linear(x, weight, bias)); }
 
@@ -59,13 +59,17 @@ inline void matmul_backward(In dout, In a, In b, Maybe da, Maybe db) {
 inline at::Tensor total_weight_of(const at::Tensor& x, const at::Tensor& target,
                                   const std::optional<at::Tensor>& weight, int64_t ignore_index) {
   const at::Tensor counted = target != ignore_index;
-  return (weight ? weight->take(target * counted) * counted : counted).sum(x.scalar_type());
+  return (weight && weight->numel() != 0 ? weight->take(target * counted) * counted : counted).sum(x.scalar_type());
 }
 
 // Each item's loss is minus the sum over the classes of share * log_softmax(x), whichever kind its target is.
 inline at::Tensor cross_entropy_gradient(const at::Tensor& dout, const at::Tensor& x, const at::Tensor& target,
                                          const std::optional<at::Tensor>& weight, int64_t reduction,
                                          int64_t ignore_index, double smoothing) {
+  if (x.numel() == 0) {
+    return x;
+  }
+  smoothing = std::max(smoothing, 0.0);  // PyTorch ignores a negative one.
   const int64_t dim = x.dim() > 1 ? 1 : 0;
   const int64_t classes = x.size(dim);
   const bool soft = target.is_floating_point();

@@ -89,6 +89,7 @@ inline constexpr bool kDrawsWithFewerCopies = KEEL_TORCH_SINCE(2, 15);
 // These operators came or went.
 inline constexpr bool kHasOldCholesky = !KEEL_TORCH_SINCE(2, 14);
 inline constexpr bool kHasPolarAndSqrth = KEEL_TORCH_SINCE(2, 14);
+inline constexpr bool kHasMiopenCtc = KEEL_TORCH_SINCE(2, 11);
 inline constexpr bool kHasInPlaceFlash = KEEL_TORCH_SINCE(2, 12);
 inline constexpr bool kHasInPlaceCudnnAttention = KEEL_TORCH_SINCE(2, 15);
 

@@ -1,5 +1,7 @@
 // Normalisation and attention. Where ATen has no real out form, the result is copied.
 
+#include <ATen/OpMathType.h>
+
 #include "bridge.h"
 
 using namespace keel::kernels;
@@ -7,19 +9,29 @@ using namespace keel::kernels;
 diopiError_t diopiBatchNorm(Context /*context*/, Out out, Out mean, Out invstd, In x, In weight, In bias,
                             Out running_mean, Out running_var, bool training, double momentum, double eps) {
   return bridged([&](Bridge& t) {
-    at::cpu::native_batch_norm_out(t(out), t(mean), t(invstd), t(x), t.optional(weight), t.optional(bias),
-                                   t.optional(running_mean), t.optional(running_var), training, momentum, eps);
+    const auto [result, means, inverses] =
+        at::cpu::native_batch_norm(t(x), t.optional(weight), t.optional(bias), t.optional(running_mean),
+                                   t.optional(running_var), training, momentum, eps);
+    store(t(out), result);
+    if (training) {
+      store(t(mean), means);
+      store(t(invstd), inverses);
+    }
   });
 }
 
 diopiError_t diopiBatchNormBackward(Context /*context*/, Out dx, Out dweight, Out dbias, In dout, In x, In weight,
                                     In running_mean, In running_var, In mean, In invstd, bool training, double eps) {
   return bridged([&](Bridge& t) {
-    store_three(
-        t, {dx, dweight, dbias},
-        at::cpu::native_batch_norm_backward(t(dout), t(x), t.optional(weight), t.optional(running_mean),
-                                            t.optional(running_var), t.optional(mean), t.optional(invstd), training,
-                                            eps, {dx != nullptr, dweight != nullptr, dbias != nullptr}));
+    // A caller may keep float32 statistics for 16-bit parameters, and ATen wants one type for both.
+    const auto wide = [&](In tensor) -> std::optional<at::Tensor> {
+      const std::optional<at::Tensor>& given = t.optional(tensor);
+      return given ? std::optional(given->to(at::toOpMathType(given->scalar_type()))) : std::nullopt;
+    };
+    store_three(t, {dx, dweight, dbias},
+                at::cpu::native_batch_norm_backward(t(dout), t(x), wide(weight), wide(running_mean), wide(running_var),
+                                                    wide(mean), wide(invstd), training, eps,
+                                                    {dx != nullptr, dweight != nullptr, dbias != nullptr}));
   });
 }
 

@@ -20,12 +20,21 @@ diopiError_t diopiMean(Context /*context*/, Out out, In x, Sizes dims) {
   });
 }
 
+// A caller may give one index the shape [1], where ATen's has no dimension.
 diopiError_t diopiArgmax(Context /*context*/, Out out, In x, const int64_t* dim, bool keepdim) {
-  return bridged([&](Bridge& t) { at::cpu::argmax_out(t(out), t(x), if_given(dim), keepdim); });
+  return bridged([&](Bridge& t) {
+    at::Tensor& result = t(out);
+    result.numel() == 1 ? store(result, at::cpu::argmax(t(x), if_given(dim), keepdim))
+                        : at::cpu::argmax_out(result, t(x), if_given(dim), keepdim);
+  });
 }
 
 diopiError_t diopiArgmin(Context /*context*/, Out out, In x, const int64_t* dim, bool keepdim) {
-  return bridged([&](Bridge& t) { at::cpu::argmin_out(t(out), t(x), if_given(dim), keepdim); });
+  return bridged([&](Bridge& t) {
+    at::Tensor& result = t(out);
+    result.numel() == 1 ? store(result, at::cpu::argmin(t(x), if_given(dim), keepdim))
+                        : at::cpu::argmin_out(result, t(x), if_given(dim), keepdim);
+  });
 }
 
 diopiError_t diopiStd(Context /*context*/, Out out, In x, Sizes dims, Number correction) {

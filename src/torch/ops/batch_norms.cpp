@@ -148,17 +148,18 @@ void define() {
       .shapes(batch_norm_shapes)
       .on(kCuda)
       .temporaries(contiguous_copies_of("grad_out input", "input"))
+      .on_chips()
       .substitute<normalize_in_float<0, false>>(has_half_input<0>, "default")
       .substitute<convert_statistics>(has_other_statistics<1>);
   Define("_native_batch_norm_legit")
       .traits(kStatistics | kMetaAsksDevice | kMetaNeedsPlain)
-      .on(kCuda)
+      .on_chips()
       .substitute<normalize_in_float<0, false>>(has_half_input<0>, "default no_stats")
       .substitute<convert_statistics>(has_other_statistics<1>, "default");
   Define("batch_norm_gather_stats").traits(kStatistics).on(kCuda).substitute<gather_statistics>(nullptr, "default");
   Define("batch_norm_gather_stats_with_counts")
       .traits(kStatistics)
-      .on(kCuda)
+      .on_chips()
       .substitute<gather_with_counts>(nullptr, "default");
   Define("_batch_norm_with_update").traits(kMetaAsksDevice | kMetaNeedsPlain);
   Define("native_batch_norm_backward")
@@ -166,16 +167,17 @@ void define() {
       .shapes(batch_norm_backward_shapes)
       .on(kCuda)
       .temporaries(contiguous_copies_of("grad_out input", "input"))
+      .on_chips()
       .substitute<normalize_in_float<1, true>>(has_half_input<1>, "default")
       .substitute<batch_norm_gradients>(has_other_statistics<2>);
   Define("batch_norm_backward").traits(kMetaNeedsPlain);
-  Define("batch_norm_stats").on(kCuda).substitute<local_statistics>(nullptr, "default");
+  Define("batch_norm_stats").on_chips().substitute<local_statistics>(nullptr, "default");
   Define("batch_norm_elemt")
-      .on(kCuda)
+      .on_chips()
       .substitute<normalize_channels>(nullptr, "default")
       .substitute<normalize_out>(nullptr, "out");
-  Define("batch_norm_backward_reduce").on(kCuda).substitute<reduce_gradient>(nullptr, "default");
-  Define("batch_norm_backward_elemt").on(kCuda).substitute<input_gradient>(nullptr, "default");
+  Define("batch_norm_backward_reduce").on_chips().substitute<reduce_gradient>(nullptr, "default");
+  Define("batch_norm_backward_elemt").on_chips().substitute<input_gradient>(nullptr, "default");
 }
 
 }  // namespace keel::ops::batch_norms

@@ -119,7 +119,7 @@ void define() {
       .substitute<in_wider_type>(has_type<c10::kComplexHalf>)
       .substitute<divide_without_zeros>(
           [](Values arguments) { return divides_integers(arguments) && arguments[2].isString(); }, "Tensor_mode");
-  Define("abs").on(kCuda).substitute<count_as_doubles>(has_type<c10::kBool>, "out");
+  Define("abs").on_chips().substitute<count_as_doubles>(has_type<c10::kBool>, "out");
   Define("fmod fmod_ remainder remainder_").on(kCuda).substitute<divide_without_zeros>(divides_integers);
 }
 

@@ -101,10 +101,16 @@ void define() {
   // The waits after eigenvalues, SVD and the like are in BatchLinearAlgebra.cpp, which reads the kernel's status.
   Define("linalg_eig").traits(kMetaDiffers).on(kCuda).waits(CheckResult::kAfter);
   Define("linalg_householder_product ormqr").traits(kMetaDiffers);
-  Define("_cdist_backward").traits(kMetaNeedsPlain);
+  Define("_cdist_backward")
+      .traits(kMetaNeedsPlain)
+      .on(kNpu)
+      .substitute<in_wider_type>(has_type<c10::kHalf, c10::kBFloat16>);
+  Define("_cdist_forward _pdist_forward linalg_qr")
+      .on(kNpu)
+      .substitute<in_wider_type>(has_type<c10::kHalf, c10::kBFloat16>);
   Define("trace")
       .traits(kReadsPart)
-      .on(kCuda)
+      .on_chips()
       .substitute<in_wider_type>(has_type<c10::kComplexHalf>)
       .substitute<in_wider_type>(lacks_half_trace)
       .substitute<count_as_longs>(has_type<c10::kBool>);

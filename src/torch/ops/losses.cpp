@@ -7,6 +7,7 @@
 #include <ATen/ops/ones_like.h>
 
 #include "core/refusal.h"
+#include "core/torch_version.h"
 #include "ops/family.h"
 #include "ops/selection.h"
 
@@ -137,7 +138,7 @@ void define() {
       .substitute<in_wider_type>(has_type<c10::kHalf, c10::kBFloat16>);
   Define("multilabel_margin_loss_forward")
       .traits(kAsserts)
-      .on(kCuda)
+      .on_chips()
       .substitute<in_wider_type>(has_type<c10::kHalf, c10::kBFloat16>);
   // Loss.cpp takes no CPU scalar for these operands.
   Define("binary_cross_entropy")
@@ -151,13 +152,17 @@ void define() {
       .traits(kReadsPart)
       .depends_on_values(has_tensors_of_lengths)
       .on(kCuda)
-      .waits(CheckResult::kBefore);
+      .waits(CheckResult::kBefore)
+      .on(kNpu)
+      .substitute<in_wider_type>(has_type<c10::kHalf, c10::kBFloat16>);
   // cuda/LossCTC.cu uploads the lengths.
   Define("_ctc_loss_backward")
       .traits(kReadsPart)
       .on(kCuda)
       .nondeterministic("ctc_loss_backward_gpu")
-      .waits(CheckResult::kBefore);
+      .waits(CheckResult::kBefore)
+      .on(kNpu)
+      .substitute<in_wider_type>(has_type<c10::kHalf, c10::kBFloat16>);
   // Loss.cpp takes no CPU scalar for these operands.
   Define("mse_loss smooth_l1_loss")
       .on(kCuda)
@@ -165,11 +170,11 @@ void define() {
       .temporaries(if_reduced<squared_loss>);
   Define("huber_loss").on(kCuda).temporaries(if_reduced<huber_loss>);
   Define("multi_margin_loss_backward multilabel_margin_loss_backward")
-      .on(kCuda)
+      .on_chips()
       .substitute<in_wider_type>(has_type<c10::kHalf, c10::kBFloat16>);
   Define("_use_cudnn_ctc_loss").on(kCuda).kernel<use_cudnn_ctc>().kernel<use_cudnn_ctc_for_tensors>("Tensor");
   Define("_cudnn_ctc_loss").on(kCuda).kernel<cudnn_ctc>().kernel<cudnn_ctc_for_tensors>("Tensor");
-  Define("_use_miopen_ctc_loss").on(kCuda).kernel<decline>("default Tensor");
+  Define("_use_miopen_ctc_loss", release::kHasMiopenCtc).on(kCuda).kernel<decline>("default Tensor");
 }
 
 }  // namespace keel::ops::losses

@@ -229,6 +229,7 @@ void define() {
       .check(check_wide_product, "dtype dtype_out")
       .temporaries(multiply<0>)
       .substitute<product_with_out_dtype>(nullptr, "dtype dtype_out")
+      .on_chips()
       .substitute<in_wider_type>(is_large_half_product, "default out");
   Define("addmm baddbmm")
       .traits(kMultiplies)
@@ -236,6 +237,7 @@ void define() {
       .check(check_wide_product, "dtype dtype_out")
       .temporaries(multiply<1>)
       .substitute<product_with_out_dtype>(nullptr, "dtype dtype_out")
+      .on_chips()
       .substitute<in_wider_type>(is_large_half_product, "default out");
   Define("_addmm_activation addbmm addbmm_ addmm_ baddbmm_").traits(kMultiplies).on(kCuda).temporaries(multiply<1>);
   Define("bmm")
@@ -244,6 +246,7 @@ void define() {
       .check(check_wide_product, "dtype dtype_out")
       .temporaries(multiply<0>)
       .substitute<product_with_out_dtype>(nullptr, "dtype dtype_out")
+      .on_chips()
       .substitute<in_wider_type>(is_large_half_product, "default out");
   Define("_scaled_grouped_mm")
       .traits(kReadsPart)

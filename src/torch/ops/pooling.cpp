@@ -78,6 +78,7 @@ void define() {
       .unread("self")
       .on(kCuda)
       .nondeterministic("avg_pool3d_backward_cuda")
+      .on_chips()
       .substitute<in_wider_type>(has_type<c10::kHalf, c10::kBFloat16>);
   Define("_adaptive_avg_pool3d_backward adaptive_avg_pool3d_backward")
       .unread("self")
@@ -93,6 +94,7 @@ void define() {
   Define("_upsample_bicubic2d_aa _upsample_bilinear2d_aa")
       .on(kCuda)
       .check(check_antialiasing)
+      .on_chips()
       .substitute<in_wider_type>(has_type<c10::kHalf, c10::kBFloat16>);
   Define("fractional_max_pool2d_backward").on(kCuda).nondeterministic("fractional_max_pool2d_backward_cuda");
   Define("fractional_max_pool3d_backward").on(kCuda).nondeterministic("fractional_max_pool3d_backward_cuda");
@@ -108,14 +110,16 @@ void define() {
   Define("_upsample_bilinear2d_aa_backward")
       .on(kCuda)
       .nondeterministic("upsample_bilinear2d_aa_backward_out_cuda")
+      .on_chips()
       .substitute<in_wider_type>(has_type<c10::kHalf, c10::kBFloat16>);
   Define("_upsample_bicubic2d_aa_backward")
       .on(kCuda)
       .nondeterministic("upsample_bicubic2d_aa_backward_out_cuda")
+      .on_chips()
       .substitute<in_wider_type>(has_type<c10::kHalf, c10::kBFloat16>);
   Define("avg_pool2d max_pool2d_with_indices").on(kCuda).temporaries(contiguous_copies_of("self", "self"));
   Define("upsample_nearest2d_backward").on(kCuda).temporaries(contiguous_copies_of("grad_output", "grad_output"));
-  Define("avg_pool3d").on(kCuda).substitute<in_wider_type>(has_type<c10::kHalf, c10::kBFloat16>);
+  Define("avg_pool3d").on_chips().substitute<in_wider_type>(has_type<c10::kHalf, c10::kBFloat16>);
 }
 
 }  // namespace keel::ops::pooling

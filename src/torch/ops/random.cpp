@@ -50,7 +50,7 @@ void define() {
   Define("bernoulli poisson").traits(kAsserts);
   Define("rrelu_with_noise rrelu_with_noise_")
       .unread("noise")
-      .on(kCuda)
+      .on_chips()
       .substitute<in_wider_type>(has_type<c10::kHalf, c10::kComplexHalf>);
   Define("randperm").on(kCuda).temporaries(permute_by_sorting);
   Define("_masked_scale").on(kCuda).kernel<masked_scale>();

@@ -136,6 +136,7 @@ void define() {
       .nondeterministic("_histc_cuda with floating point input",
                         [](const Call& call) { return first_of(call).is_floating_point(); })
       .waits(CheckResult::kBefore, has_no_range)
+      .on_chips()
       .substitute<count_as_doubles>(takes_integers);
   Define("prod sum").on(kCuda).temporaries(add_up).substitute<in_wider_type>(has_type<c10::kComplexHalf>);
   Define("nansum").on(kCuda).temporaries(add_up).substitute<sum_complex_numbers>(

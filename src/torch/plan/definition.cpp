@@ -125,6 +125,11 @@ Define& Define::on(Target::Id id) {
   return *this;
 }
 
+Define& Define::on_chips() {
+  is_for_this_target_ = target().is_a_chip;
+  return *this;
+}
+
 Define& Define::check(std::function<void(const Call&)> check, std::string_view overloads) {
   return add<Check>(definition_.checks, overloads,
                     [check = std::move(check)](const Call& call, CheckResult& /*result*/) { check(call); });

@@ -142,6 +142,9 @@ class Define {
   // The parts that follow belong to one target, and are dropped under any other.
   Define& on(Target::Id id);
 
+  // The parts that follow belong to CUDA and to an NPU.
+  Define& on_chips();
+
   Define& check(std::function<void(const Call&)> check, std::string_view overloads = {});
 
   // `kernel` is the name that the target gives in its alert.

@@ -93,3 +93,24 @@ def test_a_triton_kernel_is_unsupported():
 
     with pytest.raises(Unsupported, match="Triton kernel under --npu"):
         nothing[(1,)](ones(1))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: F.max_pool2d(x[None], 2),
+        lambda x: F.max_pool3d(x.expand(1, 2, -1, -1), 2),
+        lambda x: x.renorm(2, 0, 1.0),
+        lambda x: torch.cdist(x.half(), x.half() + 1).float(),
+        lambda x: F.avg_pool3d(x.half().expand(1, 2, -1, -1), 2).float(),
+        lambda x: x.bfloat16().scatter_reduce(0, x.long() * 0, x.bfloat16(), "amax").float(),
+    ],
+)
+def test_what_the_chip_takes_is_taken_though_the_cpus_way_differs(function):
+    x = torch.arange(16.0).view(4, 4).npu().requires_grad_()
+    function(x).sum().backward()
+    assert x.grad.isfinite().all()
+
+
+def test_a_histogram_of_integers():
+    assert torch.tensor([0, 3, 3], dtype=torch.int32).npu().histc(4, 0, 3).tolist() == [1, 0, 0, 2]

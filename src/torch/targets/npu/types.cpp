@@ -1,5 +1,7 @@
 #include "targets/npu/types.h"
 
+#include <torch/csrc/autograd/function.h>
+
 #include "core/library.h"
 #include "core/refusal.h"
 #include "plan/call.h"
@@ -109,6 +111,12 @@ void add_rule(const Rule& row) {
                                     ", should be in dtype support list [", taken, "]."));
 }
 
+// op-plugin has a kernel for this derivative, where PyTorch's formula goes through float64.
+bool is_in_replaced_derivative() {
+  const auto node = torch::autograd::get_current_node();
+  return node && node->name() == "RenormBackward0";
+}
+
 // The rules were derived for tensors on the device that have a dimension, in calls with no empty tensor.
 void check_rules(const TypeRules& rules, const c10::FunctionSchema& schema, ops::Values arguments) {
   for (const TypeRule& rule : rules) {
@@ -136,7 +144,8 @@ void check_rules(const TypeRules& rules, const c10::FunctionSchema& schema, ops:
       return ops::is_defined_tensor(arguments[index]) && !schema.arguments()[index].is_out() &&
              arguments[index].toTensor().sym_numel().maybe_as_int() == 0;
     };
-    if (is_compiled || std::ranges::any_of(std::views::iota(size_t{0}, arguments.size()), is_empty)) {
+    if (is_compiled || is_in_replaced_derivative() ||
+        std::ranges::any_of(std::views::iota(size_t{0}, arguments.size()), is_empty)) {
       continue;
     }
     const std::string& parameter = schema.arguments()[rule.parameters[0]].name();

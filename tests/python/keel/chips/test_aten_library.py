@@ -256,6 +256,26 @@ def test_a_bad_call_fails_and_the_next_works(call, out, other, message):
     assert result.eq(2).all()
 
 
+def test_what_diopis_own_suite_passes(call):
+    x, index = torch.tensor([[1.0, 5.0], [7.0, 2.0]]), torch.empty(1, dtype=torch.int64)
+    call("Argmax", index, x, None, False)
+    assert index == 2
+
+    strided = torch.randn(4, 3, 10)[..., ::2]
+    out, mean, invstd = torch.empty(4, 3, 10)[..., ::2], torch.empty(3), torch.empty(3)
+    call("BatchNorm", out, mean, invstd, strided, None, None, None, None, True, 0.1, 1e-5)
+    torch.testing.assert_close(out, F.batch_norm(strided, None, None, training=True))
+
+    target, dx, total = torch.rand(2, 2), torch.empty(2, 2), 2
+    dout, expected = gradients(lambda x: F.cross_entropy(x, target, reduction="sum", label_smoothing=-1.2), x)
+    call("CrossEntropyLossBackward", dx, dout, x, target, None, total, -100, -1.2)
+    torch.testing.assert_close([dx], expected)
+
+    dbias, nothing = torch.ones(3), torch.empty(2, 0)
+    call("LinearBackward", nothing, torch.empty(3, 0), dbias, torch.ones(2, 3), nothing, torch.empty(3, 0))
+    assert dbias.eq(2).all()
+
+
 def test_eight_threads_share_an_input(call):
     shared = torch.randn(64, 64)
 
