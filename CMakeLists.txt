@@ -52,11 +52,18 @@ keel_layer(ranks src/ranks USES keel_runtime)
 keel_layer(symmetric src/symmetric USES keel_ranks)
 keel_layer(collectives src/collectives USES keel_symmetric keel_futex)
 keel_layer(observers src/observers USES keel_memory keel_sanitizer keel_dry keel_symmetric)
+keel_layer(ipc src/ipc USES keel_sanitizer)
 keel_layer(conformance src/conformance USES keel_runtime)
 
 # The layer holds main().
 add_executable(keel-check-driver $<TARGET_OBJECTS:keel_conformance>)
 target_link_libraries(keel-check-driver PRIVATE keel_runtime)
+
+# A run under --gpu finds this in place of the library of NVIDIA's driver.
+add_library(keel_nvml MODULE src/nvml/nvml.cpp)
+target_link_libraries(keel_nvml PRIVATE keel_runtime)
+target_link_options(keel_nvml PRIVATE LINKER:-soname,libnvidia-ml.so.1)
+set_target_properties(keel_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1)
 
 add_library(keel_diopi_runtime SHARED src/diopi/runtime.cpp)
 target_link_libraries(keel_diopi_runtime PUBLIC keel_headers)
@@ -80,7 +87,7 @@ if(KEEL_TORCH)
   keel_torch_layer(distributed src/torch/distributed USES keel_plan keel_collectives)
   keel_torch_layer(routing src/torch/routing USES keel_launch keel_diopi)
   keel_torch_layer(user_kernels src/torch/user_kernels USES keel_execute keel_machine)
-  keel_torch_layer(python src/python USES keel_user_kernels keel_ttir keel_ops keel_dry_run keel_torch_observers keel_distributed keel_routing pytorch_python)
+  keel_torch_layer(python src/python USES keel_user_kernels keel_ttir keel_ops keel_dry_run keel_torch_observers keel_distributed keel_routing keel_ipc pytorch_python)
 
   # It takes DIOPI's runtime functions from whichever program loads it.
   file(GLOB sources CONFIGURE_DEPENDS src/torch/kernels/*.cpp)
@@ -103,6 +110,7 @@ if(KEEL_TORCH)
   endif()
   install(TARGETS keel_driver_host keel_driver_cuda keel_driver_ascend keel_diopi_runtime keel-check-driver
     DESTINATION torch_keel)
+  install(TARGETS keel_nvml DESTINATION torch_keel/nvidia)
   install(FILES cmake/KeelConfig.cmake DESTINATION torch_keel/cmake)
   install(TARGETS _native LIBRARY DESTINATION keel/_cli)
   install(TARGETS _exit_status LIBRARY DESTINATION keel/_boot)

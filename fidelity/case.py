@@ -13,7 +13,7 @@ from fidelity import HOME
 
 FOLDER = HOME / "cases"
 
-_FIELDS = {"expect", "lines", "flags", "env", "gpu", "needs", "only", "source", "torch", "note"}
+_FIELDS = {"expect", "lines", "flags", "env", "gpu", "needs", "only", "source", "torch", "note", "counter"}
 _EXPECTATION = re.compile(r"ok|race|hang|error .+|report .+|peak \d+ \+- \d+")
 
 

@@ -8,7 +8,7 @@ from keel import _boot
 from keel._catch_up import catching_up
 from keel._options import Options, is_active
 from keel._patching.imports import after_import
-from keel._run import notes, npu
+from keel._run import notes, npu, packages
 
 _REMEDY = "Start Python again (in a notebook, restart the kernel), and activate Keel first."
 
@@ -33,7 +33,7 @@ def activate(options: Options) -> None:
         for name in os.environ.keys() - before.keys():
             del os.environ[name]
         os.environ.update(before)
-        npu.provide()
+        packages.provide()
         raise
 
 

@@ -11,7 +11,7 @@ from keel import _boot, _suppressions
 from keel._cli import _native
 from keel._gpus import Gpu, chosen_gpu, find_gpu
 from keel._npus import Npu, find_npu
-from keel._run import inheritance, npu, run_files
+from keel._run import gpu, inheritance, npu, packages, run_files
 
 _DEFAULT_GPU = "a100"  # `cuda` means this model, unless `gpu` or KEEL_GPU names another.
 _NUMBERS = ("devices", "memory")  # read_variable() returns them in this order.
@@ -63,7 +63,8 @@ class Options:
         _boot.reach_children()
         if is_npu:
             npu.choose(chip.short_name if chip else None)
-        npu.provide()
+        gpu.choose(model) if model else gpu.abandon()
+        packages.provide()
         if (model or is_npu) and not (joins_the_run and run_files.exists(DEVICE_SHARES)):
             run_files.create(DEVICE_SHARES)
         _native.check_environment()

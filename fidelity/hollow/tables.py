@@ -7,7 +7,6 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from importlib import metadata
-from pathlib import Path
 
 from torchgen.model import DeviceCheckType, DispatchKey
 

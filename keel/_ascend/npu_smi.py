@@ -9,18 +9,8 @@ from pathlib import Path
 from keel._ascend import DRIVER_VERSION
 from keel._cli import _native
 from keel._npus import Npu, chosen_npu
-from keel._options import DEVICE_SHARES
-from keel._run import run_files
 
 _WIDTHS = (27, 15, 52)
-
-
-def _setting(variable: str) -> int:
-    return max(_native.read_variable(variable, os.environb.get(variable.encode(), b"")))
-
-
-def _shares(device: int) -> list[tuple[int, int]]:
-    return _native.device_shares(run_files.path_of(DEVICE_SHARES) or "", device)
 
 
 def _row(*cells: str) -> str:
@@ -38,7 +28,7 @@ def _summary(model: Npu, devices: range, capacity: int) -> Iterator[str]:
     yield _row("Chip", "Bus-Id", "AICore(%)   Memory-Usage(MB)" + "  HBM-Usage(MB)" * (not model.is_310p))
     yield _rule("=")
     for device in devices:
-        usage = f"{sum(size for _, size in _shares(device)) >> 20:<5}/ {capacity}"
+        usage = f"{sum(size for _, size in _native.device_shares(device)) >> 20:<5}/ {capacity}"
         yield _row(f"{device:<6}{model.board_name}", "OK", f"{'0.0':<12}{0:<18}0    / 0")
         yield _row(
             "0", f"0000:{device + 1:02X}:00.0", f"{0:<12}{usage if model.is_310p else f'0    / 0          {usage}'}"
@@ -47,7 +37,7 @@ def _summary(model: Npu, devices: range, capacity: int) -> Iterator[str]:
     yield from (_rule("-"), _row("NPU     Chip", "Process id", "Process name             | Process memory(MB)"))
     yield _rule("=")
     for device in devices:
-        for pid, size in (shares := _shares(device)):
+        for pid, size in (shares := _native.device_shares(device)):
             name = Path(f"/proc/{pid}/comm").read_text().strip()
             yield _row(f"{device:<8}0", str(pid), f"{name:<25}| {size >> 20}")
         if not shares:
@@ -60,8 +50,8 @@ def _fields(fields: dict[str, object]) -> Iterator[str]:
 
 
 def _lines(given: argparse.Namespace, model: Npu) -> Iterator[str]:
-    devices = range(_setting("KEEL_DEVICES") or _setting("LOCAL_WORLD_SIZE") or 1)
-    capacity = _setting("KEEL_MEMORY") >> 20 or model.board_mib
+    devices = range(_native.device_count())
+    capacity = _native.read_variable("KEEL_MEMORY", os.environb.get(b"KEEL_MEMORY", b""))[1] >> 20 or model.board_mib
     if given.i not in devices:
         sys.exit(f"npu-smi: there is no NPU {given.i}. This run has {len(devices)}.")
     if given.l:

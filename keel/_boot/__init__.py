@@ -33,17 +33,19 @@ def start() -> None:
     if _has_started:
         return
     _has_started = True
-    from keel._run import failures, notes, npu, offline, real_paths
+    from keel._run import failures, notes, packages
 
-    npu.provide()
+    packages.provide()
     # Exit handlers run in reverse order, so this one runs last.
     conclude_at_exit(mentions_disuse=True)
     after_import("torch", lambda _: importlib.import_module("torch_keel"))
     if notes.WANTS_ANSWERS in os.environ:
         failures.install()
     if "_KEEL_DRY_RUN" in os.environ:
-        offline.install()
-        real_paths.install()
+        from keel._run import offline, real_paths, weights
+
+        for part in (offline, real_paths, weights):
+            part.install()
 
 
 def conclude_at_exit(*, mentions_disuse: bool) -> None:

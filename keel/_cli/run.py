@@ -48,7 +48,9 @@ def start(arguments: argparse.Namespace) -> Program:
         return program
     from keel._cli import supervisor
 
-    return supervisor.fork(program, arguments)
+    program = supervisor.fork(program, arguments)
+    dry_run.take_turns(arguments)
+    return program
 
 
 def _prepare(arguments: argparse.Namespace) -> Program:

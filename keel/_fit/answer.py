@@ -1,7 +1,9 @@
 """One device's answer, from its census. Sizes are in bytes."""
 
+import functools
 import linecache
 import os
+import re
 from array import array
 from collections import Counter
 from dataclasses import dataclass
@@ -14,7 +16,11 @@ from keel._npus import chosen_npu
 from keel._run import npu
 
 # These are in the order of memory::Census::Use.
-USES = ("parameters", "gradients", "optimizer_state", "activations", "temporaries", "cudnn")
+USES = ("parameters", "gradients", "optimizer_state", "activations", "temporaries", "cudnn", "buffers")
+BALANCED = "read a balanced choice"
+
+# No operator tells a cache of keys and values from any other tensor, but the code that makes one names it.
+_KV_CACHE = re.compile(r"transformers/cache_utils|kv_?cache|\b_?(k|v|key|value)_cache|cache_[kv]\b|past_key", re.I)
 
 _Line = tuple[bytes, int]
 
@@ -36,14 +42,17 @@ class Line:
 class Holder:
     at: Line
     bytes: int
+    caller: Line | None
+    """If the line is an installed package's, this is the program's nearest."""
 
 
 @dataclass(frozen=True)
 class Doubt:
     at: Line
     operator: str
-    """This operator's result took the upper bound of its shape. It is empty where a value read as zero."""
+    """This operator's result took the upper bound of its shape. It is empty where a value was read."""
     count: int
+    how: str
 
 
 @dataclass(frozen=True)
@@ -79,6 +88,8 @@ class Answer:
     margin: int
     peak_allocated: int
     peak_reserved: int
+    host: dict[str, int] | None
+    """A dry run has the peak of the host's tensors, and how much of that was pinned."""
     split: dict[str, int]
     estimates: dict[str, int]
     holders: list[Holder]
@@ -91,7 +102,7 @@ class Answer:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Answer":
         def with_line(kind: type, each: dict[str, Any]) -> Any:
-            return kind(**each | {"at": Line(**each["at"])})
+            return kind(**each | {name: Line(**each[name]) for name in ("at", "caller") if each.get(name)})
 
         nested = {
             "holders": [with_line(Holder, each) for each in fields["holders"]],
@@ -103,11 +114,12 @@ class Answer:
 
 def answer_of(census: dict[str, Any], allocator: dict[str, Any], doubts: list[Any], **run: Any) -> Answer:
     """``run`` has the fields that the census does not tell. The census has a failure unless the program recovered."""
-    by_use = dict.fromkeys(USES, 0)
-    by_line: Counter[_Line] = Counter()
-    for size, use, place in census["held"]:
-        by_use[USES[use]] += size
-        by_line[place] += size
+    by_use = Counter(dict.fromkeys(USES[:-1], 0))
+    by_line: Counter[tuple[_Line, _Line]] = Counter()
+    for size, use, place, caller, function in census["held"]:
+        may_be_a_cache = USES[use] in ("parameters", "activations", "buffers")
+        by_use["kv_cache" if may_be_a_cache and _names_a_cache(place, function) else USES[use]] += size
+        by_line[place, caller] += size
     estimates = {"cudnn": by_use.pop("cudnn"), "context": census["context"], "nccl": census["nccl"]}
     outside = census["context"] + census["nccl"] + census["others"]
     requested, failed_at, failures = census["failure"] or (0, None, 0)
@@ -120,7 +132,7 @@ def answer_of(census: dict[str, Any], allocator: dict[str, Any], doubts: list[An
         inside = max(smallest or 0, live)
     else:
         inside = max(min(smallest or census["peak_reserved"], census["peak_reserved"]), live)
-    split = by_use | {"fragmentation": inside - live}
+    split = dict(by_use) | {"fragmentation": inside - live}
     split |= {name: size for name, size in (("request", requested), ("other_processes", census["others"])) if size}
 
     failure = None
@@ -140,7 +152,10 @@ def answer_of(census: dict[str, Any], allocator: dict[str, Any], doubts: list[An
         peak_reserved=census["peak_reserved"],
         split=split,
         estimates=estimates,
-        holders=[Holder(Line.of(place), size) for place, size in by_line.most_common(5)],
+        holders=[
+            Holder(Line.of(place), size, Line.of(caller) if caller[0] else None)
+            for (place, caller), size in by_line.most_common(5)
+        ],
         smallest_gpu=min(roomy, key=lambda gpu: (gpu.total_memory, gpu != model)).short_name if roomy else None,
         failure=failure,
         doubts=doubts_of(doubts),
@@ -153,9 +168,23 @@ def answer_of(census: dict[str, Any], allocator: dict[str, Any], doubts: list[An
 def doubts_of(doubts: list[tuple[_Line, str, int]]) -> list[Doubt]:
     """The extension tells a package's line apart by its callers."""
     counts: Counter[tuple[_Line, str]] = Counter()
-    for place, operator, count in doubts:
-        counts[place, operator] += count
-    return [Doubt(Line.of(place), operator, count) for (place, operator), count in sorted(counts.items())]
+    for place, text, count in doubts:
+        counts[place, text] += count
+    return [_doubt(Line.of(place), text, count) for (place, text), count in sorted(counts.items())]
+
+
+def _doubt(at: Line, text: str, count: int) -> Doubt:
+    """The text is an operator's name, or says what was read in place of a value. It is empty for a zero."""
+    if text and " " not in text:
+        return Doubt(at, text, count, f"{text} took its bound")
+    return Doubt(at, "", count, f"read {text or 'as zero'}")
+
+
+@functools.cache
+def _names_a_cache(place: _Line, function: str) -> bool:
+    at = Line.of(place)
+    made = re.split(r"(?<=[\w\]\s])=(?!=)|\(", at.source.replace("register_buffer(", ""))[0]
+    return bool(_KV_CACHE.search(f"{'/'.join(at.file.split('/')[-2:])} {function} {made}"))
 
 
 def _smallest_device(steps: "array[int]", conf: str) -> int | None:

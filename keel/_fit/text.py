@@ -3,7 +3,7 @@
 import os
 import re
 
-from keel._fit.answer import Answer, Line
+from keel._fit.answer import BALANCED, Answer, Holder, Line
 from keel._fit.verdict import Verdict
 from keel._gpus import find_gpu
 from keel._memory.analysis import printable
@@ -15,8 +15,11 @@ NOT_REAL = "This was a dry run: values were not real."
 
 _MOST_DOUBTS = 5
 _MOST_NAMES = 5
+_LEAST_HOST_BYTES = 64 << 20
 _NAMES = {
     "request": "the failed request",
+    "kv_cache": "KV cache",
+    "buffers": "other tensors that outlive a step",
     "cudnn": "cuDNN's workspace (estimate)",
     "context": "CUDA's context (estimate)",
     "nccl": "NCCL's buffers (estimate)",
@@ -57,14 +60,7 @@ def sentences_on(answer: Answer) -> list[str]:
 
 def tables_of(answer: Answer, most_doubts: int | None = None) -> list[Table]:
     parts = answer.split | {name: size for name, size in answer.estimates.items() if size}
-    doubts: list[tuple[str, ...]] = [
-        (
-            f"{doubt.count:,}x",
-            f"{doubt.operator} took its bound" if doubt.operator else "read as zero",
-            _where(doubt.at),
-        )
-        for doubt in answer.doubts
-    ]
+    doubts: list[tuple[str, ...]] = [(f"{doubt.count:,}x", doubt.how, _where(doubt.at)) for doubt in answer.doubts]
     if most_doubts is not None and len(doubts) > most_doubts:
         doubts[most_doubts:] = [("", f"and {len(doubts) - most_doubts} more, which --report lists", "")]
     tables = [
@@ -73,9 +69,7 @@ def tables_of(answer: Answer, most_doubts: int | None = None) -> list[Table]:
             ("size", "use"),
             [(format_bytes(size), _NAMES.get(name, name.replace("_", " "))) for name, size in parts.items()],
         ),
-        Table(
-            "Lines that hold most", ("size", "line"), [(format_bytes(h.bytes), _where(h.at)) for h in answer.holders]
-        ),
+        Table("Lines that hold most", ("size", "line"), [row for each in answer.holders for row in _rows_of(each)]),
         Table("Unknown values that the program used", ("times", "how", "line"), doubts),
     ]
     return [table for table in tables if table.rows]
@@ -88,6 +82,11 @@ def remarks_on(answer: Answer) -> list[str]:
         f"PyTorch's peaks: {allocated} allocated, {reserved} reserved.",
         "CANN's workspaces and its own memory are not counted." if is_npu else _smallest_gpu(answer),
     ]
+    if answer.host and answer.host["peak"] >= _LEAST_HOST_BYTES:
+        pinned = f", of which {format_bytes(answer.host['pinned'])} is pinned" * bool(answer.host["pinned"])
+        remarks.append(f"On the host, this process's tensors peak at {format_bytes(answer.host['peak'])}{pinned}.")
+    if any(doubt.how == BALANCED for doubt in answer.doubts):
+        remarks.append("Unknown choices, such as a router's, were taken to be balanced. Uneven ones may need more.")
     if answer.ended:
         remarks.append(f"Keel ended the run {answer.ended}.")
     remarks += answer.unseen if answer.fits else ()
@@ -97,7 +96,8 @@ def remarks_on(answer: Answer) -> list[str]:
 
 
 def closing_remarks(verdict: Verdict) -> list[str]:
-    sandbox, remarks = verdict.sandbox, []
+    sandbox = verdict.sandbox
+    remarks = [f"Stand-ins were used: {'; '.join(map(printable, verdict.stand_ins))}."] * bool(verdict.stand_ins)
     if sandbox and sandbox.changes is None:
         remarks.append("Thrown away: whatever it wrote.")
     elif sandbox and sandbox.changes:
@@ -119,6 +119,11 @@ def summary_of(verdict: Verdict) -> str:
             lines += [table.title, *(f"{size:>12}  {'  '.join(more)}".rstrip() for size, *more in table.rows)]
         lines += remarks_on(answer)
     return "\n  ".join([f"keel: {first}", *lines, *closing_remarks(verdict)])
+
+
+def _rows_of(holder: Holder) -> list[tuple[str, ...]]:
+    caller = [("", f"from {_where(holder.caller)}")] if holder.caller else []
+    return [(format_bytes(holder.bytes), _where(holder.at)), *caller]
 
 
 def _some(names: list[str]) -> str:

@@ -39,6 +39,8 @@ class Verdict:
     """The fullest device's answer is first."""
     is_dry: bool
     sandbox: "Outcome | None"
+    stand_ins: list[str]
+    """What Keel has put in the place of libraries and of weights."""
 
 
 def judge(question: Question, findings: "Findings") -> Verdict:
@@ -68,7 +70,8 @@ def judge(question: Question, findings: "Findings") -> Verdict:
         dataclasses.replace(answer, fits=None if reason else answer.fits, doubts=answer.doubts + others)
         for answer in answers
     ]
-    return Verdict(fits, reason, answers, question.is_dry, question.sandbox)
+    stand_ins = list(dict.fromkeys(os.fsdecode(fields["name"]) for fields in notes[b"stand_in"]))
+    return Verdict(fits, reason, answers, question.is_dry, question.sandbox, stand_ins)
 
 
 def _reasons_for_doubt(

@@ -28,6 +28,7 @@ def _json_of(findings: Findings, verdict: Verdict) -> str:
         "fits": verdict.fits,
         "reason": verdict.reason,
         "memory": [dataclasses.asdict(answer) for answer in verdict.answers],
+        "stand_ins": verdict.stand_ins,
         "sandbox": verdict.sandbox and verdict.sandbox.for_the_report(),
     }
     return json.dumps(content, indent=2) + "\n"

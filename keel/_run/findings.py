@@ -75,7 +75,7 @@ class Findings:
             self.used_the_device = True
         elif note == "lost":
             self.lost[_text(fields["command"])] = None
-        elif note in ("allocated", "answer", "doubt", "failed"):
+        elif note in ("allocated", "answer", "doubt", "failed", "stand_in"):
             self.on_fitting.append(fields)
         elif note == "unheard":
             self.has_an_unheard_deadlock = True

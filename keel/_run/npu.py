@@ -1,33 +1,16 @@
-"""``--npu``: gives this run, and nothing outside it, what an Ascend machine has: ``torch_npu`` and CANN's folder."""
+"""``--npu``: gives this run, and nothing outside it, the variables and the folder of CANN."""
 
-import importlib.machinery
 import importlib.util
 import os
 import sys
-from collections.abc import Sequence
-from types import ModuleType
+
+from keel._run import search_paths
 
 VARIABLE = "_KEEL_AS_NPU"
 MODEL_VARIABLE = "_KEEL_NPU_MODEL"
 
 _TOOLKIT = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_ascend")
 _COMMANDS = os.path.join(_TOOLKIT, "bin")
-
-
-class _Finder:
-    """Finds each of some modules at its file in torch_keel's folder."""
-
-    def __init__(self, **files: str) -> None:
-        self._files = files
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        home = importlib.util.find_spec("torch_keel") if name in self._files else None
-        if home is None or home.origin is None:
-            return None
-        file = os.path.join(os.path.dirname(home.origin), self._files[name])
-        return importlib.util.spec_from_file_location(name, file)
 
 
 def is_chosen() -> bool:
@@ -45,25 +28,13 @@ def choose(model: str | None) -> None:
     os.environ.setdefault("ASCEND_HOME_PATH", _TOOLKIT)
     if os.environ.get("KEEL_DRIVER", "").strip() != "ascend":  # A real NPU has its own npu-smi.
         os.environ["_KEEL_PYTHON"] = sys.executable
-        os.environ["PATH"] = os.pathsep.join([_COMMANDS, *_other_commands()])
+        search_paths.put_first("PATH", _COMMANDS)
 
 
 def abandon() -> None:
     """Undoes ``choose()``, for a run with a GPU that a run with an NPU has started."""
     if os.environ.pop(VARIABLE, None):
         os.environ.pop(MODEL_VARIABLE, None)
-        os.environ["PATH"] = os.pathsep.join(_other_commands())
+        search_paths.take_out("PATH", _COMMANDS)
         if os.environ.get("ASCEND_HOME_PATH") == _TOOLKIT:
             del os.environ["ASCEND_HOME_PATH"]
-
-
-def provide() -> None:
-    sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, _Finder)]
-    if is_chosen():
-        sys.meta_path.insert(0, _Finder(torch_npu="_torch_npu/__init__.py", torchair="_torchair/__init__.py"))
-        # The program may well have a module of its own with so short a name.
-        sys.meta_path.append(_Finder(acl="_acl.py"))
-
-
-def _other_commands() -> list[str]:
-    return [folder for folder in os.get_exec_path() if folder != _COMMANDS]

@@ -9,13 +9,14 @@ inside. The scratch folder goes when both have gone, however that happens.
 """
 
 import functools
+import json
 import os
 import socket
 import threading
 from collections.abc import Sequence
 
 from keel._caches import DryRunCache
-from keel._run import run_files
+from keel._run import run_files, weights
 from keel._sandbox import keeper, outcome
 from keel._sandbox.mirror import Mirror
 from keel._sandbox.outcome import Outcome
@@ -42,6 +43,7 @@ class Sandbox:
     def fork(self) -> View | None:
         """Returns the view in a new process that is confined to it, and None in this one."""
         run_files.create(outcome.VARIABLE)
+        os.environ[weights.WRITABLE] = json.dumps(self._writable)
         kinds: dict[str, type[View]] = {"namespaces": Overlays, "Landlock": Mirror}
         kinds = {"seccomp": RealFiles} if "/" in self._writable else kinds
         causes = []

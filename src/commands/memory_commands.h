@@ -17,6 +17,9 @@ enum class MemoryKind : uint8_t { kDevice, kPinned, kSymmetric };
 struct Allocate : Command {
   Allocate(MemoryKind memory, size_t bytes) : Command(kAllocate), memory(memory), bytes(bytes) {}
 
+  // After a pinned allocation, this gives all that the pinned allocator holds.
+  virtual size_t pinned_total() const { return 0; }
+
   const MemoryKind memory;
   const size_t bytes;
   uint64_t pool = 0;

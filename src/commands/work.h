@@ -31,11 +31,20 @@ struct Label {
 // What becomes of work that reads an unknown value. Work on large tensors is skipped too, unless it always runs.
 enum class IfUnknown : uint8_t {
   kIsSkipped,
+  kNeedsReal,    // It is skipped for balanced values too.
   kRunsOnZeros,  // Integers and truth values steer the program, so they are guessed if all tensors are within 1 MiB.
   kIsTrue,       // This is for all(), so that a program's checks pass.
   kRunsIfSmall,
   kAlwaysRuns,
   kNeverRuns,  // It does not run on known values either.
+};
+
+// Work whose last access gets indices, `count` for each row of `among` numbers, as topk() gives. The indices are dense,
+// and one row's lie `stride` apart.
+struct Choice {
+  int64_t among;
+  int64_t count;
+  int64_t stride;
 };
 
 // A command that touches memory or takes time on a stream: a launch, a copy, a fill, a collective or a delay.
@@ -71,6 +80,8 @@ class Work : public Command {
 
   // Says how results depend on operands. With null, a copy moves bytes, and other work only overwrites.
   virtual std::shared_ptr<sanitizer::Dataflow> dataflow() const { return nullptr; }
+
+  virtual std::optional<Choice> choice() const { return std::nullopt; }
 
   // Returns null unless the work involves other ranks.
   virtual const RankOrdering* rank_ordering() const { return nullptr; }

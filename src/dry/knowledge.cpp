@@ -54,14 +54,33 @@ std::vector<Footprint> Knowledge::take_blanks(const Footprint& bytes) {
   return blanks;
 }
 
-void Knowledge::add_host_block(const void* address, size_t size) {
+void Knowledge::add_host_block(const void* address, size_t size, bool is_pinned) {
   const std::scoped_lock lock(mutex_);
   const auto begin = reinterpret_cast<uintptr_t>(address);
   for (auto stale = host_blocks_.upper_bound(begin + size);
        stale != host_blocks_.end() && stale->first + stale->second.size > begin;) {
     stale = forget(stale);
   }
-  host_blocks_[begin] = {.size = size};
+  host_blocks_[begin] = {.size = size, .is_pinned = is_pinned};
+  host_memory_.pageable += is_pinned ? 0 : size;
+  note_host_memory();
+}
+
+void Knowledge::set_pinned_bytes(size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  host_memory_.pinned = bytes;
+  note_host_memory();
+}
+
+Knowledge::HostMemory Knowledge::host_peak() const {
+  const std::scoped_lock lock(mutex_);
+  return host_peak_;
+}
+
+void Knowledge::note_host_memory() {
+  if (host_memory_.pageable + host_memory_.pinned > host_peak_.pageable + host_peak_.pinned) {
+    host_peak_ = host_memory_;
+  }
 }
 
 size_t Knowledge::remove_host_block(const void* address) {
@@ -76,6 +95,7 @@ size_t Knowledge::remove_host_block(const void* address) {
 }
 
 Knowledge::HostBlocks::iterator Knowledge::forget(HostBlocks::iterator block) {
+  host_memory_.pageable -= block->second.is_pinned ? 0 : block->second.size;
   touched_on_host_ -= block->second.touched();
   assign({block->first, block->second.size}, Value::kReal);
   return host_blocks_.erase(block);

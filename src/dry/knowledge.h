@@ -18,9 +18,10 @@ namespace keel::dry {
 // The order is from best to worst.
 enum class Value : uint8_t {
   kReal,
-  kGuessed,  // The value is unknown. The memory holds zeros, or what was computed from them.
-  kBlank,    // The value is unknown, and the memory holds anything or has never been touched.
-  kFresh,    // It is blank, and no work has written it since it was allocated.
+  kBalanced,  // It stands for an unknown choice, or was computed from such and from real values. So counts add up.
+  kGuessed,   // The value is unknown. The memory holds zeros, or what was computed from them.
+  kBlank,     // The value is unknown, and the memory holds anything or has never been touched.
+  kFresh,     // It is blank, and no work has written it since it was allocated.
 };
 
 // What a dry run knows of each byte's value, in the order of the program's calls. Any thread may call it.
@@ -40,8 +41,17 @@ class Knowledge {
 
   // Only the host memory that has been announced is followed, since nothing tells when any other is freed. A new
   // block replaces those that it overlaps, so a cache of blocks need not remove any.
-  void add_host_block(const void* address, size_t size);
+  void add_host_block(const void* address, size_t size, bool is_pinned = false);
   size_t remove_host_block(const void* address);  // Returns its size.
+
+  // The host's memory is that of its live blocks, and all that the pinned allocator holds.
+  struct HostMemory {
+    size_t pageable = 0;
+    size_t pinned = 0;
+  };
+
+  void set_pinned_bytes(size_t bytes);
+  HostMemory host_peak() const;
 
   // Returns false if the program can now read an unknown value unseen, as the memory is not followed or is shared.
   bool set_on_host(const Footprint& bytes, Value value);
@@ -71,6 +81,7 @@ class Knowledge {
     uintptr_t touched_begin = UINTPTR_MAX;
     uintptr_t touched_end = 0;
     bool is_shared = false;
+    bool is_pinned = false;
 
     size_t touched() const { return touched_end > touched_begin ? touched_end - touched_begin : 0; }
   };
@@ -79,12 +90,15 @@ class Knowledge {
 
   HostBlocks::iterator forget(HostBlocks::iterator block);
   HostBlock* host_block_around(const Footprint& bytes);
+  void note_host_memory();
   void assign(const Footprint& bytes, Value value);
   Value worst_of(const Footprint& bytes) const;
 
   mutable std::mutex mutex_;
   RangeMap<Run> unknown_;
   HostBlocks host_blocks_;
+  HostMemory host_memory_;
+  HostMemory host_peak_;
   size_t touched_on_host_ = 0;
   std::unordered_set<uintptr_t> touched_;
 };

@@ -88,7 +88,14 @@ Census::StepFacts Census::note_optimizer_step() {
   if (failure_) {
     failure_->has_trained |= failure_->has_run_backward || (has_run_forward && !has_failed);
   }
-  passes_ += has_run_forward ? 1 : 0;
+  if (has_run_forward) {
+    // What a program keeps through a whole step is no activation.
+    for (auto& [address, entry] : live_) {
+      entry.use = entry.use == kActivations && entry.serial < allocations_at_pass_ ? kBuffers : entry.use;
+    }
+    allocations_at_pass_ = allocations_;
+    ++passes_;
+  }
   return {.is_sound = !failure_ || failure_->has_trained, .passes = passes_};
 }
 

@@ -15,7 +15,7 @@ namespace keel::memory {
 // may call it.
 class Census {
  public:
-  enum Use : uint8_t { kParameters, kGradients, kOptimizerState, kActivations, kTemporaries, kEstimates };
+  enum Use : uint8_t { kParameters, kGradients, kOptimizerState, kActivations, kTemporaries, kEstimates, kBuffers };
 
   // What the calling thread is doing. A block from backward or from an optimizer's step is a gradient or state if it
   // outlives that, and otherwise a temporary.
@@ -107,6 +107,7 @@ class Census {
   size_t allocated_since_failure_ = 0;
 
   size_t passes_ = 0;
+  int64_t allocations_at_pass_ = 0;
   bool has_failed_in_step_ = false;
   bool has_run_forward_in_step_ = false;
   std::unordered_map<const SourceLocation*, size_t> first_step_of_;

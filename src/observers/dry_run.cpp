@@ -53,6 +53,21 @@ void skip(const Submission& submission, bool is_true) {
   }
 }
 
+// The rows take turns, so every index is chosen equally often, in each column and among any first columns.
+void balance(const Submission& submission, const Choice& choice) {
+  const std::span<const Access> accesses = submission.as<Work>().accesses();
+  const Footprint& bytes = accesses.back().bytes;
+  const std::span indices(reinterpret_cast<int64_t*>(submission.address(accesses.size() - 1)),
+                          (bytes.end() - bytes.begin()) / sizeof(int64_t));
+  submission.stream().call([indices, choice] {
+    const auto [among, count, stride] = choice;
+    for (int64_t at = 0; at < std::ssize(indices); ++at) {
+      const int64_t row = (at / (stride * count) * stride) + (at % stride);
+      indices[at] = (row + (at / stride % count * (among / count))) % among;
+    }
+  });
+}
+
 }  // namespace
 
 DryRun::DryRun() : Observer(kDryRun) {
@@ -83,7 +98,8 @@ void DryRun::observe(Submission& submission) {
     if (made.memory == MemoryKind::kDevice) {
       knowledge.set({made.address, made.block->size}, Value::kFresh);
     } else if (made.memory == MemoryKind::kPinned) {
-      knowledge.add_host_block(made.address, made.bytes);
+      knowledge.add_host_block(made.address, made.bytes, /*is_pinned=*/true);
+      knowledge.set_pinned_bytes(made.pinned_total());
     }
   }
 }
@@ -92,7 +108,7 @@ Observer::Data DryRun::state_of(std::span<const Access> accesses) const {
   if (!are_small(accesses)) {
     return Data::kTooLarge;
   }
-  return value_of(accesses) == Value::kReal ? Data::kReal : Data::kUnknown;
+  return value_of(accesses) <= Value::kBalanced ? Data::kReal : Data::kUnknown;
 }
 
 bool DryRun::is_small(const Access& access) {
@@ -112,12 +128,19 @@ void DryRun::run_or_skip(Submission& submission) {
   const IfUnknown choice = submission.as<Work>().if_unknown;
   const Value value = value_of(accesses);
   const bool reaches_host = std::ranges::any_of(accesses, is_written_on_host);
-  const bool runs = may_run(accesses, reaches_host ? IfUnknown::kRunsIfSmall : choice, value);
-  if (reaches_host && (!runs || value != Value::kReal)) {
-    note_doubt();
+  std::optional<Choice> balanced = submission.as<Work>().choice();
+  if (balanced && (value <= Value::kBalanced || !is_small(accesses.back()) || !can_afford(accesses.back()))) {
+    balanced.reset();
+  }
+  const bool runs = !balanced && may_run(accesses, reaches_host ? IfUnknown::kRunsIfSmall : choice, value);
+  const bool gives_a_shape = choice == IfUnknown::kAlwaysRuns && submission.kind() != Command::kCollective;
+  if ((reaches_host && (!runs || value != Value::kReal)) || (gives_a_shape && value == Value::kBalanced)) {
+    note_read_of(runs ? value : Value::kBlank);
   }
   const bool is_true = !runs && choice == IfUnknown::kIsTrue;
-  const std::function replacement = [is_true](const Submission& skipped) { skip(skipped, is_true); };
+  const std::function replacement = [is_true, &balanced](const Submission& skipped) {
+    balanced ? balance(skipped, *balanced) : skip(skipped, is_true);
+  };
   if (runs) {
     clear_blanks(submission.stream(), accesses);
   } else {
@@ -130,6 +153,9 @@ void DryRun::run_or_skip(Submission& submission) {
     note_results(accesses, std::min(value, Value::kGuessed));
   } else {
     note_results(accesses, is_true && is_quick(accesses.back()) ? Value::kGuessed : Value::kBlank);
+  }
+  if (balanced) {
+    knowledge.set(accesses.back().bytes, Value::kBalanced);
   }
   submission.proceed();
 }
@@ -149,14 +175,16 @@ bool DryRun::may_run(std::span<const Access> accesses, IfUnknown choice, Value v
     return choice == IfUnknown::kAlwaysRuns;
   }
   const bool guesses = choice == IfUnknown::kRunsOnZeros || (choice == IfUnknown::kIsTrue && value == Value::kGuessed);
-  if (value != Value::kReal && choice != IfUnknown::kRunsIfSmall &&
-      !(guesses && std::ranges::all_of(accesses, is_quick))) {
+  const bool has_values = value <= (choice == IfUnknown::kNeedsReal ? Value::kReal : Value::kBalanced);
+  if (!has_values && choice != IfUnknown::kRunsIfSmall && !(guesses && std::ranges::all_of(accesses, is_quick))) {
     return false;
   }
-  return std::ranges::all_of(accesses, [this](const Access& access) {
-    return !access.writes() || access.side == Access::kHost || resident_size(access.bytes) <= kAlwaysAffordable ||
-           knowledge.touch(access.bytes, holds_integers(access) ? 2 * kResidentBudget : kResidentBudget);
-  });
+  return std::ranges::all_of(accesses, [this](const Access& access) { return !access.writes() || can_afford(access); });
+}
+
+bool DryRun::can_afford(const Access& written) {
+  return written.side == Access::kHost || resident_size(written.bytes) <= kAlwaysAffordable ||
+         knowledge.touch(written.bytes, holds_integers(written) ? 2 * kResidentBudget : kResidentBudget);
 }
 
 // On the host nothing is ever blank.
@@ -170,13 +198,13 @@ void DryRun::note_results(std::span<const Access> accesses, Value value) {
   }
 }
 
-void DryRun::note_doubt(std::string_view bounded_operator) {
+void DryRun::note_doubt(std::string_view text) {
   const SourceLocation* place = SourceLocation::here();
   std::unique_lock lock(knowledge.mutex());
-  const bool is_first = ++doubts_[{place, std::string(bounded_operator)}] == 1;
+  const bool is_first = ++doubts_[{place, std::string(text)}] == 1;
   lock.unlock();
   if (is_first) {
-    leave_note("doubt", std::string(bounded_operator), place);  // A loader's worker gives no answer.
+    leave_note("doubt", std::string(text), place);  // A loader's worker gives no answer.
   }
 }
 

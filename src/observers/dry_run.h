@@ -20,8 +20,8 @@ class DryRun final : public Observer {
   // How much of the program's larger CPU tensors may hold computed values at one time.
   static constexpr size_t kHostBudget = 1024 * kMiB;
 
-  // How often each line of the program has depended on an unknown value. The text is empty for a read, and otherwise
-  // names the operator whose shape was taken at its bound.
+  // How often each line of the program has depended on an unknown value. The text is empty for a read of zero. It names
+  // an operator whose shape was taken at its bound, or says what else stood for the value.
   using Doubts = std::map<std::pair<const SourceLocation*, std::string>, size_t>;
 
   // The first call starts it. So only activation may call this, and code that runs in a dry run alone.
@@ -37,7 +37,8 @@ class DryRun final : public Observer {
   dry::Value value_of(std::span<const Access> accesses) const;
 
   // The calling thread's line has depended on an unknown value.
-  void note_doubt(std::string_view bounded_operator = {});
+  void note_doubt(std::string_view text = {});
+  void note_read_of(dry::Value value) { note_doubt(value == dry::Value::kBalanced ? "a balanced choice" : ""); }
   Doubts doubts();
 
   dry::Knowledge knowledge;
@@ -47,6 +48,7 @@ class DryRun final : public Observer {
 
   void run_or_skip(Submission& submission);
   bool may_run(std::span<const Access> accesses, IfUnknown choice, dry::Value value);
+  bool can_afford(const Access& written);
   void clear_blanks(Stream& stream, std::span<const Access> accesses);
   void note_results(std::span<const Access> accesses, dry::Value value);
 

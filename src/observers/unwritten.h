@@ -20,6 +20,9 @@ class UnwrittenObserver final : public Observer {
   // This is for the program's reads that make no command of their own, such as tolist() of a copy.
   void check_read(Actor stream, std::string_view op, const Access& access);
 
+  // The bytes count as written from now on.
+  void forget(const Footprint& bytes);
+
   // This waits until what has been launched has been judged, or for ten seconds.
   void catch_up();
 
@@ -29,7 +32,6 @@ class UnwrittenObserver final : public Observer {
 
   void follow(const Submission& submission, Work& work);
   void follow_kernel(Submission& submission);
-  void forget(const Footprint& bytes);
   sanitizer::UnwrittenTracker::Update update_for(Dataflow flow, Actor stream, std::string_view op, Runs poisoned,
                                                  size_t most_elements);
 

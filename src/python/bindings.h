@@ -16,6 +16,8 @@ void bind_sanitizer(pybind11::module_& module);
 void bind_distributed(pybind11::module_& module);
 void bind_meta(pybind11::module_& module);
 void bind_cuda(pybind11::module_& module);
+void bind_gpu_code(pybind11::module_& module);
+void bind_ipc(pybind11::module_& module);
 void bind_npu(pybind11::module_& module);
 void bind_dry_run(pybind11::module_& module);
 void bind_command_log(pybind11::module_& module);

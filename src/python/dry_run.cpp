@@ -31,7 +31,9 @@ py::dict take_census(int index, bool at_failure) {
   const Census::Summary summary = g_census->devices.at(index).summary(at_failure);
   py::list held;
   for (const Census::Entry& entry : summary.held) {
-    held.append(py::make_tuple(entry.size, static_cast<int>(entry.use), line_of(entry.place)));
+    held.append(py::make_tuple(entry.size, static_cast<int>(entry.use), line_of(entry.place),
+                               line_of(entry.place != nullptr ? entry.place->caller : nullptr),
+                               entry.place != nullptr ? entry.place->function : ""));
   }
   py::list timeline;
   for (const Census::Level& level : summary.timeline) {
@@ -122,16 +124,33 @@ bool note_host_read(const at::Tensor& tensor, bool shares) {
   if (shares) {
     DryRun::instance().knowledge.share_host_block(access.address());
   }
-  const bool is_unknown = DryRun::instance().value_of({&access, 1}) != dry::Value::kReal;
+  const dry::Value value = DryRun::instance().value_of({&access, 1});
+  const bool is_unknown = value != dry::Value::kReal;
   // A copy from the device notes its own read.
   if (is_unknown && tensor.is_cpu()) {
-    DryRun::instance().note_doubt();
+    DryRun::instance().note_read_of(value);
   }
   return is_unknown;
 }
 
+bool is_known(const at::Tensor& tensor) {
+  const Access access = access_of(tensor, Access::kRead);
+  return DryRun::instance().value_of({&access, 1}) == dry::Value::kReal;
+}
+
 void forget(const at::Tensor& tensor) {
-  DryRun::instance().knowledge.set_on_host(access_of(tensor, Access::kWrite).bytes, dry::Value::kGuessed);
+  const Footprint bytes = access_of(tensor, Access::kWrite).bytes;
+  dry::Knowledge& knowledge = DryRun::instance().knowledge;
+  if (tensor.is_cpu()) {
+    knowledge.set_on_host(bytes, dry::Value::kGuessed);
+  } else {
+    knowledge.set(bytes, std::clamp(knowledge.worst(bytes), dry::Value::kGuessed, dry::Value::kBlank));
+  }
+}
+
+std::pair<size_t, size_t> host_peak() {
+  const auto [pageable, pinned] = DryRun::instance().knowledge.host_peak();
+  return {pageable + pinned, pinned};
 }
 
 }  // namespace
@@ -150,7 +169,10 @@ void bind_dry_run(py::module_& module) {
   module.def("doubts", doubts);
   module.def("tell_weights_with", tell_weights_with);
   module.def("note_host_read", note_host_read);
+  module.def("note_doubt", [](std::string_view text) { DryRun::instance().note_doubt(text); });
+  module.def("is_known", is_known);
   module.def("forget", forget);
+  module.def("host_peak", host_peak);
   module.attr("SMALL_BYTES") = DryRun::kSmallBytes;
 }
 

@@ -213,6 +213,8 @@ PYBIND11_MODULE(_C, module) {
   bind_distributed(module);
   bind_meta(module);
   bind_cuda(module);
+  bind_gpu_code(module);
+  bind_ipc(module);
   bind_npu(module);
   bind_kernels(module);
   bind_inductor(module);

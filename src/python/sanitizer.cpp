@@ -102,6 +102,7 @@ void bind_sanitizer(py::module_& module) {
   module.def("suppress", suppress);
   module.def("watch_unwritten", [](bool watches) { return std::exchange(observers::t_watches_unwritten, watches); });
   module.def("check_read", [](const at::Tensor& tensor, const std::string& op) { started().check_read(tensor, op); });
+  module.def("count_as_written", [](uintptr_t address, size_t size) { started().unwritten.forget({address, size}); });
   module.def("await_reports", [] { started().unwritten.catch_up(); });
   module.def("take_limits", sanitizer::take_limits);
   module.def("race_reports", reports);

@@ -12,6 +12,7 @@
 
 #include "runtime/bytes.h"
 #include "runtime/error.h"
+#include "runtime/shared_file.h"
 
 namespace keel {
 namespace {
@@ -35,9 +36,9 @@ bool set_lock(int file, int64_t offset, int command, int type) {
   return result == 0;
 }
 
-bool is_locked_by_another(int file, int64_t offset) {
+bool is_locked(int file, int64_t offset, int query) {
   flock lock = lock_at(offset, F_WRLCK);
-  return fcntl(file, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+  return fcntl(file, query, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
 }  // namespace
@@ -58,11 +59,10 @@ std::unique_ptr<SharedCapacity> SharedCapacity::join(const std::string& path, in
   return nullptr;
 }
 
-std::vector<SharedCapacity::Share> SharedCapacity::shares_in(const std::string& path, int device) {
-  const SharedCapacity reader(open(path.c_str(), O_RDONLY | O_CLOEXEC), device, 0);
-  std::vector<Share> shares = reader.others();
-  close(reader.file_);
-  return shares;
+// A query for an open file sees this process's locks too.
+std::vector<SharedCapacity::Share> SharedCapacity::shares_in_the_run(int device) {
+  static const int file = open(file_of_the_run(kFileVariable).value_or("").c_str(), O_RDONLY | O_CLOEXEC);
+  return SharedCapacity(file, device, 0).shares(F_OFD_GETLK);
 }
 
 bool SharedCapacity::claim(uint64_t bytes) {
@@ -89,12 +89,14 @@ int64_t SharedCapacity::offset_of(int slot) const {
   return ((int64_t{device_} * kSlotsPerDevice) + slot) * int64_t{sizeof(Share)};
 }
 
-std::vector<SharedCapacity::Share> SharedCapacity::others() const {
+std::vector<SharedCapacity::Share> SharedCapacity::others() const { return shares(F_GETLK); }
+
+std::vector<SharedCapacity::Share> SharedCapacity::shares(int query) const {
   std::array<Share, kSlotsPerDevice> slots{};
   std::vector<Share> shares;
   const bool was_read = pread(file_, slots.data(), sizeof(slots), offset_of(0)) >= 0;
   for (int slot = 1; was_read && slot < kSlotsPerDevice; ++slot) {
-    if (slots[slot].bytes != 0 && is_locked_by_another(file_, offset_of(slot))) {
+    if (slots[slot].bytes != 0 && is_locked(file_, offset_of(slot), query)) {
       shares.push_back(slots[slot]);
     }
   }

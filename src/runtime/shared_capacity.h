@@ -14,6 +14,8 @@ namespace keel {
 // The shares lie in one file. Each is kept valid by a lock on its bytes, which the kernel drops when its process dies.
 class SharedCapacity {
  public:
+  static constexpr const char* kFileVariable = "_KEEL_DEVICE_SHARES";
+
   struct Share {
     int64_t pid;
     uint64_t bytes;
@@ -22,8 +24,8 @@ class SharedCapacity {
   // `device` is the machine's index. This returns null if the file cannot be opened or has no room.
   static std::unique_ptr<SharedCapacity> join(const std::string& path, int device, uint64_t capacity);
 
-  // Returns the shares of a device, for a process that has none itself.
-  static std::vector<Share> shares_in(const std::string& path, int device);
+  // Returns all shares of one of the run's devices, this process's among them.
+  static std::vector<Share> shares_in_the_run(int device);
 
   [[nodiscard]] bool claim(uint64_t bytes);
   void release(uint64_t bytes) noexcept;
@@ -34,6 +36,7 @@ class SharedCapacity {
  private:
   SharedCapacity(int file, int device, uint64_t capacity) : file_(file), device_(device), capacity_(capacity) {}
 
+  std::vector<Share> shares(int query) const;
   int64_t offset_of(int slot) const;
   void publish(uint64_t bytes) noexcept;
 

@@ -29,6 +29,26 @@ uint64_t random_nonce() {
   return std::uniform_int_distribution<uint64_t>(1)(device);
 }
 
+FileAddress FileAddress::create() {
+  FileAddress address{.pid = getpid(), .descriptor = -1, .nonce = random_nonce()};
+  address.descriptor = memfd_create(file_name(address).c_str(), MFD_CLOEXEC);
+  return address;
+}
+
+int FileAddress::open() const {
+  std::error_code error;
+  if (!*this || !leads_to(file_path(*this), file_name(*this), error)) {
+    return -1;
+  }
+  const int opened = ::open(file_path(*this).c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK);
+  // The maker may have reused its descriptor since the first look.
+  if (opened >= 0 && !leads_to(concat("/proc/self/fd/", opened), file_name(*this), error)) {
+    close(opened);
+    return -1;
+  }
+  return opened;
+}
+
 bool FileAddress::is_gone() const {
   std::error_code error;
   return !leads_to(file_path(*this), file_name(*this), error) && error != std::errc::permission_denied;
@@ -43,11 +63,7 @@ std::optional<std::string> file_of_the_run(const char* variable) {
   return fields >> path >> name && leads_to(path, name, error) ? std::optional(path) : std::nullopt;
 }
 
-SharedFile::SharedFile(size_t size)
-    : address_{.pid = getpid(), .descriptor = -1, .nonce = random_nonce()},
-      length_(sizeof(Head) + size),
-      is_maker_(true) {
-  address_.descriptor = memfd_create(file_name(address_).c_str(), MFD_CLOEXEC);
+SharedFile::SharedFile(size_t size) : address_(FileAddress::create()), length_(sizeof(Head) + size), is_maker_(true) {
   if (address_.descriptor >= 0 && ftruncate(address_.descriptor, static_cast<off_t>(length_)) == 0) {
     map(address_.descriptor);
   }
@@ -66,16 +82,8 @@ SharedFile::SharedFile(size_t size)
 
 SharedFile::SharedFile(const FileAddress& address, size_t size)
     : address_(address), length_(sizeof(Head) + size), is_maker_(false) {
-  std::error_code error;
-  if (!address || !leads_to(file_path(address), file_name(address), error)) {
-    return;
-  }
-  const int descriptor = ::open(file_path(address).c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor >= 0) {
-    // The maker may have reused its descriptor since the first look.
-    if (leads_to(concat("/proc/self/fd/", descriptor), file_name(address), error)) {
-      map(descriptor);
-    }
+  if (const int descriptor = address.open(); descriptor >= 0) {
+    map(descriptor);
     close(descriptor);
   }
 }

@@ -14,6 +14,12 @@ namespace keel {
 // How the user's other processes on this machine reach a file that has no name: through its maker's descriptor. So
 // nothing is left when the processes die.
 struct FileAddress {
+  // Makes an empty file. Its descriptor is negative if that fails.
+  static FileAddress create();
+
+  // Returns a new descriptor, which is negative if the file cannot be reached.
+  int open() const;
+
   explicit operator bool() const { return nonce != 0; }
   auto operator<=>(const FileAddress&) const = default;
 

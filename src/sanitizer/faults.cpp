@@ -5,10 +5,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <climits>
 #include <csignal>
+#include <mutex>
 #include <thread>
 
 namespace keel::sanitizer {
@@ -19,7 +22,7 @@ struct Displaced {
   const Displaced* older;
 };
 
-std::atomic<FaultHandler> g_handler{nullptr};
+std::array<std::atomic<FaultHandler>, 2> g_handlers{};  // Pinned memory has one, and exported memory the other.
 std::atomic<const Displaced*> g_displaced{nullptr};
 
 // Where a thread that has faulted and Keel's thread take turns. The state orders their uses of the rest.
@@ -29,7 +32,8 @@ class FaultChannel {
   [[noreturn]] void serve() {
     for (;;) {
       await([](State state) { return state == kAsked; });
-      tell(g_handler.load()({.address = address_}) ? kMended : kDeclined);
+      const auto mends = [this](FaultHandler handler) { return handler != nullptr && handler({.address = address_}); };
+      tell(std::ranges::any_of(g_handlers, mends) ? kMended : kDeclined);
     }
   }
 
@@ -124,7 +128,9 @@ void on_fault(int number, siginfo_t* info, void* context) {
 void Fault::run_on_its_thread(void (*action)()) { g_channel.hand_over(action); }
 
 void intercept_faults(FaultHandler handler) {
-  g_handler = handler;
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  g_handlers.at(g_handlers[0] == nullptr || g_handlers[0] == handler ? 0 : 1) = handler;
   if (const pid_t process = getpid(); g_served_process != process) {
     std::thread([] {
       pthread_setname_np(pthread_self(), "keel-faults");

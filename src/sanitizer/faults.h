@@ -17,7 +17,7 @@ struct Fault {
 using FaultHandler = bool (*)(Fault fault);
 
 // Puts the handler in front of whatever handles SIGSEGV now, which still gets every fault that it declines. Call it
-// again before each use, since a program may enable Python's faulthandler at any time. Calls must not overlap.
+// again before each use, since a program may enable Python's faulthandler at any time. There is room for two.
 void intercept_faults(FaultHandler handler);
 
 }  // namespace keel::sanitizer

@@ -48,7 +48,10 @@ std::string describe(const Use& access, std::string_view device_type) {
 
 bool is_a_groups(const Use& access) { return access.moment.actor.stream >= Device::kFirstLeased; }
 
-std::string fix_between_ranks(const Use& first, const Use& second) {
+std::string fix_between_ranks(const Use& first, const Use& second, std::string_view device_type) {
+  if (device_type == "npu") {  // Its handles have neither barriers nor signals.
+    return "A barrier is missing. Between the two, call dist.barrier() on every rank.";
+  }
   const Use& asynchronous = is_a_groups(first) ? first : second;
   return concat("A barrier or a signal is missing. Between the two, call handle.barrier() on every rank. Or, if the ",
                 verb_of(first), " is to go first, follow it with put_signal() on rank ", first.rank,
@@ -169,7 +172,7 @@ std::string Report::fix(std::string_view device_type) const {
            "two.";
   }
   if (first.rank != second.rank) {
-    return fix_between_ranks(first, second);
+    return fix_between_ranks(first, second, device_type);
   }
   const std::string earlier = name_of(first.moment.actor, device_type);
   if (second.moment.actor.is_host()) {

@@ -119,6 +119,10 @@ struct Window::Wait {
 };
 
 Window::Window(std::shared_ptr<Region> region, ranks::Team team) : region_(std::move(region)), roster_(team) {
+  if (!team.meet) {
+    roster_.cards.resize(roster_.size());
+    return;
+  }
   check_agreement(*region_, team, team.introduce(describe(*region_) + "\n" + ranks::machine_name()));
   roster_ = static_cast<const ranks::Roster&>(team);
   Device& device = region_->device();
@@ -131,14 +135,14 @@ Window::Window(std::shared_ptr<Region> region, ranks::Team team) : region_(std::
 }
 
 Window::~Window() {
-  if (!process::forked()) {
+  if (!process::forked() && !is_alone()) {
     drain_quietly(region_->device());
     region_->calls().window_close(handle_);
   }
 }
 
 std::byte* Window::address(int rank) const {
-  return static_cast<std::byte*>(region_->calls().window_address(handle_, rank));
+  return is_alone() ? region_->data() : static_cast<std::byte*>(region_->calls().window_address(handle_, rank));
 }
 
 void Window::put(Stream& stream, int rank, size_t offset, const void* from, size_t size) const {

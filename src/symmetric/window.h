@@ -12,6 +12,7 @@ namespace keel::symmetric {
 class Window : public std::enable_shared_from_this<Window> {
  public:
   // All ranks call this together. All throw if their sizes differ, or if the driver cannot join their machines.
+  // A team that cannot meet has no other ranks in fact. Its own region stands for theirs, and no work may be queued.
   Window(std::shared_ptr<Region> region, ranks::Team team);
   Window(const Window&) = delete;
   Window& operator=(const Window&) = delete;
@@ -19,6 +20,8 @@ class Window : public std::enable_shared_from_this<Window> {
 
   const Region& region() const { return *region_; }
   const ranks::Roster& roster() const { return roster_; }
+
+  bool is_alone() const { return handle_ == nullptr; }
 
   // Returns null if the device cannot address that rank's memory.
   std::byte* address(int rank) const;

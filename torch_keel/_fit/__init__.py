@@ -5,7 +5,7 @@ from torch.nn import TransformerEncoder
 from keel._patching import patch
 from keel._run.exits import fail_at_exit_if
 from torch_keel import _C
-from torch_keel._fit import answering, ending, holes, host_values, labels, progress, ranks, steps
+from torch_keel._fit import answering, configs, ending, holes, host_values, labels, offloading, progress, ranks, steps
 
 
 def install() -> None:
@@ -14,9 +14,8 @@ def install() -> None:
     steps.install(ending.end if steps.LIMIT else None)
     settings = _C.describe_settings()
     if settings["dry_run"]:
-        holes.install()
-        host_values.install()
-        progress.install()
+        for part in (holes, configs, host_values, offloading, progress):
+            part.install()
         # Nested tensors are computed even in a dry run. Padded ones are not, and are their upper bound.
         patch.add(TransformerEncoder, use_nested_tensor=property(lambda _: False, lambda *_: None))
     if settings["is_alone"]:

@@ -10,7 +10,7 @@ import torch
 
 from keel._run import notes
 from torch_keel import _C
-from torch_keel._fit import labels, progress, steps
+from torch_keel._fit import labels, other_ranks, progress, steps
 from torch_keel._patches import compiler
 
 _NEEDS_TRITON = "torch.compile fuses nothing without Triton, which `pip install 'torch-keel[triton]'` brings"
@@ -21,6 +21,8 @@ _has_answered = False
 def leave(ended: str = "", doubt: str = "") -> None:
     """Only the first call counts. ``ended`` says when Keel ended the run, and ``doubt`` why a fit is unknown."""
     global _has_answered
+    if not _C.is_forked():
+        other_ranks.stop()
     if _has_answered or not _C.is_initialized() or _C.is_forked():
         return
     _has_answered = True
@@ -40,6 +42,7 @@ def leave(ended: str = "", doubt: str = "") -> None:
         "steps": steps.completed(),
         "ended": ended,
         "complete": error is None,
+        "host": dict(zip(("peak", "pinned"), _C.host_peak(), strict=True)) if is_dry else None,
     }
     doubts = _C.doubts() if is_dry else []
     answers = []

@@ -3,6 +3,7 @@
 import functools
 import io
 import json
+import mmap
 import os
 import zipfile
 from collections.abc import Callable
@@ -12,9 +13,10 @@ from typing import Any
 import torch
 
 from keel._patching import patch
+from keel._run.weights import LENGTH_BYTES, write_header
 from torch_keel import _C
 
-_LENGTH_BYTES = 8  # A safetensors file starts with its header's length.
+_MAP_NORESERVE = 0x4000
 # A stream that is not a file cannot have holes. It gets an empty record with this ending, which only a dry run loads.
 _OMITTED = ".omitted-by-a-dry-run"
 
@@ -74,6 +76,19 @@ def _mapping(load: Callable[..., Any]) -> Callable[..., Any]:
     return mapped
 
 
+def _overcommitting(map_file: Callable[..., torch.UntypedStorage]) -> Any:
+    """Linux refuses a private mapping that is larger than the machine's memory, unless it is asked to reserve none."""
+
+    def from_file(filename: Any, shared: bool = False, nbytes: int = 0) -> torch.UntypedStorage:
+        if shared or nbytes <= _C.SMALL_BYTES or not os.path.isfile(filename) or os.path.getsize(filename) < nbytes:
+            return map_file(filename, shared, nbytes)
+        with open(filename, "rb") as file:
+            pages = mmap.mmap(file.fileno(), nbytes, flags=mmap.MAP_PRIVATE | _MAP_NORESERVE)
+        return torch.frombuffer(pages, dtype=torch.uint8).untyped_storage()
+
+    return staticmethod(from_file)
+
+
 def _saving_holes(safetensors: ModuleType, save_file: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(save_file)
     def with_holes(tensors: dict[str, torch.Tensor], filename: Any, metadata: Any = None, **options: Any) -> None:
@@ -93,8 +108,8 @@ def _saving_holes(safetensors: ModuleType, save_file: Callable[..., None]) -> Ca
 
 
 def _write_stretched(file: io.BufferedWriter, content: bytes, holes: dict[str, torch.Tensor]) -> None:
-    start = _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")
-    header = json.loads(content[_LENGTH_BYTES:start])
+    start = LENGTH_BYTES + int.from_bytes(content[:LENGTH_BYTES], "little")
+    header = json.loads(content[LENGTH_BYTES:start])
     names = sorted(header.keys() - {"__metadata__"}, key=lambda name: header[name]["data_offsets"])
     pieces, position = [], 0
     for name in names:
@@ -105,9 +120,7 @@ def _write_stretched(file: io.BufferedWriter, content: bytes, holes: dict[str, t
             pieces.append((position, memoryview(content)[start + begin : start + end]))
             size = end - begin
         header[name]["data_offsets"] = [position, position := position + size]
-    text = json.dumps(header, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % _LENGTH_BYTES)
-    start = file.write(len(text).to_bytes(_LENGTH_BYTES, "little") + text)
+    start = write_header(file, header)
     for offset, piece in pieces:
         file.seek(start + offset)
         file.write(piece)
@@ -119,6 +132,7 @@ def install() -> None:
     for opener in (serialization._open_zipfile_writer_file, serialization._open_zipfile_writer_buffer):
         patch.replace(opener, __enter__=_open_archive)
     patch.wrap(torch._C.PyTorchFileReader, "get_storage_from_record", _restoring)
+    patch.wrap(torch.UntypedStorage, "from_file", _overcommitting)
     patch.wrap(torch, "load", _mapping)
     patch.replace(serialization, load=torch.load)
     patch.on_import("safetensors.torch", lambda it: patch.wrap(it, "save_file", functools.partial(_saving_holes, it)))

@@ -30,8 +30,12 @@ def label_parameters(tensors: Iterable[torch.Tensor | None]) -> None:
 
 
 def label_what_is_left() -> None:
-    """Labels the parameters that belong to no module and no optimizer."""
-    label_parameters([each for each in gc.get_objects() if type(each) is nn.Parameter])
+    """Labels the parameters that belong to no module and no optimizer, and the gradients that Megatron keeps."""
+    parameters = [each for each in gc.get_objects() if type(each) is nn.Parameter]
+    label_parameters(parameters)
+    for each in parameters:
+        if type(gradient := getattr(each, "main_grad", None)) is torch.Tensor:
+            _C.label(gradient, _GRADIENTS)
 
 
 def _on_registration(module: nn.Module, name: str, tensor: torch.Tensor | None) -> None:

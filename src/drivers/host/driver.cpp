@@ -50,7 +50,9 @@ KeelStatus device_free_memory(KeelDevice* device, uint64_t* bytes) {
 template <Memory kind>
 struct MemoryOf {
   static Capacity& capacity(KeelDevice* device) {
-    static Capacity pinned(machine_memory());
+    // A dry run does not write its large pinned blocks, and asks about another machine than this one.
+    static Capacity pinned(
+        std::getenv("_KEEL_DRY_RUN") != nullptr ? UINT64_MAX : machine_memory());  // NOLINT(concurrency-mt-unsafe)
     return kind == Memory::kDevice ? device->capacity : pinned;
   }
 

@@ -5,6 +5,7 @@
 
 #include "memory/replay.h"
 #include "runtime/shared_capacity.h"
+#include "runtime/visibility.h"
 
 namespace keel::python {
 namespace {
@@ -67,9 +68,9 @@ std::pair<int, uint64_t> read_variable(const std::string& variable, const std::s
 }
 
 // Returns each process that holds some of a device's memory, with its bytes.
-std::vector<std::pair<int64_t, uint64_t>> device_shares(const std::string& path, int device) {
+std::vector<std::pair<int64_t, uint64_t>> device_shares(int device) {
   std::vector<std::pair<int64_t, uint64_t>> pairs;
-  for (const auto& [pid, bytes] : SharedCapacity::shares_in(path, device)) {
+  for (const auto& [pid, bytes] : SharedCapacity::shares_in_the_run(device)) {
     pairs.emplace_back(pid, bytes);
   }
   return pairs;
@@ -80,6 +81,8 @@ std::vector<std::pair<int64_t, uint64_t>> device_shares(const std::string& path,
 PYBIND11_MODULE(_native, module) {
   module.def("check", check);
   module.def("check_environment", check_environment);
+  module.def("device_count", [] { return std::max(Settings::read(std::getenv).devices, 1); });
+  module.def("uuid_of_device", uuid_of_device);
   module.def("device_shares", device_shares);
   module.def("read_variable", read_variable);
   module.def("run", run);

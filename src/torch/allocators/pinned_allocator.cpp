@@ -33,6 +33,8 @@ struct AllocatePinned final : Allocate {
     }
   }
 
+  size_t pinned_total() const override { return inner.get_stats().allocated_bytes.current; }
+
   PinnedAllocator& inner;
   ObservedBlock data;
 };

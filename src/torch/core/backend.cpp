@@ -68,8 +68,6 @@ struct Current {
 
 constinit thread_local Current t_current;
 
-constexpr const char* kSharesFile = "_KEEL_DEVICE_SHARES";
-
 const char* variable(const char* name) { return std::getenv(name); }  // NOLINT(concurrency-mt-unsafe)
 
 // A vendor's driver has applied the variable already.
@@ -105,7 +103,7 @@ void check_for_fork() {
 }
 
 void share_with_the_run(Device& device) {
-  if (const auto path = applies_visibility() ? file_of_the_run(kSharesFile) : std::nullopt) {
+  if (const auto path = applies_visibility() ? file_of_the_run(SharedCapacity::kFileVariable) : std::nullopt) {
     device.share_with_others(
         SharedCapacity::join(*path, g_state->visible_devices[device.index()], device.info().total_memory));
   }
@@ -231,7 +229,7 @@ std::vector<int> visible_devices() {
 }
 
 std::string identity_of(int index) {
-  const char* run = has_host_driver() ? variable(kSharesFile) : nullptr;
+  const char* run = has_host_driver() ? variable(SharedCapacity::kFileVariable) : nullptr;
   const char* list = applies_visibility() ? nullptr : visibility_list();
   return concat(run != nullptr ? run : "", " ", list != nullptr ? list : "", " ", visible_devices().at(index));
 }

@@ -106,7 +106,7 @@ struct AllocateRegion final : Allocate {
   AllocateRegion(size_t bytes, int index) : Allocate(MemoryKind::kSymmetric, bytes), index(index) {}
 
   void execute(const Submission& /*submission*/) override {
-    const auto world = find_group(kWorldGroup);
+    const auto world = backend::settings().is_alone ? nullptr : find_group(kWorldGroup);
     const ranks::Team team = world ? team_of(world->getStore(), roster_of(*world), "symm_mem.empty") : ranks::Team();
     const auto allocate = [&] {
       return backend::symmetric_heap().allocate(backend::device(index), world ? &team : nullptr, bytes,
@@ -218,6 +218,9 @@ std::shared_ptr<Window> rendezvous(const void* address, const std::string& group
   if (!region) {
     refuse_meeting(*group->getStore(), roster_of(*group), kNotSymmetric);
     TORCH_CHECK_VALUE(false, kNotSymmetric);
+  }
+  if (backend::settings().is_alone) {
+    return backend::symmetric_heap().rendezvous(region, group_name, {roster_of(*group), nullptr});
   }
   ranks::Team team = team_of(group->getStore(), roster_of(*group), "rendezvous");
   MeetOverRegion meeting(team, region, group_name);

@@ -32,9 +32,9 @@ class CpuCall {
   Stack results() const {
     const Accesses accesses = this->accesses();
     const Value value = DryRun::instance().value_of(accesses);
-    const bool is_real = value == Value::kReal;
-    if (op_.name == "aten::_local_scalar_dense" && !is_real) {
-      DryRun::instance().note_doubt();
+    const bool is_real = value <= Value::kBalanced;
+    if (op_.name == "aten::_local_scalar_dense" && value != Value::kReal) {
+      DryRun::instance().note_read_of(value);
     }
     std::optional<Stack> results;
     const bool is_small = this->is_small(accesses);
@@ -45,7 +45,7 @@ class CpuCall {
     const bool has_run = results.has_value();
     results = has_run ? std::move(results) : skip();
     results = results ? std::move(results) : run();
-    note(results.value(), has_run && is_real ? Value::kReal : Value::kGuessed);
+    note(results.value(), has_run && is_real ? value : Value::kGuessed);
     return std::move(results).value();
   }
 

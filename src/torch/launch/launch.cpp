@@ -43,6 +43,25 @@ class Launch final : public Work {
 
   std::shared_ptr<sanitizer::Dataflow> dataflow() const override { return dataflow_of(record_); }
 
+  std::optional<Choice> choice() const override {
+    const Operator& op = plan_->op;
+    const auto dim =
+        op.definition.has(Traits::kChooses) ? op.handle.schema().argumentIndexWithName("dim") : std::nullopt;
+    if (!dim || op.has_out || !plan_->arguments[*dim].isInt()) {
+      return std::nullopt;
+    }
+    const Layout& scores = plan_->operands[0].layout;
+    const Layout& indices = plan_->outputs.back().layout;
+    if (scores.sizes.size() < 2 || scores.span == 0 || indices.span == 0 || !c10::isFloatingType(scores.dtype)) {
+      return std::nullopt;
+    }
+    const auto along = c10::maybe_wrap_dim(plan_->arguments[*dim].toInt(), std::ssize(scores.sizes));
+    const bool keeps_dim = indices.sizes.size() == scores.sizes.size() && indices.sizes[along] > 1;
+    return Choice{.among = scores.sizes[along],
+                  .count = keeps_dim ? indices.sizes[along] : 1,
+                  .stride = keeps_dim ? indices.strides[along] : 1};
+  }
+
   void execute(const Submission& submission) override {
     if (!run_on_device(submission)) [[likely]] {
       run_on_cpu(submission);
@@ -154,8 +173,11 @@ IfUnknown choice_without_values(const Plan& plan) {
   const auto writes_real_numbers = [&](const Plan::Operand& operand) {
     return operand.written && is_real_number(operand);
   };
-  if (definition.has(Traits::kAsserts) || definition.has(Traits::kFalseIfUnknown) ||
-      std::ranges::any_of(plan.outputs, is_real_number) || std::ranges::any_of(plan.operands, writes_real_numbers)) {
+  if (definition.has(Traits::kFalseIfUnknown)) {
+    return IfUnknown::kNeedsReal;
+  }
+  if (definition.has(Traits::kAsserts) || std::ranges::any_of(plan.outputs, is_real_number) ||
+      std::ranges::any_of(plan.operands, writes_real_numbers)) {
     return IfUnknown::kIsSkipped;
   }
   return definition.has(Traits::kTrueIfUnknown) ? IfUnknown::kIsTrue : IfUnknown::kRunsOnZeros;

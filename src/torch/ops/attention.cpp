@@ -138,6 +138,7 @@ Attention problem_of(const Arguments& given, Backend backend) {
   call.query_starts = unless_empty(given.get<Tensor>({"cum_seq_q", "cu_seqlens_q"}));
   call.key_starts = unless_empty(given.get<Tensor>({"cum_seq_k", "cu_seqlens_k"}));
   call.key_lengths = given.get<Tensor>({"seqused_k", "seqlen_k"});
+  call.key_skips = given.get<Tensor>({"leftpad_k"});
   call.block_table = given.get<Tensor>({"block_table"});
   check(call, backend);
 
@@ -157,6 +158,7 @@ Attention problem_of(const Arguments& given, Backend backend) {
       backend == Backend::kFlash || mask_type == 2 || (backend == Backend::kCudnn && call.key_lengths.defined());
   call.scale = given.get<double>({"scale"}, 1 / std::sqrt(static_cast<double>(call.query.size(3))));
   call.dropout = given.get<double>({"dropout_p"});
+  call.softcap = given.get<double>({"softcap"});
   check_limits(call, backend);
   return call;
 }
@@ -320,9 +322,13 @@ void backward(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
     copies = backend == Backend::kFlash ? contiguous_copies({call.out_gradient, call.out})
                                         : contiguous_copies({call.out_gradient});
   }
-  call.query_gradient = result_like(call.query, call.query.size(3), backend);
-  call.key_gradient = result_like(call.key, call.key.size(3), backend);
-  call.value_gradient = result_like(call.value, call.value.size(3), backend);
+  const auto gradient_for = [&](const Tensor& operand, const char* name) {
+    const auto out = given.get<Tensor>({name});
+    return out.defined() ? given.seen(out) : result_like(operand, operand.size(3), backend);
+  };
+  call.query_gradient = gradient_for(call.query, "dq");
+  call.key_gradient = gradient_for(call.key, "dk");
+  call.value_gradient = gradient_for(call.value, "dv");
   const auto mask = given.get<c10::List<bool>>({"grad_input_mask"}, c10::List<bool>());
   if (call.bias.defined() && (given.get<bool>({"bias_requires_grad"}) || (mask.size() == 4 && mask[3]))) {
     call.bias_gradient = new_bias_gradient(call.bias);
@@ -332,8 +338,10 @@ void backward(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
   const Temporaries temporaries = kTemporaries[static_cast<size_t>(backend)](call);
   call.backward();
 
-  torch::jit::push(*stack, given.unseen(call.query_gradient), given.unseen(call.key_gradient),
-                   given.unseen(call.value_gradient));
+  if (results != 0) {
+    torch::jit::push(*stack, given.unseen(call.query_gradient), given.unseen(call.key_gradient),
+                     given.unseen(call.value_gradient));
+  }
   if (results == 4) {
     stack->emplace_back(call.bias_gradient);
   }
@@ -343,6 +351,21 @@ template <Backend backend, Order order>
 void define_backend(const char* forward_name, const char* backward_name) {
   Define(forward_name).on(Target::kCuda).kernel<forward<backend, order>>();
   Define(backward_name).on(Target::kCuda).kernel<backward<backend, order>>();
+}
+
+// The package flash_attn has the code that PyTorch's flash backend is a copy of, and a few more arguments.
+void define_for_flash_attn() {
+  constexpr const char* kProblem =
+      "Tensor query, Tensor key, Tensor value, Tensor? cum_seq_q, Tensor? cum_seq_k, Tensor? seqused_k, "
+      "Tensor? leftpad_k, Tensor? block_table, Tensor? alibi_slopes, float dropout_p, float scale, bool is_causal, "
+      "int window_size_left, int window_size_right, float softcap";
+  auto& library = *new torch::Library(torch::Library::FRAGMENT, "_keel", std::nullopt, __FILE__, __LINE__);
+  library.def(c10::str("flash_forward(", kProblem, ") -> (Tensor output, Tensor logsumexp, Tensor rng_state)").c_str());
+  library.def(c10::str("flash_backward(", kProblem,
+                       ", Tensor grad_out, Tensor out, Tensor logsumexp, Tensor? rng_state, Tensor(a!) dq, "
+                       "Tensor(b!) dk, Tensor(c!) dv) -> ()")
+                  .c_str());
+  define_backend<Backend::kFlash, Order::kTokensFirst>("_keel::flash_forward", "_keel::flash_backward");
 }
 
 }  // namespace
@@ -367,6 +390,7 @@ void define() {
   Define("_cudnn_attention_forward_no_dropout_inplace", release::kHasInPlaceCudnnAttention)
       .on(Target::kCuda)
       .kernel<forward<kCudnn, kHeadsFirst>>();
+  define_for_flash_attn();
   define_choice();
   define_own_operators();
 }

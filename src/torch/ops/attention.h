@@ -26,6 +26,7 @@ struct Attention {
   at::Tensor query_starts;
   at::Tensor key_starts;
   at::Tensor key_lengths;  // This many of each sequence's keys count.
+  at::Tensor key_skips;    // Of those, this many at the start are padding.
   at::Tensor block_table;  // It lists each sequence's pages, if keys and values have a page in place of each batch.
 
   // How many keys a query sees on each side of its diagonal, or -1 for all. Causal is a `right` of 0.
@@ -34,6 +35,7 @@ struct Attention {
   bool from_end = false;  // The diagonal ends at the last key, and does not start at the first.
   double scale = 0;
   double dropout = 0;
+  double softcap = 0;  // Above zero, the scores are squashed to within it by tanh.
 
   at::Tensor out;
   at::Tensor lse;  // With many sequences it has a batch for each, or one for all.

@@ -48,7 +48,10 @@ void for_each_batch(const Attention& call, c10::function_ref<void(const Attentio
                               .flatten(1, 2)
                               .unsqueeze(0)
                         : cut(whole, call.key_starts);
-      return part.defined() && call.key_lengths.defined() ? part.narrow(2, 0, entry(call.key_lengths, index)) : part;
+      const int64_t skipped = call.key_skips.defined() ? entry(call.key_skips, index) : 0;
+      return part.defined() && call.key_lengths.defined()
+                 ? part.narrow(2, skipped, std::max<int64_t>(entry(call.key_lengths, index) - skipped, 0))
+                 : part;
     };
     Attention part = call;
     for (const auto field :
@@ -113,6 +116,9 @@ class Batch {
       const Tensor kept = drop(weights, first);
       const Tensor for_scores = (kept * rows(gradient).matmul(value_.mT()))
                                     .sub_(weights * (rows(gradient) * rows(out)).sum(-1, /*keepdim=*/true));
+      if (call_.softcap > 0) {
+        for_scores.mul_(1 - (products_of(first, count) / call_.softcap).square());
+      }
       if (call_.bias_gradient.defined()) {
         rows(call_.bias_gradient).copy_(for_scores);
       }
@@ -132,8 +138,9 @@ class Batch {
 
   bool suits_fused_kernel() const {
     const bool has_plain_window = call_.left < 0 && (call_.right < 0 || (call_.right == 0 && diagonal() == 0));
-    return has_plain_window && call_.dropout == 0 && !call_.slopes.defined() && query_.numel() != 0 && keys_ != 0 &&
-           query_.size(3) == value_.size(3) && query_.stride(3) == 1 && key_.stride(3) == 1 && value_.stride(3) == 1;
+    return has_plain_window && call_.dropout == 0 && call_.softcap <= 0 && !call_.slopes.defined() &&
+           query_.numel() != 0 && keys_ != 0 && query_.size(3) == value_.size(3) && query_.stride(3) == 1 &&
+           key_.stride(3) == 1 && value_.stride(3) == 1;
   }
 
   // The mask leaves out the dimensions that the bias was expanded along, which converting would fill.
@@ -155,8 +162,13 @@ class Batch {
     }
   }
 
+  Tensor products_of(int64_t first, int64_t count) const {
+    Tensor products = query_.narrow(2, first, count).matmul(key_.mT()).mul_(call_.scale);
+    return call_.softcap > 0 ? products.div_(call_.softcap).tanh_().mul_(call_.softcap) : products;
+  }
+
   Tensor scores_of(int64_t first, int64_t count) const {
-    Tensor scores = query_.narrow(2, first, count).matmul(key_.mT()).mul_(call_.scale);
+    Tensor scores = products_of(first, count);
     const Tensor ahead =
         at::arange(keys_, c10::kLong) - (at::arange(first, first + count, c10::kLong) + diagonal()).unsqueeze(1);
     if (call_.bias.defined()) {

@@ -8,8 +8,8 @@ namespace {
 
 constexpr const char* kProblem =
     "Tensor query, Tensor key, Tensor value, Tensor? bias, Tensor? slopes, Tensor? seed, Tensor? query_starts, "
-    "Tensor? key_starts, Tensor? key_lengths, Tensor? block_table, int left, int right, bool from_end, float scale, "
-    "float dropout";
+    "Tensor? key_starts, Tensor? key_lengths, Tensor? key_skips, Tensor? block_table, int left, int right, "
+    "bool from_end, float scale, float dropout, float softcap";
 
 constexpr const char* kForward = "*, Tensor(a!) out, Tensor(b!)? lse";
 constexpr const char* kBackward =
@@ -20,8 +20,8 @@ constexpr const char* kBackward =
 template <class Call>
 auto fields_of(Call& c) {
   return std::tie(c.query, c.key, c.value, c.bias, c.slopes, c.seed, c.query_starts, c.key_starts, c.key_lengths,
-                  c.block_table, c.left, c.right, c.from_end, c.scale, c.dropout, c.out, c.lse, c.out_gradient,
-                  c.query_gradient, c.key_gradient, c.value_gradient, c.bias_gradient);
+                  c.key_skips, c.block_table, c.left, c.right, c.from_end, c.scale, c.dropout, c.softcap, c.out, c.lse,
+                  c.out_gradient, c.query_gradient, c.key_gradient, c.value_gradient, c.bias_gradient);
 }
 
 template <void (*compute)(const Attention&)>

@@ -23,6 +23,7 @@ namespace movements { void define(); }
 namespace norms { void define(); }
 namespace optimizers { void define(); }
 namespace pooling { void define(); }
+namespace quantized { void define(); }
 namespace random { void define(); }
 namespace recurrent { void define(); }
 namespace reductions { void define(); }

@@ -147,9 +147,17 @@ void define() {
   Define("amax amin").on(kCuda).temporaries(compare<1>);
   Define("any").on(kCuda).temporaries(test_truth);
   Define("aminmax").on(kCuda).temporaries(compare<2>);
-  Define("max").on(kCuda).temporaries(compare_all, "default unary_out").temporaries(locate, "dim dim_max");
-  Define("min").on(kCuda).temporaries(compare_all, "default unary_out").temporaries(locate, "dim dim_min");
-  Define("argmax argmin").on(kCuda).temporaries(locate);
+  Define("max")
+      .traits(kChooses)
+      .on(kCuda)
+      .temporaries(compare_all, "default unary_out")
+      .temporaries(locate, "dim dim_max");
+  Define("min")
+      .traits(kChooses)
+      .on(kCuda)
+      .temporaries(compare_all, "default unary_out")
+      .temporaries(locate, "dim dim_min");
+  Define("argmax argmin").traits(kChooses).on(kCuda).temporaries(locate);
   Define("std std_mean var var_mean").on(kCuda).temporaries(measure_spread);
 }
 

@@ -113,8 +113,13 @@ void define() {
       .on(kCuda)
       .waits(CheckResult::kUnseen, [](const Call& call) { return call["dim"].isInt(); });
   // The limits on dimensions are in cuda/TensorTopK.cu, cuda/Sort.cu and cuda/Sorting.cpp.
-  Define("topk").on(kCuda).check(dimension_limit("input tensor has too many dimensions")).temporaries(top_k);
+  Define("topk")
+      .traits(kChooses)
+      .on(kCuda)
+      .check(dimension_limit("input tensor has too many dimensions"))
+      .temporaries(top_k);
   Define("sort")
+      .traits(kChooses)
       .on(kCuda)
       .check(dimension_limit("value tensor has too many dimensions"))
       .temporaries(sort_rows, "stable values_stable");

@@ -31,7 +31,14 @@ def test_a_run_that_fits(answered):
     assert "Keel ended the run after 2 optimizer steps." in summary
     assert "512.00 MiB  CUDA's context (estimate)" in summary
     split = {name: round(size / GIB, 1) for name, size in answer["split"].items() if name != "fragmentation"}
-    assert split == {"parameters": 1, "gradients": 1, "optimizer_state": 2, "activations": 0.5, "temporaries": 1}
+    assert split == {
+        "parameters": 1,
+        "gradients": 1,
+        "optimizer_state": 2,
+        "activations": 0,
+        "temporaries": 1,
+        "buffers": 0.5,
+    }
     assert answer["needed"] == sum(answer["split"].values()) + answer["estimates"]["context"]
     assert answer["margin"] == answer["capacity"] - answer["needed"]
     assert answer["holders"][0]["at"]["source"] == "optimizer.step()"
@@ -57,6 +64,35 @@ def test_the_setting_that_it_advises_helps(answered):
     assert answered(code, "--memory", "8GiB", **{name: value})[1]["fits"]
 
 
+def test_what_is_no_activation_has_its_own_name(answered):
+    code = """
+    def gib(count):
+        return torch.zeros(count << 30, dtype=torch.uint8, device="cuda")
+    model = torch.nn.Linear(8, 8).cuda()
+    model.weight.main_grad = gib(1)[:64]
+    kv_cache = torch.zeros(2 << 30, dtype=torch.uint8, device="cuda")
+    dataset = gib(3)
+    optimizer = torch.optim.SGD(model.parameters())
+    for _ in range(2):
+        model(torch.ones(8, device="cuda")).sum().backward()
+        optimizer.step()
+    torch.relu(kv_cache.repeat(2))
+    """
+    split = {name: round(size / GIB) for name, size in answered(code)[1]["split"].items() if size > GIB / 2}
+    assert split == {"gradients": 1, "kv_cache": 2, "buffers": 3, "activations": 8}
+
+
+def test_the_hosts_peak_is_given_and_is_not_this_machines_limit(answered):
+    code = """
+    pinned = [torch.empty(1 << 38, dtype=torch.uint8, pin_memory=True) for _ in range(3)]
+    torch.empty(1 << 38, dtype=torch.uint8)
+    pinned[0][: 1 << 30].cuda()
+    """
+    summary, answer = answered(code)
+    assert "peak at 1.00 TiB, of which 768.00 GiB is pinned" in summary.replace("1024.00 GiB", "1.00 TiB")
+    assert answer["host"]["pinned"] == 3 << 38
+
+
 def test_the_page_stands_alone_and_keeps_text_as_text(dry_run, tmp_path):
     dry_run(FOR_EVER, "--steps", 1, "--report", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
@@ -78,10 +114,6 @@ def test_one_rank_of_many(answered, kind, rank):
     assert answer["estimates"]["nccl"] > 0
 
 
-def test_a_later_stage_says_what_it_lacks(dry_run):
-    assert "input_args" in dry_run(PARALLEL, "--ranks", 2, "--rank", 1, arguments=["pipeline"], status=1).stderr
-
-
 def test_ddp_under_gloo(answered):
     code = """
     torch.distributed.init_process_group("gloo")
@@ -100,7 +132,7 @@ def test_ddp_under_gloo(answered):
         ("--dry-run --writable /nonexistent", "there is no such folder"),
         (f"--dry-run --writable {__file__}", "it is a file"),
         ("--dry-run --rank 1", "--rank needs --ranks"),
-        ("--dry-run --ranks 2 --rank 2", "not among 2 ranks"),
+        ("--dry-run --ranks 2 --rank 0,2", "not among 2 ranks"),
         ("--dry-run --ranks 2 -m torch.distributed.run", "name the script itself"),
         ("--report answer.txt", "must end in .json or .html"),
         ("--report /nonexistent/answer.json", "not a folder that can be written to"),

@@ -8,12 +8,14 @@ import torch
 
 from torch_keel import _C, _api
 from torch_keel._patches import hugging_face, inductor, triton
+from torch_keel._stand_ins import gpu_libraries
 from torch_keel._targets.cuda import (
     checkpoints,
     comm,
     devices,
     graphs,
     identity,
+    ipc,
     memory,
     nccl,
     nvml,
@@ -34,10 +36,11 @@ def install() -> None:
     for part in (refusals, identity, devices, runtime, streams, graphs, memory, pool_states, comm):
         part.install()
     reloading.install()
-    for part in (nvml, storage, profiler, nccl, recurrent, checkpoints, unwritten):
+    for part in (nvml, storage, ipc, profiler, nccl, recurrent, checkpoints, unwritten):
         part.install()
     _api._share_classes(torch.cuda.Stream, torch.cuda.Event)
     hugging_face.download_no_kernels()
+    gpu_libraries.install()
     triton.register()
     inductor.register()
     _C.divert_compiled_kernels()

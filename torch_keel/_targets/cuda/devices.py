@@ -140,7 +140,6 @@ def install() -> None:
         _cuda_hasPrimaryContext=lambda index: _api.is_initialized(),
         _cuda_canDeviceAccessPeer=_api.can_device_access_peer,
         _cuda_synchronize=_api.synchronize,
-        _cuda_ipc_collect=lambda: None,  # Nothing is ever shared between processes.
         _cuda_get_sync_debug_mode=_C.sync_debug_mode,
         _cuda_set_sync_debug_mode=_set_sync_debug_mode,
     )

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from multiprocessing.reduction import ForkingPickler
 
 import torch
 
@@ -17,6 +18,7 @@ def install() -> None:
         exported = [name for name, value in before.items() if vars(torch.cuda).get(name, before) is value]
         renewed = [name for name in exported if getattr(module, name) is not before[name]]
         patch.replace(torch.cuda, **{name: getattr(module, name) for name in renewed})
+    ForkingPickler.register(torch.cuda.Event, torch.multiprocessing.reductions.reduce_event)
     patch.remove(torch.cuda.CUDAGraph, "debug_dump")  # In newer releases it asks CUDA for the graph's nodes.
     native = vars(torch._C)
     patch.replace(

@@ -8,7 +8,6 @@ import torch
 
 from keel._patching import patch
 from torch_keel import _C
-from torch_keel._targets.cuda.refusals import refusal
 
 _KINDS = ("BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short")
 _Base: Any = torch._C.StorageBase
@@ -45,12 +44,7 @@ def _set_default_tensor_type(native: Callable[[Any], None], kind: Any) -> None:
 
 
 def install() -> None:
-    patch.replace(
-        torch.UntypedStorage,
-        __new__=staticmethod(_new_storage),
-        resize_=_resize,
-        _share_cuda_=refusal("Sending a CUDA tensor to another process"),
-    )
+    patch.replace(torch.UntypedStorage, __new__=staticmethod(_new_storage), resize_=_resize)
     for kind in _KINDS:
         patch.replace(getattr(torch.cuda, f"{kind}Tensor"), _C.set_builtin_attribute, __new__=staticmethod(_new_tensor))
     patch.wrap(torch._C, "_set_default_tensor_type", lambda native: functools.partial(_set_default_tensor_type, native))

@@ -7,9 +7,9 @@ import torch
 
 from keel._patching import patch
 from torch_keel import _C, _api
-from torch_keel._api._unsupported import refuse_if_set
+from torch_keel._api._shared_events import ShareableEvent
 from torch_keel._profile import DEVICE_TYPE, DEVICE_TYPE_NUMBER
-from torch_keel._targets.cuda.refusals import refusal, refuse
+from torch_keel._targets.cuda.refusals import refuse
 
 _CYCLES_PER_SECOND = 1e9
 _Identity = tuple[int, int, int]
@@ -59,15 +59,17 @@ class _CudaStreamBase(torch.Stream):
     priority_range = staticmethod(_api.Stream.priority_range)
 
 
-class _CudaEventBase(torch.Event):
+class _CudaEventBase(ShareableEvent):
     _is_external: bool
 
     def __new__(
         cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False, external: bool = False
     ) -> Any:
-        refuse_if_set("Event", interprocess=interprocess)
+        if interprocess and enable_timing:
+            raise torch.AcceleratorError("CUDA error: invalid argument: an event between processes cannot have timing")
         event = super().__new__(cls, DEVICE_TYPE, enable_timing=enable_timing, blocking=blocking)
         event._is_external = external
+        event._shared = _C.SharedEvent() if interprocess else None
         return event
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -77,15 +79,11 @@ class _CudaEventBase(torch.Event):
     def cuda_event(self) -> int:
         return self.event_id
 
-    @property
-    def device(self) -> torch.device | None:  # type: ignore[override]
-        return super().device if self.event_id else None
-
     def record(self, stream: Any = None) -> None:
-        self._act(torch.Event.record, stream)
+        self._act(ShareableEvent.record, stream)
 
     def wait(self, stream: Any = None) -> None:
-        self._act(torch.Event.wait, stream)
+        self._act(ShareableEvent.wait, stream)
 
     def _act(self, action: Callable[..., None], stream: Any) -> None:
         """An external event is no part of a graph's own order: each replay records it, or waits for it, anew."""
@@ -99,9 +97,6 @@ class _CudaEventBase(torch.Event):
         if self.event_id and other.event_id and self.device != other.device:
             raise torch.AcceleratorError("CUDA error: invalid resource handle: the events are of two devices")
         return _C.elapsed_time(self, other)
-
-    from_ipc_handle = classmethod(refusal("An event of another process"))
-    ipc_handle = refusal("Sharing an event with another process")
 
 
 def _current_stream(index: int) -> _Identity:

@@ -8,7 +8,8 @@ import torch
 
 from torch_keel import _C
 from torch_keel._api import streams
-from torch_keel._api._devices import DeviceLike, device_count, index_of
+from torch_keel._api._devices import DeviceLike, device_count
+from torch_keel._api._shared_events import ShareableEvent
 from torch_keel._api.streams import StreamContext as StreamContext
 from torch_keel._api.streams import stream as stream
 from torch_keel._profile import DEVICE_TYPE_NUMBER
@@ -18,9 +19,7 @@ from .._refusals import refuse
 _STREAMS_PER_DEVICE = 256
 
 
-class Event(torch.Event):
-    _shared: _C.SharedEvent | None
-
+class Event(ShareableEvent):
     def __new__(cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False) -> Any:
         if interprocess and enable_timing:
             raise RuntimeError("An event between processes cannot have timing")
@@ -31,49 +30,12 @@ class Event(torch.Event):
     def __init__(self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False) -> None:
         pass
 
-    @classmethod
-    def from_ipc_handle(cls, device: DeviceLike, handle: bytes) -> "Event":
-        event = cls()
-        event._shared = _C.SharedEvent(handle)
-        vars(event).update(_device=torch.device("npu", index_of(device)))
-        return event
-
-    def ipc_handle(self) -> bytes:
-        if self._shared is None:
-            raise RuntimeError("Only an event that was made with interprocess=True has a handle")
-        return self._shared.handle()
-
     def __reduce__(self) -> tuple[Any, ...]:
         return Event.from_ipc_handle, (self.device or _C.current_device(), self.ipc_handle())
 
     @property
-    def device(self) -> torch.device | None:  # type: ignore[override]
-        return super().device if self.event_id else vars(self).get("_device")
-
-    @property
     def npu_event(self) -> int:
         return self.event_id
-
-    # The ordinary event is kept too, since it tells the sanitizer of the order within this process.
-    def record(self, stream: Any = None) -> None:
-        stream = stream or current_stream()
-        super().record(stream)
-        if self._shared:
-            self._shared.record(stream)
-
-    def wait(self, stream: Any = None) -> None:
-        stream = stream or current_stream()
-        super().wait(stream)
-        if self._shared:
-            self._shared.block(stream)
-
-    def query(self) -> bool:
-        return (self._shared is None or self._shared.query()) and super().query()
-
-    def synchronize(self) -> None:
-        if self._shared:
-            self._shared.synchronize()
-        super().synchronize()
 
     def elapsed_time(self, end_event: torch.Event) -> float:
         self.synchronize()

@@ -83,7 +83,8 @@ void divert_loaded_kernels() {
       const c10::OperatorHandle handle = dispatcher.findOp(name).value();
       if (name.name.starts_with("aten::")) {
         uncover_overrides(ops::kernels_for(handle, key));
-      } else if (!name.name.starts_with("c10d::")) {  // Its kernels only call the process group.
+      } else if (!name.name.starts_with("c10d::") && !name.name.starts_with("_keel::")) {
+        // Those two have no GPU code: c10d's kernels only call the process group.
         replace_compiled(ops::kernels_for(handle, key), key);
       }
       ops::refresh_kernels(handle, key);

@@ -17,8 +17,9 @@ bool is_foreign_format(Format format) {
 }
 
 at::Tensor contiguous(const at::Tensor& self, at::MemoryFormat format) {
-  TORCH_CHECK(!is_foreign_format(format) || self.is_contiguous_or_false(format),
-              "NPU contiguous operator only supported contiguous memory format.");
+  TORCH_CHECK(
+      !is_foreign_format(format) || self.is_contiguous_or_false(format),
+      "NPU contiguous operator only supported contiguous memory format.\n[ERROR] ERR01007 OPS feature not supported");
   return at::native::contiguous(self, format);
 }
 

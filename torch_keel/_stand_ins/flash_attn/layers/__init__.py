@@ -1,0 +1,1 @@
+"""Of the layers, Keel has the rotary embedding."""

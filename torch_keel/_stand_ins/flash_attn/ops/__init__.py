@@ -1,0 +1,1 @@
+"""Of the operators, Keel has the rotary embedding."""

@@ -1,0 +1,1 @@
+"""These are Triton kernels in the real package."""
