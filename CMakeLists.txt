@@ -59,11 +59,12 @@ keel_layer(conformance src/conformance USES keel_runtime)
 add_executable(keel-check-driver $<TARGET_OBJECTS:keel_conformance>)
 target_link_libraries(keel-check-driver PRIVATE keel_runtime)
 
-# A run under --gpu finds this in place of the library of NVIDIA's driver.
-add_library(keel_nvml MODULE src/nvml/nvml.cpp)
-target_link_libraries(keel_nvml PRIVATE keel_runtime)
-target_link_options(keel_nvml PRIVATE LINKER:-soname,libnvidia-ml.so.1)
-set_target_properties(keel_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1)
+# A run under --gpu finds these in place of the libraries of NVIDIA's driver.
+add_library(nvidia-ml SHARED src/nvidia/nvml.cpp)
+target_link_libraries(nvidia-ml PRIVATE keel_runtime)
+add_library(keel_no_driver SHARED src/nvidia/no_driver.cpp)
+set_target_properties(keel_no_driver PROPERTIES OUTPUT_NAME cuda LIBRARY_OUTPUT_DIRECTORY no_driver)
+set_target_properties(nvidia-ml keel_no_driver PROPERTIES SUFFIX .so.1)
 
 add_library(keel_diopi_runtime SHARED src/diopi/runtime.cpp)
 target_link_libraries(keel_diopi_runtime PUBLIC keel_headers)
@@ -110,7 +111,8 @@ if(KEEL_TORCH)
   endif()
   install(TARGETS keel_driver_host keel_driver_cuda keel_driver_ascend keel_diopi_runtime keel-check-driver
     DESTINATION torch_keel)
-  install(TARGETS keel_nvml DESTINATION torch_keel/nvidia)
+  install(TARGETS nvidia-ml DESTINATION torch_keel/nvidia)
+  install(TARGETS keel_no_driver DESTINATION torch_keel/nvidia/no_driver)
   install(FILES cmake/KeelConfig.cmake DESTINATION torch_keel/cmake)
   install(TARGETS _native LIBRARY DESTINATION keel/_cli)
   install(TARGETS _exit_status LIBRARY DESTINATION keel/_boot)

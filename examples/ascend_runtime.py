@@ -62,7 +62,7 @@ def tour(rank: int, store: str) -> None:
     lines = {
         "Caching pinned memory": pinned[0],
         "Expandable pinned memory": pinned[1],
-        "Lazy reclaim": f"a cache hit polls other streams: {is_reclaimed(False)} without it, {is_reclaimed(True)} with it",
+        "Lazy reclaim": f"a hit polls other streams: {is_reclaimed(False)} without it, {is_reclaimed(True)} with it",
         "Put and get": put_and_get(rank),
         "DIOPI": kernel_library(),
     }

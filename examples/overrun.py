@@ -1,4 +1,4 @@
-"""A Triton kernel whose last tile is stored without a mask. Try `keel run --gpu h100 --sanitize examples/overrun.py`."""
+"""A kernel whose last tile is stored without a mask. Try `keel run --gpu h100 --sanitize examples/overrun.py`."""
 
 import torch
 import triton

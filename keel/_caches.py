@@ -26,7 +26,7 @@ class DryRunCache:
         os.environ[VARIABLE] = str(self.path)
 
     def keep(self) -> None:
-        """The first process calls this once the run has ended. It does nothing if there is no room, or another run has."""
+        """The first process calls this at the end. It does nothing if there is no room, or another run has."""
         with contextlib.suppress(OSError):
             if self.path == self._kept or not any(each.is_file() for each in self.path.rglob("*")):
                 return

@@ -32,4 +32,4 @@ def find(name: str, models: Sequence[_Model], kind: str) -> _Model:
 
 
 def _letters(name: str) -> str:
-    return re.sub(r"[\W_]|^\s*ascend", "", name.lower())
+    return re.sub(r"^\s*ascend|[\W_]", "", name.lower())

@@ -16,16 +16,25 @@ TYPES = {
 _ALIASES = {"Float32": "Float", "Float16": "Half", "Float64": "Double", "Int32": "Int", "Int64": "Long"}
 _FLOATING = ("DT_FLOAT", "DT_FLOAT16", "DT_BF16", "DT_DOUBLE")
 # This is the order of CANN's SocVersion.
-_SOCS = """
-    ASCEND910 ASCEND910B ASCEND910_93 ASCEND950 ASCEND910E ASCEND310 ASCEND310P ASCEND310B ASCEND310C ASCEND610LITE
-""".split()
+_SOCS = [
+    "ASCEND910",
+    "ASCEND910B",
+    "ASCEND910_93",
+    "ASCEND950",
+    "ASCEND910E",
+    "ASCEND310",
+    "ASCEND310P",
+    "ASCEND310B",
+    "ASCEND310C",
+    "ASCEND610LITE",
+]
 _TORCH_SOCS = {
     "Ascend910PremiumA": 100, "Ascend910A": 102, "Ascend910B": 104, "Ascend310P1": 200, "Ascend910B1": 220,
     "Ascend910B4": 224, "Ascend310B1": 240, "Ascend310B4": 243, "Ascend910_9391": 250, "Ascend950": 260,
 }  # fmt: skip
 _FAILURE = 161002
 _ON_NPU = Instance("Device")
-_VIEWS = "view reshape expand expand_as squeeze unsqueeze transpose permute t flatten".split()
+_VIEWS = ["view", "reshape", "expand", "expand_as", "squeeze", "unsqueeze", "transpose", "permute", "t", "flatten"]
 
 
 @dataclass(frozen=True)

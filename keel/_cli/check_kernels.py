@@ -1,4 +1,4 @@
-"""``keel check-kernels``: compares a DIOPI library with the CPU. A worker does that, since a library may crash or hang."""
+"""``keel check-kernels``: compares a DIOPI library with the CPU. A worker does that, as a library may crash."""
 
 import argparse
 import contextlib
@@ -78,7 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
             if "fault" in message or message.get("served"):
                 reached |= set(served := message.get("served", ()))
                 counts[word := "FAILED" if "fault" in message else "ok"] += 1
-                console.print(f"{word:8}{state['operator']:40}{', '.join(served)}".rstrip())
+                console.print(f"{word:8}{state['operator']:39} {', '.join(served)}".rstrip())
                 if "fault" in message:
                     console.print(f"{'':8}{message['fault']}")
     console.print(

@@ -16,7 +16,7 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser = add_parser(
         "run",
         help="run a script or a command on Keel",
-        usage="keel run [--gpu MODEL | --cuda | --npu | --npu-model MODEL] [OPTIONS] [--] (SCRIPT | COMMAND | -m MODULE) [ARGS]",
+        usage="keel run [--gpu MODEL | --cuda | --npu] [OPTIONS] [--] (SCRIPT | COMMAND | -m MODULE) [ARGS]",
         allow_abbrev=False,
     )
     add = parser.add_argument

@@ -121,7 +121,7 @@ def answer_of(census: dict[str, Any], allocator: dict[str, Any], doubts: list[An
         by_use["kv_cache" if may_be_a_cache and _names_a_cache(place, function) else USES[use]] += size
         by_line[place, caller] += size
     estimates = {"cudnn": by_use.pop("cudnn"), "context": census["context"], "nccl": census["nccl"]}
-    outside = census["context"] + census["nccl"] + census["others"]
+    outside = census["context"] + census["nccl"] + census["others"] + census["symmetric"]
     requested, failed_at, failures = census["failure"] or (0, None, 0)
     live = by_line.total() + requested
 
@@ -133,7 +133,8 @@ def answer_of(census: dict[str, Any], allocator: dict[str, Any], doubts: list[An
     else:
         inside = max(min(smallest or census["peak_reserved"], census["peak_reserved"]), live)
     split = dict(by_use) | {"fragmentation": inside - live}
-    split |= {name: size for name, size in (("request", requested), ("other_processes", census["others"])) if size}
+    rare = {"request": requested, "other_processes": census["others"], "symmetric_memory": census["symmetric"]}
+    split |= {name: size for name, size in rare.items() if size}
 
     failure = None
     if failed_at:

@@ -10,7 +10,7 @@ from keel._run import search_paths
 if TYPE_CHECKING:
     from keel._gpus import Gpu
 
-_VARIABLE = "_KEEL_NVML"  # src/nvml reads it.
+_VARIABLE = "_KEEL_NVML"  # src/nvidia/nvml.cpp reads it.
 _COMMANDS = os.path.join(os.path.dirname(_nvidia.__file__), "bin")
 
 

@@ -1,9 +1,12 @@
 // What the CUDA target cannot do from Python. torch_keel/_targets/cuda has the rest.
 
+#include <c10/core/StreamGuard.h>
 #include <torch/csrc/DynamicTypes.h>
 #include <torch/csrc/Event.h>
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
+
+#include <set>
 
 #include "accelerator/generator.h"
 #include "accelerator/registration.h"
@@ -12,8 +15,10 @@
 #include "allocators/workspaces.h"
 #include "core/backend.h"
 #include "core/refusal.h"
+#include "core/run_now.h"
 #include "ops/attention_choice.h"
 #include "python/bindings.h"
+#include "python/waiting.h"
 #include "runtime/redirect.h"
 #include "runtime/visibility.h"
 #include "targets/cuda/other_libraries.h"
@@ -74,9 +79,28 @@ double elapsed_time(py::handle start, py::handle end) {
   return event_of(start).elapsedTime(event_of(end));
 }
 
+// The stream must be capturing. A replay queues its work on the calling thread, so some of it can be Python.
+void call_at_each_replay(const std::string& name, py::function action) {
+  const std::shared_ptr<py::function> kept(new py::function(std::move(action)), [](const py::function* function) {
+    if (python_is_alive()) {
+      const py::gil_scoped_acquire gil;
+      delete function;
+    }
+  });
+  const auto call = [kept](const Submission& submission) {
+    const c10::StreamGuard guard(backend::torch_stream(submission.stream()));
+    const py::gil_scoped_acquire gil;
+    (*kept)();
+  };
+  static auto* const names = new std::set<std::string>;  // A graph keeps only a view of the name.
+  enqueue(backend::current_stream(backend::current_device()),
+          Task({.name = *names->insert(name).first, .kind = Command::kDelay}, Task::kDevice, {}, call));
+}
+
 }  // namespace
 
 void bind_cuda(py::module_& module) {
+  module.def("call_at_each_replay", call_at_each_replay);
   module.def("add_device_alias", add_device_alias);
   module.def("set_builtin_attribute", set_builtin_attribute);
   module.def("set_cuda_versions",

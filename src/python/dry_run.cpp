@@ -51,7 +51,7 @@ py::dict take_census(int index, bool at_failure) {
       "peak_allocated"_a = summary.peak.allocated, "peak_reserved"_a = summary.peak.reserved,
       "capacity"_a = device.info().total_memory, "context"_a = context, "usual_context"_a = backend::kContextBytes,
       "nccl"_a = device.overhead() - context, "others"_a = total_of(device.other_processes()),
-      "shapes_vary"_a = summary.shapes_vary);
+      "symmetric"_a = device.symmetric_peak(), "shapes_vary"_a = summary.shapes_vary);
 }
 
 std::optional<py::dict> sequel_of_failures(int index) {

@@ -57,6 +57,14 @@ class Device {
   void add_overhead(uint64_t bytes) { overhead_ += bytes; }
   uint64_t overhead() const { return overhead_; }
 
+  // Symmetric memory lies outside the allocator too. This follows the most that there has been.
+  void note_symmetric(int64_t change) {
+    const int64_t now = symmetric_ += change;
+    for (int64_t peak = symmetric_peak_; peak < now && !symmetric_peak_.compare_exchange_weak(peak, now);) {
+    }
+  }
+  int64_t symmetric_peak() const { return symmetric_peak_; }
+
   // Wraps a driver's call that takes the device's own memory, which other processes may need too.
   template <typename Call>
   KeelStatus take_memory(size_t size, const Call& call) {
@@ -120,6 +128,8 @@ class Device {
   std::unique_ptr<SharedCapacity> shared_capacity_;
   std::atomic<uint64_t> overhead_{0};
   std::atomic<uint64_t> claimed_overhead_{0};
+  std::atomic<int64_t> symmetric_{0};
+  std::atomic<int64_t> symmetric_peak_{0};
 
   std::array<std::atomic<Stream*>, kMaxStreams> streams_{};
   std::atomic<int> streams_end_{0};                       // No stream exists from this id on.

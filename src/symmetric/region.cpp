@@ -35,6 +35,7 @@ Region::Region(Device& device, const ranks::Team* world, size_t buffer_size, siz
                       format_bytes(device.free_memory()), " is free.");
   }
   data_ = static_cast<std::byte*>(address);
+  device.note_symmetric(static_cast<int64_t>(size()));
 }
 
 Region::~Region() {
@@ -42,6 +43,7 @@ Region::~Region() {
     drain_quietly(device_);
     calls().free(device_.handle(), data_, size());
     device_.note_memory_returned(size());
+    device_.note_symmetric(-static_cast<int64_t>(size()));
   }
 }
 

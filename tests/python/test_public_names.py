@@ -13,7 +13,7 @@ from support import ROOT
 import keel
 import torch_keel
 from keel import _pytest as plugin
-from keel._cli import check_driver, gpus, info, memory, run
+from keel._cli import check_driver, check_kernels, gpus, info, memory, run
 
 LISTED = Path(__file__).with_name("public_names.txt").read_text().splitlines()
 MODULES = {"torch.keel": torch.keel} | {f"torch.keel.{n}": getattr(torch.keel, n) for n in torch.keel._SUBMODULES}
@@ -54,7 +54,7 @@ def python_names():
 def commands():
     yield "keel --version"
     parsers = argparse.ArgumentParser().add_subparsers()
-    for command in (info, run, memory, check_driver, gpus):
+    for command in (info, run, memory, check_driver, check_kernels, gpus):
         command.add_command(parsers.add_parser)
     for name, parser in parsers.choices.items():
         yield f"keel {name}"

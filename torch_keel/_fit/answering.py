@@ -50,7 +50,7 @@ def leave(ended: str = "", doubt: str = "") -> None:
         since_oom = _C.sequel_of_failures(index)
         fits = _fits_after(since_oom, error) if since_oom else True
         census = _C.take_census(index, at_failure=not fits)
-        if census["held"] or since_oom:
+        if census["held"] or census["symmetric"] or since_oom:
             fits = None if compiler.has_left_a_graph_unfused else fits
             facts = {"fits": fits, "recoveries": since_oom["count"] if since_oom and fits else 0, "device": index}
             unseen = _unseen(census, is_cut_short=bool(ended))

@@ -23,7 +23,7 @@ def _name_for(compiler: str) -> str:
 
 
 def folder_for(compiler: str) -> str:
-    """Returns a folder that exists. A program that names another while it runs, as a test does, gets one inside that."""
+    """Returns a folder that exists. A program that names another while it runs gets one inside that."""
     chosen = os.environ.get(VARIABLES[compiler])
     if chosen in _given_out:
         return chosen

@@ -18,10 +18,10 @@ from keel import Unsupported
 from keel._patching import patch
 from torch_keel import _C
 
-_NVIDIAS = re.compile(r"lib(cuda|cudart|c10_cuda|torch_cuda)\.so")
+_NVIDIAS = re.compile(r"lib(cuda|cudart|c10_cuda|torch_cuda)\.so|undefined symbol: cu[A-Z]")
 
 
-class _CannotImport(Unsupported, ImportError):
+class _CannotImport(Unsupported, ModuleNotFoundError):
     """A program that can do without the library catches the usual error."""
 
 

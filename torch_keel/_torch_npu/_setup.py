@@ -14,7 +14,7 @@ from .utils import _dynamo
 
 
 def _refuse_triton(driver: ModuleType) -> None:
-    """An NPU's kernels go through Huawei's fork of Triton, whose compiler takes and refuses other things than NVIDIA's."""
+    """An NPU's kernels go through Huawei's fork of Triton, whose compiler has other rules than NVIDIA's."""
     patch.replace(driver, _create_driver=refusal("A Triton kernel under --npu, unlike one under --gpu,"))
 
 

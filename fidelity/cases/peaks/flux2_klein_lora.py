@@ -18,9 +18,19 @@ model = Flux2Transformer2DModel(
 )
 torch.set_default_dtype(torch.float32)
 model.enable_gradient_checkpointing()
-targets = (
-    "to_k to_q to_v to_out.0 add_q_proj add_k_proj add_v_proj to_add_out linear_in linear_out to_qkv_mlp_proj".split()
-)
+targets = [
+    "to_k",
+    "to_q",
+    "to_v",
+    "to_out.0",
+    "add_q_proj",
+    "add_k_proj",
+    "add_v_proj",
+    "to_add_out",
+    "linear_in",
+    "linear_out",
+    "to_qkv_mlp_proj",
+]
 model = get_peft_model(model, LoraConfig(r=32, target_modules=targets)).cuda().train()
 assert model.get_nb_trainable_parameters() == (38_338_560, 3_913_883_136), model.get_nb_trainable_parameters()
 optimizer = torch.optim.AdamW(model.parameters())

@@ -97,6 +97,8 @@ for i, block in enumerate(model.blocks):
     model.blocks[i] = fully_shard(block, mp_policy=precision, reshard_after_forward=i < 31)
 fully_shard(model, mp_policy=precision, reshard_after_forward=False)  # that release never resharded the root
 model.to_empty(device="cuda")
+for tensor in (*model.parameters(), *model.buffers()):
+    nn.init.zeros_(tensor)
 optimizer = torch.optim.AdamW(model.parameters(), foreach=True)
 for step in range(4):
     ids, targets = torch.randint(128256, (2, 1, T)).cuda()

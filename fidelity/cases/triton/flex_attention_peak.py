@@ -2,7 +2,8 @@
 # needs: triton
 # gpu: a100-40gb
 # flags: --dry-run
-# source: flex_attention's documentation: compiled, it is one fused kernel that never holds the scores. These inputs, outputs
+# source: flex_attention's documentation: compiled, it is one fused kernel that never holds the scores. These inputs,
+#   outputs
 #   and gradients are 0.5 GiB in all. This is one layer of torchtitan's default Llama 3 8B.
 import torch
 from torch.nn.attention.flex_attention import flex_attention

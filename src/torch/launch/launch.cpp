@@ -1,5 +1,7 @@
 #include "launch/launch.h"
 
+#include <c10/util/accumulate.h>
+
 #include "accelerator/generator.h"
 #include "core/refusal.h"
 #include "core/run_now.h"
@@ -56,6 +58,9 @@ class Launch final : public Work {
       return std::nullopt;
     }
     const auto along = c10::maybe_wrap_dim(plan_->arguments[*dim].toInt(), std::ssize(scores.sizes));
+    if (c10::multiply_integers(indices.sizes) < scores.sizes[along]) {
+      return std::nullopt;  // There are too few to go round, as when the next tokens are picked from a vocabulary.
+    }
     const bool keeps_dim = indices.sizes.size() == scores.sizes.size() && indices.sizes[along] > 1;
     return Choice{.among = scores.sizes[along],
                   .count = keeps_dim ? indices.sizes[along] : 1,

@@ -36,6 +36,8 @@ void CensusObserver::observe(Submission& submission) {
   }
   if (const auto* block = submission.kind() == Command::kFree ? submission.as<Free>().block : nullptr) {
     devices[block->pool->device().index()].note_free(block->address, current_phase());
+  } else if (submission.kind() == Command::kAllocate && submission.as<Allocate>().memory == MemoryKind::kSymmetric) {
+    note_use();
   } else if (submission.kind() == Command::kEmptyCache) {
     const int device = submission.as<EmptyCache>().device;
     devices[device].note_empty_cache(reserved_on(device));

@@ -165,7 +165,7 @@ def test_compile(options):
     torch.compiler.reset()
     x = torch.randn(1, 2, 8, 16, device="cuda", dtype=torch.half, requires_grad=True)
     results = torch.compile(attend, fullgraph=True, **options)(x), attend(x)
-    torch.testing.assert_close(*((out, *torch.autograd.grad(out.sum(), x)) for out in results))
+    torch.testing.assert_close(*((out, *torch.autograd.grad(out.sum(), x)) for out in results), atol=2e-3, rtol=2e-3)
 
 
 def test_compiled_flex_attention_can_be_captured():

@@ -31,7 +31,9 @@ sizes = {"vocab_size": 1200, "num_hidden_layers": 2, "hidden_size": 256, "interm
 sizes |= {"num_attention_heads": 4, "num_key_value_heads": 2}
 config = {
     "Mixtral": lambda: transformers.MixtralConfig(**sizes),
-    "Qwen3Moe": lambda: transformers.Qwen3MoeConfig(**sizes, num_experts=16, num_experts_per_tok=4, moe_intermediate_size=128),
+    "Qwen3Moe": lambda: transformers.Qwen3MoeConfig(
+        **sizes, num_experts=16, num_experts_per_tok=4, moe_intermediate_size=128
+    ),
     "JetMoe": lambda: transformers.JetMoeConfig(**sizes, kv_channels=64),
     "Switch": lambda: transformers.SwitchTransformersConfig(
         vocab_size=1200, d_model=256, d_ff=512, num_heads=4, num_layers=2, num_decoder_layers=2, expert_capacity=64,

@@ -31,7 +31,7 @@ def test_small_known_values_are_real_and_the_rest_read_as_zero(dry_run):
 def test_large_tensors_take_no_memory_on_either_side(dry_run):
     dry_run(
         """
-        import copy, resource
+        import copy, resource, torch._dynamo  # The Meta kernels would import it later.
         torch.ones(1).cuda()
         before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         model = torch.nn.Linear(1 << 16, 1 << 16)
@@ -149,7 +149,7 @@ def test_real_cpu_data_is_computed_within_a_budget(dry_run):
 def test_weights_are_not_initialised_however_that_is_written(dry_run):
     dry_run(
         """
-        import resource
+        import resource, torch._dynamo
         class Model(torch.nn.Module):
             def __init__(self):
                 super().__init__()

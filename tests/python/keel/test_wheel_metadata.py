@@ -17,8 +17,10 @@ def test_the_metadata_admits_the_releases_that_were_built_for(named, tmp_path):
     code = "import sys, scikit_build_core.build as backend; backend.prepare_metadata_for_build_wheel(sys.argv[1])"
     run([sys.executable, "-c", code, tmp_path], cwd=ROOT, KEEL_WHEEL_RELEASES=named)
     metadata = email.message_from_string(next(tmp_path.glob("*/METADATA")).read_text())
-    required = {each.name: each.specifier for each in map(Requirement, metadata.get_all("Requires-Dist"))}
-    assert required.keys() == {"torch", "rich"}
+    listed = [Requirement(each) for each in metadata.get_all("Requires-Dist")]
+    required = {each.name: each.specifier for each in listed if not each.marker}
+    assert required.keys() == {"torch", "rich", "expecttest"}
+    assert [(each.name, str(each.marker)) for each in listed if each.marker] == [("triton", 'extra == "triton"')]
     for build in ("", "+cpu"):
         admitted = {release for release in RELEASES if release + build in required["torch"]}
         assert admitted == set(named.split() or [INSTALLED])

@@ -72,8 +72,13 @@ class _Model:
         self.work = {where: (where, "work") for where in self.calls}
         for rank, calls in enumerate(program):
             self._add_streams(rank, calls)
-        for (sequence, _), members in self._match().items():
+        meetings = self._match()
+        for (sequence, number), members in meetings.items():
             self._add_meeting(sequence, members)
+            if sequence[0] == "signal" and number > 1 and (put := members.get(sequence[1])):
+                # The pad's word holds one signal, so a put waits until the one before it has been taken.
+                taken = meetings[sequence, number - 1].get(sequence[2], put)
+                self._order(self.work[taken], self.work[put], reliably=False)
 
     def _order(self, earlier, later, *, reliably=True):
         self.needs[later].add(earlier)

@@ -24,7 +24,7 @@ def steps_of(seed, size):
             steps += _ordering(chance, size, rank, peer, pending)
             continue
         kind = chance.choice(["fill", "sum", "put", "get"] * 3 + ["one_shot"])
-        first = chance.randrange(SLOTS)
+        first = 0 if kind in ("put", "get") else chance.randrange(SLOTS)  # A view would not go to its own slots.
         slots = range(first, chance.randint(first + 1, min(first + 3, SLOTS)))
         if kind == "one_shot":
             steps.append({each: Call(kind, group=("fused", *range(size)), slots=slots) for each in range(size)})

@@ -37,7 +37,7 @@ def test_a_tensor_may_have_nine_dimensions_and_an_operator_eight():
     nine = ones(*[2] * 9)
     assert nine.view(-1).sum() == 512
     with pytest.raises(RuntimeError, match="8 dimensions"):
-        nine * nine
+        nine + nine
 
 
 def test_channels_last_is_refused_and_results_are_contiguous():

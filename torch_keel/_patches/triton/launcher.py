@@ -9,7 +9,7 @@ from triton._C.libtriton import ir, nvidia, passes
 from triton.runtime import _allocation, cache
 
 from torch_keel import _C
-from torch_keel._targets.cuda.streams import identity_of
+from torch_keel._api._stream_handles import identity_of
 
 _MOST_PROGRAMS = (2**31 - 1, 65535, 65535)
 _Signature = str | tuple["_Signature", ...]

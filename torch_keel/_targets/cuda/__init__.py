@@ -8,7 +8,7 @@ import torch
 
 from torch_keel import _C, _api
 from torch_keel._patches import hugging_face, inductor, triton
-from torch_keel._stand_ins import gpu_libraries
+from torch_keel._stand_ins import gpu_libraries, vllm
 from torch_keel._targets.cuda import (
     checkpoints,
     comm,
@@ -41,6 +41,7 @@ def install() -> None:
     _api._share_classes(torch.cuda.Stream, torch.cuda.Event)
     hugging_face.download_no_kernels()
     gpu_libraries.install()
+    vllm.install()
     triton.register()
     inductor.register()
     _C.divert_compiled_kernels()

@@ -8,25 +8,10 @@ import torch
 from keel._patching import patch
 from torch_keel import _C, _api
 from torch_keel._api._shared_events import ShareableEvent
+from torch_keel._api._stream_handles import Identity, handle_of, identity_of
 from torch_keel._profile import DEVICE_TYPE, DEVICE_TYPE_NUMBER
-from torch_keel._targets.cuda.refusals import refuse
 
 _CYCLES_PER_SECOND = 1e9
-_Identity = tuple[int, int, int]
-
-
-def handle_of(index: int, stream_id: int) -> int:
-    """Stands for a cudaStream_t. As on CUDA the default stream's is 0, and none is 1 or 2, which DLPack reserves."""
-    return ((index + 1) << 16 | stream_id << 4) if stream_id else 0
-
-
-def identity_of(handle: int, index: int) -> _Identity:
-    if handle in (0, 1):
-        return 0, index, DEVICE_TYPE_NUMBER
-    owner, stream_id = (handle >> 16) - 1, handle >> 4 & 0xFF
-    if handle != handle_of(owner, stream_id) or not 0 <= owner < _C.device_count():
-        refuse(f"A stream that another library has made ({handle:#x})")
-    return stream_id, owner, DEVICE_TYPE_NUMBER
 
 
 class _CudaStreamBase(torch.Stream):
@@ -99,7 +84,7 @@ class _CudaEventBase(ShareableEvent):
         return _C.elapsed_time(self, other)
 
 
-def _current_stream(index: int) -> _Identity:
+def _current_stream(index: int) -> Identity:
     return _C.current_stream_id(index), index if index >= 0 else _C.current_device(), DEVICE_TYPE_NUMBER
 
 

@@ -95,7 +95,7 @@ def test_a_library_needs_a_native_stream_where_the_cpu_cannot_address_memory(chi
 
 def test_the_library_is_asked_only_what_diopis_reference_takes(stand_ins):
     code = """
-    import ctypes, os
+    import ctypes, os, pytest
     from torch.nn import functional as F
     calls = ctypes.CDLL(os.environ["KEEL_KERNELS"]).standin_calls
 
@@ -128,8 +128,9 @@ def test_the_library_is_asked_only_what_diopis_reference_takes(stand_ins):
     norm = gradient_of(lambda x, weight: F.group_norm(x, 2, weight, weight))
     check(gradient_of(lambda weight, x: F.group_norm(x, 2, weight, weight)), leaf(4), leaf(2, 4, 3), asked=True)
     check(norm, torch.rand(2, 4, 3), leaf(4), asked=False)
-    for dtype, asked in [(torch.complex64, True), (torch.complex32, False)]:
-        check(lambda x: torch.view_as_real(x.flip(0)), torch.arange(3.0).to(dtype), asked=asked)
+    check(lambda x: torch.view_as_real(x.flip(0)), torch.arange(3.0).to(torch.complex64), asked=True)
+    with pytest.raises(NotImplementedError, match="flip_cpu"):  # The CPU has no kernel for it either.
+        torch.zeros(3, dtype=torch.complex32).to("keel").flip(0).cpu()
     """
     run_forked(code, KEEL_KERNELS=str(stand_ins / "other/kernels.so"))
 

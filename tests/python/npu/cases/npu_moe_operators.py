@@ -1,6 +1,7 @@
 # expect: ok
 # flags: --npu
-# source: op-plugin's documents of these three. LLaMA-Factory, ms-swift, verl and MindSpeed call them for every mixture of experts.
+# source: op-plugin's documents of these three. LLaMA-Factory, ms-swift, verl and MindSpeed call them for every mixture
+#   of experts.
 import torch
 import torch_npu
 
