@@ -23,7 +23,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export CMAKE_GENERATOR := Ninja
 
-.PHONY: build help demo test test-all test-releases test-ecosystem test-pytorch test-ascend test-hollow test-wheel
+.PHONY: build help demo test test-all test-releases test-ecosystem test-jobs test-pytorch test-ascend test-hollow test-wheel
 .PHONY: stress bench generate on-gpu lint format wheel clean
 # These are steps of the others.
 .PHONY: test-cpp test-python lint-cpp lint-python googletest native
@@ -79,6 +79,12 @@ test-ecosystem: ## Run released libraries on Keel.
 	$(MAKE) build TORCH=2.14.1
 	.venv-2.14.1/bin/python -m pip install -q -r tests/ecosystem/requirements.txt
 	.venv-2.14.1/bin/pytest -q -n $(JOBS) tests/ecosystem $(ARGS)
+
+test-jobs: ## Run QLoRA, mixtures of experts, offloading and servers. UPSTREAM has Megatron-LM and nano-vllm.
+	$(MAKE) build TORCH=2.14.0
+	.venv-2.14.0/bin/python -m pip install -q -r tests/jobs/requirements.txt
+	.venv-2.14.0/bin/python -m pip install -q --no-deps torchtitan==0.3.0
+	PATH="$(CURDIR)/.venv-2.14.0/bin:$$PATH" UPSTREAM=$(abspath $(UPSTREAM)) pytest -qs tests/jobs $(ARGS)
 
 # PyTorch's own tests. Wheels leave them out, and conda-forge's package has them.
 PYTORCH_TESTS := build/pytorch-tests/info/test/test

@@ -31,7 +31,7 @@ def is_reclaimed(is_lazy: bool) -> bool:
 
 
 def put_and_get(rank: int) -> str:
-    put, got = (symm_mem.empty(2, device=f"npu:{rank}").fill_(rank + 1) for _ in range(2))
+    put, got = (symm_mem.empty(2, device=torch.device("npu", rank)).fill_(rank + 1) for _ in range(2))
     for tensor in (put, got):
         symm_mem.rendezvous(tensor, dist.group.WORLD)  # type: ignore[arg-type]
     dist.barrier()
@@ -73,4 +73,4 @@ def tour(rank: int, store: str) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        torch.multiprocessing.spawn(tour, (f"{folder}/store",), nprocs=2)  # type: ignore[attr-defined]
+        torch.multiprocessing.spawn(tour, (f"{folder}/store",), nprocs=2)  # type: ignore[attr-defined, no-untyped-call]

@@ -9,7 +9,7 @@ _SUCCESS = 0
 
 class _Runtime:
     @staticmethod
-    def get_mem_info(attr: int) -> tuple[int, int, int]:
+    def get_mem_info(attr: int) -> tuple[int, ...]:
         return *torch_npu.npu.mem_get_info(), _SUCCESS
 
     def __getattr__(self, name: str) -> Any:

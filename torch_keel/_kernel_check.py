@@ -57,8 +57,13 @@ def _run(form: _Form, op: Any, sample: Any, device: str) -> list[Tensor]:
     return [each.detach().cpu() for each in _tensors((results, args, kwargs))]
 
 
+def _functions() -> Any:
+    """Maps each of the library's functions to whether it has served a call."""
+    return (_C.describe_kernels() or {})["has_served"]
+
+
 def _served() -> set[str]:
-    return {name for name, has_served in _C.describe_kernels()["has_served"].items() if has_served}
+    return {name for name, has_served in _functions().items() if has_served}
 
 
 def _difference(form: _Form, op: Any, sample: Any, dtype: torch.dtype) -> str | None:
@@ -77,7 +82,7 @@ def _difference(form: _Form, op: Any, sample: Any, dtype: torch.dtype) -> str | 
     if not _served():
         return None
     tolerance = _TOLERANCES.get(dtype, 1e-5)
-    if _api.default_generators[0].get_offset() or op.name.startswith(_UNSET):
+    if _C.default_generator(0).get_offset() or op.name.startswith(_UNSET):
         actual, expected = ([torch.zeros_like(each) for each in side] for side in (actual, expected))
     try:
         for ours, theirs in zip(actual, expected, strict=True):
@@ -121,4 +126,4 @@ def check(names: Sequence[str], most: int, first: int) -> Iterator[dict[str, Any
         yield _verdict(op, most)
         if _C.is_lost(0):
             return
-    yield {"finished": True, "functions": list(_C.describe_kernels()["has_served"])}
+    yield {"finished": True, "functions": list(_functions())}

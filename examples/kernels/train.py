@@ -18,7 +18,7 @@ def train(model: nn.Module, x: torch.Tensor) -> float:
         loss = (model(x) - x.sin()).square().mean()
         loss.backward()
         optimizer.step()
-    return loss.item()
+    return float(loss.item())
 
 
 torch.manual_seed(0)

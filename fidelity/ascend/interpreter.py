@@ -132,8 +132,8 @@ class Interpreter:
                 taken = [branch for when, branch in branches if holds in (None, when)]
                 return _merged([self._run(each, dict(variables), frame) if each else variables for each in taken])
             case "preproc_if" if re.fullmatch(r"VERSION_BETWEEN\(\w+, VERSION_NEWEST\)", node["condition"].text):
-                taken = [each for each in node.children[1:] if not each.kind.startswith("preproc_el")]
-                return self._run_all(taken, variables, frame)
+                newest = [each for each in node.children[1:] if not each.kind.startswith("preproc_el")]
+                return self._run_all(newest, variables, frame)
             case "switch_statement":
                 return self._run_switch(node, variables, frame)
             case "expression_statement" if node.children:

@@ -71,7 +71,8 @@ def printable(text: Any) -> str:
     """Text from the file, without what could drive a terminal or GitHub's runner."""
     if not isinstance(text, str):
         return "?"
-    return "".join(letter if letter.isprintable() else "?" for letter in text[-120:]).replace("##[", "## [")
+    end = text if len(text) <= 120 else f"...{text[-117:]}"
+    return "".join(letter if letter.isprintable() else "?" for letter in end).replace("##[", "## [")
 
 
 def place_of(frames: Any) -> str:

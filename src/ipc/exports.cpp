@@ -20,7 +20,7 @@ namespace {
 using Pages = std::pair<uintptr_t, uintptr_t>;
 
 // The file is sparse, and a page's offset in it is its address. Far below any address lies a flag for each export.
-constexpr off_t kFileSize = off_t{1} << 57;
+constexpr off_t kFileSize = uint64_t{1} << 57U;
 
 size_t page_size() { return static_cast<size_t>(getpagesize()); }
 

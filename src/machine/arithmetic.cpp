@@ -33,7 +33,7 @@ template <class Offset, bool kIsUniform>
 void offset_pointers(void* result, const void* a, const void* b, const void* /*c*/, size_t count, int64_t size) {
   const auto* pointers = static_cast<const uint64_t*>(a);
   const uint64_t first = pointers[0];
-  const int shift = std::countr_zero(static_cast<uint64_t>(size));
+  const unsigned shift = std::countr_zero(static_cast<uint64_t>(size));
   KEEL_INDEPENDENT_LANES
   for (size_t lane = 0; lane < count; ++lane) {
     static_cast<uint64_t*>(result)[lane] =
@@ -84,8 +84,9 @@ void add_with_sign(Functions& functions, const std::string& sign) {
   add("div", rules::divide, vectorized([](I a, I b) { return quotient(a, b); }));
   add("rem", rules::remainder,
       vectorized([](I a, I b) -> U { return static_cast<U>(a) - (static_cast<U>(quotient(a, b)) * b); }));
-  add("shr", rules::shift_right,
-      vectorized([](I a, U b) -> I { return b < kWidth ? a >> b : a >> (kWidth - 1) >> 1; }));
+  add("shr", rules::shift_right, vectorized([](I a, U b) -> I {
+        return b < kWidth ? shift_right(a, static_cast<int64_t>(b)) : shift_right(shift_right(a, kWidth - 1), 1);
+      }));
   add("min", std::is_signed_v<I> ? rules::minimum : nullptr, foldable([](I a, I b) { return a < b ? a : b; }));
   add("max", std::is_signed_v<I> ? rules::maximum : nullptr, foldable([](I a, I b) { return a > b ? a : b; }));
   using Wide = std::conditional_t<sizeof(I) == 8, __int128, int64_t>;
@@ -154,9 +155,9 @@ void add_floats(Functions& functions) {
 template <bool kIsCosine>
 void sines(void* result, const void* a, const void* /*b*/, const void* /*c*/, size_t count, int64_t /*immediate*/) {
   const auto* angles = static_cast<const float*>(a);
-  int is_large = 0;
+  unsigned is_large = 0;
   for (size_t lane = 0; lane < count; ++lane) {
-    is_large |= std::abs(angles[lane]) < math::kLargestAngle ? 0 : 1;
+    is_large |= std::abs(angles[lane]) < math::kLargestAngle ? 0U : 1U;
   }
   if (is_large != 0) {
     std::transform(angles, angles + count, static_cast<float*>(result), [](float angle) {

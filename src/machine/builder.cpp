@@ -67,7 +67,7 @@ int Builder::spread(std::span<Value> values) {
 }
 
 Value Builder::constant(Type type, int64_t lane, int bits) {
-  kernel_->patterns.push_back({.base = type == Type::kI1 ? lane & 1 : sign_extend(lane, size_of(type))});
+  kernel_->patterns.push_back({.base = type == Type::kI1 ? int64_t{lane % 2 != 0} : sign_extend(lane, size_of(type))});
   return emit({.kind = Instruction::kConstant, .numbers = {std::ssize(kernel_->patterns) - 1}}, type, bits);
 }
 
@@ -185,7 +185,7 @@ Value Builder::permute(Value value, std::span<const int> sources, size_t flipped
   size_t taken = 0;
   for (int bit = 0; bit < bits; ++bit) {
     require(sources[bit] < value.bits, "an axis does not exist");
-    const size_t source = sources[bit] < 0 ? 0 : size_t{1} << sources[bit];
+    const size_t source = sources[bit] < 0 ? 0 : two_to(sources[bit]);
     require((taken & source) == 0, "an axis is used twice");
     taken |= source;
     pattern.steps[bit] = static_cast<int64_t>((flipped & source) != 0 ? 0 - source : source);
@@ -240,7 +240,7 @@ Value Builder::dot(Value a, Value b, Value c, int m_bits, int n_bits, int k_bits
   return emit({.kind = Instruction::kDot,
                .type = c.type,
                .operands = {c.id, a.id, b.id},
-               .numbers = {int64_t{1} << m_bits, int64_t{1} << n_bits, int64_t{1} << k_bits}},
+               .numbers = {two_to<int64_t>(m_bits), two_to<int64_t>(n_bits), two_to<int64_t>(k_bits)}},
               c.type, c.bits);
 }
 

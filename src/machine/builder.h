@@ -11,7 +11,7 @@ namespace keel::machine {
 
 // A register, and how to read it. Several values may share one.
 struct Value {
-  size_t count() const { return size_t{1} << bits; }
+  size_t count() const { return two_to(bits); }
 
   Register id = kTrue;
   Type type = Type::kI1;

@@ -30,7 +30,7 @@ constexpr std::string_view kSign = std::is_signed_v<Integer> ? "signed" : "unsig
 template <class Integer, class Float>
 Integer saturated(Float value) {
   using Limits = std::numeric_limits<Integer>;
-  constexpr Float kEnd = 2 * static_cast<Float>(Integer{1} << (Limits::digits - 1));
+  constexpr Float kEnd = 2 * static_cast<Float>(two_to<Integer>(Limits::digits - 1));
   constexpr auto kLowest = static_cast<Float>(Limits::min());
   const Float raised = value > kLowest ? value : (std::isnan(value) ? 0 : kLowest);
   const auto inside = static_cast<Integer>(raised < kEnd ? raised : 0);

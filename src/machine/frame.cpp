@@ -116,7 +116,7 @@ bool Frame::goes_on(const Instruction& jump) {
     }
     if (execution.environment.is_abandoned() ||
         (interrupted_at_ && now() - *interrupted_at_ > std::chrono::seconds(1))) {
-      throw Finding{.kind = Finding::kInterrupted, .site = site_of(jump)};
+      throw Fault({.kind = Finding::kInterrupted, .site = site_of(jump)});
     }
     if (execution.has_failed) {
       return false;
@@ -167,9 +167,9 @@ void Frame::execute(const Instruction& instruction) {
       return update_atomically(*this, instruction);
     case Instruction::kAssert:
       if (a.form == Tile::kUniform ? a.value() == 0 : std::memchr(a.lanes(), 0, a.count()) != nullptr) {
-        throw Finding{.kind = Finding::kAssertion,
-                      .site = site_of(instruction),
-                      .message = kernel.messages[instruction.numbers[0]]};
+        throw Fault({.kind = Finding::kAssertion,
+                     .site = site_of(instruction),
+                     .message = kernel.messages[instruction.numbers[0]]});
       }
       return;
     case Instruction::kPrint:

@@ -30,7 +30,7 @@ uint64_t count_programs(const Execution& execution) {
 
 void end_if_abandoned(const Execution& execution, uint64_t program) {
   if (execution.environment.is_abandoned()) {
-    throw Finding{.kind = Finding::kInterrupted, .site = {.program = execution.position_of(program)}};
+    throw Fault({.kind = Finding::kInterrupted, .site = {.program = execution.position_of(program)}});
   }
 }
 
@@ -125,6 +125,7 @@ Outcome run(const Kernel& kernel, const Launch& launch, const Environment& envir
                 launch.arguments.size());
   }
   std::optional<Checker> checker;
+  // NOLINTNEXTLINE(misc-const-correctness): the function that is chosen below changes it.
   Execution execution{.kernel = kernel,
                       .launch = launch,
                       .environment = environment,
@@ -134,8 +135,8 @@ Outcome run(const Kernel& kernel, const Launch& launch, const Environment& envir
     if (count_programs(execution) != 0) {
       (launch.is_sampled ? run_sample : (kernel.is_sequential ? run_in_turns : run_in_parallel))(execution);
     }
-  } catch (const Finding& fault) {
-    outcome.fault = fault;
+  } catch (const Fault& fault) {
+    outcome.fault = fault.finding;
   }
   if (checker) {
     checker->finish(outcome);

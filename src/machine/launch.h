@@ -88,6 +88,13 @@ struct Finding {
   std::string_view message{};  // NOLINT(readability-redundant-member-init): GCC lets an initializer leave it out.
 };
 
+// It carries a finding that ends the launch.
+struct Fault : std::exception {
+  explicit Fault(const Finding& finding) : finding(finding) {}
+
+  Finding finding;
+};
+
 struct Outcome {
   std::optional<Finding> fault;
 

@@ -26,7 +26,7 @@ double scaled_erfc(double x) {
 
 // This is Newton's method on the logarithm, which is concave, so that it converges from any start.
 double inverse_erfc(double y) {
-  if (!(y > 0 && y <= 1)) {
+  if (std::isnan(y) || y <= 0 || y > 1) {
     return y == 0 ? HUGE_VAL : (y > 1 && y <= 2 ? -inverse_erfc(2 - y) : NAN);
   }
   double x = std::sqrt(-std::log(y));
@@ -169,11 +169,11 @@ void add_bit_counts(Functions& functions) {
 // `prefix` is "u" for the unsigned forms.
 template <class I>
 void add_integer_intrinsics(Functions& functions, const std::string& prefix) {
-  define(functions, prefix + "hadd", lane_by_lane([](I a, I b) -> I { return (int64_t{a} + b) >> 1; }));
-  define(functions, prefix + "rhadd", lane_by_lane([](I a, I b) -> I { return (int64_t{a} + b + 1) >> 1; }));
+  define(functions, prefix + "hadd", lane_by_lane([](I a, I b) -> I { return shift_right(int64_t{a} + b, 1); }));
+  define(functions, prefix + "rhadd", lane_by_lane([](I a, I b) -> I { return shift_right(int64_t{a} + b + 1, 1); }));
   define(functions, prefix + "sad", lane_by_lane([](I a, I b, I c) -> I { return std::abs(int64_t{a} - b) + c; }));
   define(functions, prefix + "mul24", lane_by_lane([](uint32_t a, uint32_t b) -> I {
-           return int64_t{static_cast<I>(a << 8U) >> 8} * (static_cast<I>(b << 8U) >> 8);
+           return int64_t{shift_right(shift_left(a, 8), 8)} * shift_right(shift_left(b, 8), 8);
          }));
 }
 

@@ -9,7 +9,7 @@ using Wide = __int128;
 
 // The lanes of a linear i64 stay far enough from its ends that no sum or difference of steps can overflow.
 bool fits(Wide lowest, Wide highest, int size) {
-  const Wide end = Wide{1} << std::min((8 * size) - 1, 60);
+  const Wide end = two_to<Wide>(std::min((8 * size) - 1, 60));
   return lowest >= -end && highest < end;
 }
 
@@ -29,7 +29,7 @@ bool add_multiple(Tile& result, const Tile& a, const Tile& b, int64_t factor) {
   } else if (a.form == Tile::kUniform && factor > 0) {
     sum.set_steps(b.linear, result.bits, factor);
   } else {
-    for (int bit = 0; bit < result.bits; ++bit) {
+    for (int bit = 0; std::cmp_less(bit, result.bits); ++bit) {
       sum.steps[bit] = a.step(bit) + (b.linear.steps[bit] * factor);
     }
     sum.measure(result.bits);
@@ -52,11 +52,12 @@ bool divide_by(Tile& result, const Tile& a, int64_t divisor, bool wants_quotient
   Linear part;
   part.base = wants_quotient ? a.value() / divisor : a.value() % divisor;
   int64_t room = divisor - (a.value() % divisor);
-  for (int bit = 0; bit < a.bits; ++bit) {
+  for (int bit = 0; std::cmp_less(bit, a.bits); ++bit) {
     const int64_t step = a.step(bit);
     const int64_t quotient = step < divisor ? 0 : step / divisor;
     const int64_t rest = step - (quotient * divisor);
-    if ((room -= rest) <= 0) {
+    room -= rest;
+    if (room <= 0) {
       return false;
     }
     part.steps[bit] = wants_quotient ? quotient : rest;
@@ -104,11 +105,11 @@ bool remainder(Tile& result, const Tile& a, const Tile& b, int64_t /*immediate*/
 }
 
 bool shift_left(Tile& result, const Tile& a, const Tile& b, int64_t /*immediate*/) {
-  return is_shift(b) && scale(result, a, int64_t{1} << b.value());
+  return is_shift(b) && scale(result, a, two_to<int64_t>(b.value()));
 }
 
 bool shift_right(Tile& result, const Tile& a, const Tile& b, int64_t /*immediate*/) {
-  return is_shift(b) && divide_by(result, a, int64_t{1} << b.value(), /*wants_quotient=*/true);
+  return is_shift(b) && divide_by(result, a, two_to<int64_t>(b.value()), /*wants_quotient=*/true);
 }
 
 bool bitwise_and(Tile& result, const Tile& a, const Tile& b, int64_t /*immediate*/) {

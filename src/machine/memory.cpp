@@ -18,7 +18,7 @@ bool are_all_inside(const uintptr_t* addresses, const uint8_t* mask, size_t coun
   const uintptr_t last = range.end - range.begin - size;
   uintptr_t faults = 0;
   for (size_t lane = 0; lane < count; ++lane) {
-    const uintptr_t fault = (addresses[lane] - range.begin > last ? 1 : 0) | (addresses[lane] & (size - 1));
+    const uintptr_t fault = (addresses[lane] - range.begin > last ? 1U : 0U) | (addresses[lane] & (size - 1));
     faults |= mask[lane] != 0 ? fault : 0;
   }
   return faults == 0;
@@ -117,8 +117,8 @@ class MemoryAccess {
                                              Range(*own), static_cast<uintptr_t>(size));
     }
     const Linear& linear = pointers.linear;
-    const bool is_aligned = (linear.base & (size - 1)) == 0 &&
-                            (pointers.form == Tile::kUniform || linear.alignment >= std::countr_zero(0U + size));
+    const bool is_aligned =
+        linear.base % size == 0 && (pointers.form == Tile::kUniform || linear.alignment >= std::countr_zero(0U + size));
     return is_aligned && own->holds(linear.lowest(), linear.above - linear.below + size);
   }
 
@@ -131,16 +131,16 @@ class MemoryAccess {
   Tile& sort_by_address(Tile& sorted, const std::byte** lanes = nullptr) const {
     std::array<std::pair<int64_t, int64_t>, kMostBits> steps;  // Each has its step among the lanes.
     Linear sources{.base = lanes != nullptr ? std::bit_cast<int64_t>(*lanes) : 0};
-    for (int bit = 0; bit < pointers.bits; ++bit) {
+    for (int bit = 0; std::cmp_less(bit, pointers.bits); ++bit) {
       const int64_t step = pointers.linear.steps[bit];
-      const int64_t among_lanes = int64_t{size} << bit;
+      const int64_t among_lanes = shift_left(int64_t{size}, bit);
       sources.base += step <= 0 ? among_lanes : 0;
       if (step != 0) {
         steps[sorted.bits++] = {std::abs(step), step < 0 ? -among_lanes : among_lanes};
       }
     }
     std::sort(steps.begin(), steps.begin() + sorted.bits);
-    for (int bit = 0; bit < sorted.bits; ++bit) {
+    for (int bit = 0; std::cmp_less(bit, sorted.bits); ++bit) {
       std::tie(sorted.linear.steps[bit], sources.steps[bit]) = steps[bit];
     }
     sorted.linear.base = pointers.linear.lowest();
@@ -166,7 +166,7 @@ class MemoryAccess {
   void check(const Run& run) {
     for_each_piece(run, size, [&](size_t /*lane*/, uintptr_t address, size_t bytes) {
       if (address % size != 0) {
-        throw finding(Finding::kMisaligned, address, size);
+        throw Fault(finding(Finding::kMisaligned, address, size));
       }
       if (own != nullptr ? !own->holds(address, bytes)
                          : allocation_at(frame.execution.launch, address, bytes) == nullptr) {
@@ -186,7 +186,7 @@ class MemoryAccess {
       }
       if (const uintptr_t page = lane & ~(kSmallestPage - 1); !is_an_arguments && page != frame.mapped_page) {
         if (!frame.execution.environment.is_mapped(lane)) {
-          throw finding(Finding::kUnmapped, lane, size);
+          throw Fault(finding(Finding::kUnmapped, lane, size));
         }
         frame.mapped_page = page;
       }
@@ -211,7 +211,7 @@ void read_lanes(MemoryAccess& access, Tile& result) {
   }
   if (access.is_unmasked() && pointers.form == Tile::kLinear) {
     const Rows rows(pointers.linear, pointers.bits);
-    if (access.instruction.may_borrow && rows.row_bits == pointers.bits && rows.stride == access.size) {
+    if (access.instruction.may_borrow && std::cmp_equal(rows.row_bits, pointers.bits) && rows.stride == access.size) {
       result.set_dense();
       result.data = std::bit_cast<const std::byte*>(pointers.value());
       return;

@@ -76,7 +76,7 @@ void multiply_batch(const Instruction& instruction, Tile& result, Tile& a, Tile&
 
 void print_lane(std::ostream& text, const PrintFormat& format, int64_t lane) {
   const int size = size_of(format.type);
-  const uint64_t bits = static_cast<uint64_t>(lane) & (UINT64_MAX >> (64 - (8 * size)));
+  const uint64_t bits = static_cast<uint64_t>(lane) & shift_right(UINT64_MAX, 64 - (8 * size));
   if (format.notation >= PrintFormat::kHexadecimal) {
     text << "0x" << std::hex << std::setfill('0') << std::setw(format.notation == PrintFormat::kPointer ? 0 : 2 * size)
          << bits << std::dec << std::setfill(' ');
@@ -117,7 +117,7 @@ void permute(Tile& result, Tile& value, const Linear& sources) {
   }
   Linear& linear = result.linear;
   if (value.form == Tile::kLinear) {
-    for (int bit = 0; bit < result.bits; ++bit) {
+    for (int bit = 0; std::cmp_less(bit, result.bits); ++bit) {
       const int64_t source = sources.steps[bit];
       const int64_t step = source == 0 ? 0 : value.linear.steps[std::countr_zero(static_cast<uint64_t>(source))];
       linear.steps[bit] = source < 0 ? -step : step;
@@ -151,13 +151,15 @@ void gather(Tile& result, Tile& value, Tile& lanes) {
   result.set_dense();
 }
 
-void insert(Tile& result, Tile& scalar, Tile& lane) {
+void insert(Tile& result, Tile& scalar, const Tile& lane) {
   result.origin = lane.value() == 0 ? scalar.origin : common_origin(result, scalar);
   result.lanes();
-  std::memcpy(result.buffer + ((lane.value() & (result.count() - 1)) * result.size), scalar.lanes(), result.size);
+  std::memcpy(result.buffer + ((static_cast<size_t>(lane.value()) & (result.count() - 1)) * result.size),
+              scalar.lanes(), result.size);
   result.set_dense();
 }
 
+// NOLINTNEXTLINE(misc-const-correctness): asking a tile for its lanes may write them.
 void histogram(Tile& result, Tile& values, Tile& mask) {
   auto* bins = reinterpret_cast<uint32_t*>(result.buffer);
   std::fill_n(bins, result.count(), 0);
@@ -171,11 +173,12 @@ void histogram(Tile& result, Tile& values, Tile& mask) {
 
 void reduce(const Instruction& instruction, Tile& result, Tile& value) {
   const int64_t lowest_bit = instruction.numbers[0];
-  instruction.function->fold(result.buffer, value.lanes(), result.count() >> lowest_bit,
-                             size_t{1} << instruction.numbers[1], size_t{1} << lowest_bit);
+  instruction.function->fold(result.buffer, value.lanes(), shift_right(result.count(), lowest_bit),
+                             two_to(instruction.numbers[1]), two_to(lowest_bit));
   result.set_dense();
 }
 
+// NOLINTNEXTLINE(misc-const-correctness): as above.
 void dot(const Instruction& instruction, const Environment& environment, Tile& result, Tile& c, Tile& a, Tile& b) {
   result.assign(c);
   result.lanes();
@@ -198,9 +201,9 @@ std::string printed(const PrintFormat& format, Grid program, const Tile& value) 
       int below = value.bits;
       for (const int& bits : format.axis_bits) {
         below -= bits;
-        const size_t last = (size_t{1} << bits) - 1;
+        const size_t last = two_to(bits) - 1;
         text << (&bits == format.axis_bits.data() ? "" : ", ")
-             << std::setw(static_cast<int>(std::to_string(last).size())) << ((lane >> below) & last);
+             << std::setw(static_cast<int>(std::to_string(last).size())) << (shift_right(lane, below) & last);
       }
       text << ")";
     }

@@ -31,6 +31,7 @@ void remove_unused(Kernel& kernel) {
   }
   const std::vector<bool> is_needed = Mentions(kernel, kernel.code).closure(roots, all_operands);
   std::vector<bool> is_removed;
+  is_removed.reserve(kernel.code.size());
   for (const Instruction& instruction : kernel.code) {
     is_removed.push_back(!has_effects(instruction) && !is_needed[instruction.result]);
   }

@@ -56,7 +56,9 @@ void for_each_run(Tile& pointers, Tile& mask, int size, const Visit& visit) {
   for_each_unmasked(mask, 0, pointers.count(), [&](size_t first, size_t count) {
     for (size_t lane = first, end = first + count; lane < end; first = lane) {
       const int64_t stride = lane + 1 < end && addresses[lane + 1] == addresses[lane] ? 0 : size;
-      while (++lane < end && addresses[lane] == addresses[lane - 1] + stride) {
+      ++lane;
+      while (lane < end && addresses[lane] == addresses[lane - 1] + stride) {
+        ++lane;
       }
       visit(Run{.lane = first, .count = lane - first, .address = addresses[first], .stride = stride});
     }

@@ -98,7 +98,7 @@ std::vector<Footprint> Shadow::footprints(uint64_t Page::* kind, size_t most) co
     const Chunk* chunk = chunks_[index].load(std::memory_order_relaxed);
     for (size_t page = 0; chunk != nullptr && page < chunk->pages.size(); ++page) {
       for (uint64_t cells = chunk->pages[page].*kind; cells != 0; cells &= cells + (cells & (0 - cells))) {
-        const int first = std::countr_zero(cells);
+        const unsigned first = std::countr_zero(cells);
         maker.add(address_of((index * kChunkCells) + (page * kPageCells) + first),
                   std::countr_one(cells >> first) * cell_bytes());
       }

@@ -58,7 +58,7 @@ class Shadow {
   ~Shadow();
 
   uintptr_t address_of(size_t cell) const { return begin_ + (cell << cell_bits_); }
-  size_t cell_bytes() const { return size_t{1} << cell_bits_; }
+  size_t cell_bytes() const { return two_to(cell_bits_); }
 
   // Calls visit(chunk, page, cells, first cell of the page) for the bytes, and then finish(address, bytes) for those in
   // each chunk. The chunk is locked throughout.
@@ -93,7 +93,7 @@ class Shadow {
 
   Chunk& make_chunk(size_t index);
 
-  const int cell_bits_;
+  const unsigned cell_bits_;
   const uintptr_t begin_;
   const size_t cells_;
   std::vector<std::atomic<Chunk*>> chunks_;

@@ -10,12 +10,12 @@
 namespace keel::machine {
 
 // `kLargest` encodes the largest finite value. A saturating format rounds everything beyond to that.
-template <class Storage, int kFractionBits, int kBias, uint32_t kLargest, bool kHasInfinity, bool kSaturates>
+template <class Storage, unsigned kFractionBits, int kBias, uint32_t kLargest, bool kHasInfinity, bool kSaturates>
 struct SmallFloat {
   using Bits = Storage;
 
-  static constexpr int kDropped = 23 - kFractionBits;
-  static constexpr int kSignShift = 32 - (8 * sizeof(Bits));
+  static constexpr unsigned kDropped = 23 - kFractionBits;
+  static constexpr unsigned kSignShift = 32 - (8 * sizeof(Bits));
   static constexpr uint32_t kMagnitude = 0x7fffffffU >> kSignShift;
   static constexpr uint32_t kRebias = (127U - kBias) << 23U;
   static constexpr uint32_t kInfinity = 0x7f800000;

@@ -9,7 +9,7 @@ namespace keel::machine {
 namespace {
 
 constexpr int kBlockBits = 3;
-constexpr size_t kBlock = size_t{1} << kBlockBits;
+constexpr size_t kBlock = two_to(kBlockBits);
 
 template <class Lane>
 Lane* lane_at(uintptr_t address) {
@@ -104,9 +104,9 @@ void gather_rows(std::byte* to, const Linear* addresses, int bits) {
   rows.for_each([&](size_t first, uintptr_t address) {
     if (across == 0) {
       gather_lanes<Lane>(to + (first * sizeof(Lane)), address, rows.stride, rows.length());
-    } else if ((first >> across) % kBlock == 0) {
+    } else if (shift_right(first, across) % kBlock == 0) {
       for (size_t lane = 0; lane < rows.length(); lane += kBlock) {
-        transpose_block(reinterpret_cast<Lane*>(to) + first + lane, size_t{1} << across, address + (lane * rows.stride),
+        transpose_block(reinterpret_cast<Lane*>(to) + first + lane, two_to(across), address + (lane * rows.stride),
                         rows.stride);
       }
     }

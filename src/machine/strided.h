@@ -10,7 +10,7 @@ struct Rows {
   Rows(const Linear& places, int bits)
       : places(places), bits(bits), stride(bits > 0 ? places.steps[0] : 0), row_bits(places.row_bits) {}
 
-  size_t length() const { return size_t{1} << row_bits; }
+  size_t length() const { return two_to(row_bits); }
 
   // Calls visit(lane, place) for the start of each row.
   template <class Visit>
@@ -26,7 +26,7 @@ struct Rows {
     }
     carries[bits] = 0;
     int64_t place = places.base;
-    for (size_t lane = 0; lane >> bits == 0; place += carries[std::countr_zero(lane)]) {
+    for (size_t lane = 0; shift_right(lane, bits) == 0; place += carries[std::countr_zero(lane)]) {
       visit(lane, place);
       lane += length();
     }

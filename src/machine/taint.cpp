@@ -80,8 +80,8 @@ Taint::Tag Taint::tag_of_result(const Instruction& instruction, size_t lane) {
     case Instruction::kInsert:
       return tag(instruction, std::cmp_equal(lane, frame_.operand(instruction, 2).value()) ? 1 : 0, lane);
     case Instruction::kReduce: {
-      const size_t inner = size_t{1} << instruction.numbers[0];
-      const size_t length = size_t{1} << instruction.numbers[1];
+      const size_t inner = two_to(instruction.numbers[0]);
+      const size_t length = two_to(instruction.numbers[1]);
       Tag worst = 0;
       for (size_t index = 0; index < length; ++index) {
         worst = std::max(worst, tag(instruction, 0, (((lane / inner * length) + index) * inner) + (lane % inner)));

@@ -15,7 +15,7 @@ void write_linear(std::byte* to, const Linear* linear, int bits) {
   auto* lanes = reinterpret_cast<Lane*>(to);
   lanes[0] = static_cast<Lane>(linear->base);
   for (int bit = 0; bit < bits; ++bit) {
-    const size_t done = size_t{1} << bit;
+    const size_t done = two_to(bit);
     const auto step = static_cast<Lane>(linear->steps[bit]);
     KEEL_INDEPENDENT_LANES
     for (size_t lane = 0; lane < done; ++lane) {
@@ -29,7 +29,7 @@ void write_linear(std::byte* to, const Linear* linear, int bits) {
 Linear Linear::identity(int bits) {
   Linear linear;
   for (int bit = 0; bit < bits; ++bit) {
-    linear.steps[bit] = int64_t{1} << bit;
+    linear.steps[bit] = two_to<int64_t>(bit);
   }
   linear.measure(bits);
   return linear;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 
@@ -23,10 +24,27 @@ constexpr int size_of(Type type) {
 
 constexpr bool is_float(Type type) { return type >= Type::kF8E4M3; }
 
+// Counts of bits are signed in most of the machine, and these keep the casts in one place.
+template <class Integer>
+constexpr Integer shift_left(Integer value, int64_t bits) {
+  return static_cast<Integer>(value << static_cast<uint64_t>(bits));  // NOLINT(bugprone-signed-bitwise)
+}
+
+// A signed value keeps its sign.
+template <class Integer>
+constexpr Integer shift_right(Integer value, int64_t bits) {
+  return static_cast<Integer>(value >> static_cast<uint64_t>(bits));  // NOLINT(bugprone-signed-bitwise)
+}
+
+template <class Integer = size_t>
+constexpr Integer two_to(int64_t exponent) {
+  return shift_left(Integer{1}, exponent);
+}
+
 // Returns the value of a lane of `size` bytes as a signed number.
 constexpr int64_t sign_extend(int64_t lane, int size) {
   const int spare = 64 - (8 * size);
-  return static_cast<int64_t>(static_cast<uint64_t>(lane) << spare) >> spare;
+  return shift_right(shift_left(lane, spare), spare);
 }
 
 // Calls `visit` with a zero of the unsigned type that has this size.

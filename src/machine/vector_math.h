@@ -8,6 +8,8 @@
 
 // The float functions that kernels spend their time in, without calls or branches, so that loops over them vectorise.
 // Each is within 3 units in the last place, as CUDA's are. The polynomials are Chebyshev interpolants or Taylor series.
+#include "machine/types.h"
+
 namespace keel::machine::math {
 
 template <class Real, class... Rest>
@@ -41,6 +43,7 @@ inline float exp(float x) {
   x = clamp(x, -105, 89);
   const float rounded = (x * std::numbers::log2e_v<float>)+kRounder;
   const float n = rounded - kRounder;
+  // NOLINTNEXTLINE(modernize-use-std-numbers)
   return scaled_exp((x - (n * 0.693359375F)) + (n * 2.12194440e-4F), rounded);  // The two constants make ln 2.
 }
 
@@ -55,7 +58,8 @@ inline float logarithm(float x, float per_octave, float per_nat) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   const bool is_subnormal = x < std::numeric_limits<float>::min();
   const auto bits = std::bit_cast<uint32_t>(is_subnormal ? x * 0x1p23F : x);
-  const int32_t n = static_cast<int32_t>(bits - std::bit_cast<uint32_t>(std::numbers::sqrt2_v<float> / 2)) >> 23;
+  const int32_t n =
+      shift_right(static_cast<int32_t>(bits - std::bit_cast<uint32_t>(std::numbers::sqrt2_v<float> / 2)), 23);
   const auto m = std::bit_cast<float>(bits - (static_cast<uint32_t>(n) << 23U));
   const float s = (m - 1) / (m + 1);
   const float near = (2 * s) + (s * s * s * polynomial(s * s, 2.F / 3, 2.F / 5, 2.F / 7, 2.F / 9));
@@ -98,6 +102,7 @@ float sine(float x) {
   constexpr double kHalfTurn = kIsCosine ? 0.5 : 0;
   const double rounded = (x * std::numbers::inv_pi) + kHalfTurn + kWideRounder;
   const double turns = rounded - kWideRounder - kHalfTurn;
+  // NOLINTNEXTLINE(modernize-use-std-numbers)
   const double r = (x - (turns * 0x1.921fb54p1)) - (turns * 0x1.10b4611a62633p-29);  // The two constants make pi.
   const double result =
       r * polynomial(r * r, 1.0, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880, -1.0 / 39916800, 1.0 / 6227020800);

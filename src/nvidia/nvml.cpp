@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstring>
 #include <sstream>
+#include <utility>
 
 #include "runtime/settings.h"
 #include "runtime/shared_capacity.h"
@@ -59,7 +60,7 @@ const Model& model() {
 
 int index_of(Handle device) { return static_cast<int>(device - 1); }
 
-bool exists(Handle device) { return device >= 1 && device <= static_cast<Handle>(model().devices); }
+bool exists(Handle device) { return device >= 1 && std::cmp_less_equal(device, model().devices); }
 
 template <class Value>
 Status give(Handle device, Value* out, const std::type_identity_t<Value>& value) {
@@ -74,7 +75,7 @@ Status give_text(Handle device, char* out, unsigned room, const std::string& tex
   if (!exists(device) || out == nullptr) {
     return kInvalidArgument;
   }
-  return std::snprintf(out, room, "%s", text.c_str()) < static_cast<int64_t>(room) ? kSuccess : kInsufficientSize;
+  return std::cmp_less(std::snprintf(out, room, "%s", text.c_str()), room) ? kSuccess : kInsufficientSize;
 }
 
 std::string uuid_of(Handle device) { return "GPU-" + keel::uuid_of_device(index_of(device)); }

@@ -123,15 +123,17 @@ Value DryRun::value_of(std::span<const Access> accesses) const {
   return worst;
 }
 
+std::optional<Choice> DryRun::choice_to_balance(const Work& work, Value value) {
+  const std::optional<Choice> choice = value > Value::kBalanced ? work.choice() : std::nullopt;
+  return choice && is_small(work.accesses().back()) && can_afford(work.accesses().back()) ? choice : std::nullopt;
+}
+
 void DryRun::run_or_skip(Submission& submission) {
   const std::span<const Access> accesses = submission.as<Work>().accesses();
   const IfUnknown choice = submission.as<Work>().if_unknown;
   const Value value = value_of(accesses);
   const bool reaches_host = std::ranges::any_of(accesses, is_written_on_host);
-  std::optional<Choice> balanced = submission.as<Work>().choice();
-  if (balanced && (value <= Value::kBalanced || !is_small(accesses.back()) || !can_afford(accesses.back()))) {
-    balanced.reset();
-  }
+  const std::optional<Choice> balanced = choice_to_balance(submission.as<Work>(), value);
   const bool runs = !balanced && may_run(accesses, reaches_host ? IfUnknown::kRunsIfSmall : choice, value);
   const bool gives_a_shape = choice == IfUnknown::kAlwaysRuns && submission.kind() != Command::kCollective;
   if ((reaches_host && (!runs || value != Value::kReal)) || (gives_a_shape && value == Value::kBalanced)) {

@@ -48,6 +48,7 @@ class DryRun final : public Observer {
 
   void run_or_skip(Submission& submission);
   bool may_run(std::span<const Access> accesses, IfUnknown choice, dry::Value value);
+  std::optional<Choice> choice_to_balance(const Work& work, dry::Value value);
   bool can_afford(const Access& written);
   void clear_blanks(Stream& stream, std::span<const Access> accesses);
   void note_results(std::span<const Access> accesses, dry::Value value);

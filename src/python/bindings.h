@@ -21,7 +21,7 @@ void bind_ipc(pybind11::module_& module);
 void bind_npu(pybind11::module_& module);
 void bind_dry_run(pybind11::module_& module);
 void bind_command_log(pybind11::module_& module);
-void bind_kernels(pybind11::module_& module);
+void bind_kernels(const pybind11::module_& module);
 void bind_inductor(pybind11::module_& module);
 
 }  // namespace keel::python

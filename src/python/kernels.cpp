@@ -94,7 +94,7 @@ void launch_kernel(const UserKernel& kernel, int x, int y, int z, int stream_id,
 
 }  // namespace
 
-void bind_kernels(py::module_& module) {
+void bind_kernels(const py::module_& module) {
   py::class_<UserKernel, std::unique_ptr<UserKernel, py::nodelete>>(module, "Kernel")
       .def_static("from_ttir", load_ttir, py::return_value_policy::reference)
       .def_static("refused", describe_kernel, py::return_value_policy::reference)

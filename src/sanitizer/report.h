@@ -55,7 +55,8 @@ struct Report {
   Use second;
   Allocation allocation;  // The first access was to this allocation.
   std::shared_ptr<const InKernel> kernel = nullptr;
-  std::string symmetric_bytes{};  // The last two kinds describe their bytes here.
+  // The last two kinds describe their bytes here.
+  std::string symmetric_bytes{};  // NOLINT(readability-redundant-member-init): the others leave it out.
 
  private:
   std::string fix(std::string_view device_type) const;

@@ -245,6 +245,18 @@ void Window::wait_signal_in_pad(Stream& stream, ranks::Call call, int rank, int 
                 roster_.rank, rank, channel, std::move(on_stray));
 }
 
+// Returns false if the wait is to end.
+bool Window::pause(Wait& wait, std::chrono::nanoseconds waited) {
+  if (waited < kYieldTime) {
+    std::this_thread::yield();
+  } else if (Wait::keep_waiting(&wait, waited / Duration(1)) != 0) {
+    std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(waited / 8, kLongestSleep));
+  } else {
+    return false;
+  }
+  return true;
+}
+
 // The channel's counter has the puts that have begun and have not been taken, which tells their values from others.
 // Each side reads the two in the order that lets neither miss a stray value.
 void Window::flip_pad_word(Wait wait, int owner, int sender, int channel, OnStray on_stray) const {
@@ -262,12 +274,10 @@ void Window::flip_pad_word(Wait wait, int owner, int sender, int channel, OnStra
       }
     };
     const bool is_put = wait.value == 0;
-    if (is_put) {
-      if (const uint32_t seen = puts == 0 ? word.load() : 0; seen != 0) {
-        note_stray(seen);
-      }
-      ++puts;
+    if (const uint32_t seen = is_put && puts == 0 ? word.load() : 0; seen != 0) {
+      note_stray(seen);
     }
+    puts += static_cast<uint64_t>(is_put);
     for (const auto start = std::chrono::steady_clock::now();;) {
       uint32_t seen = word;
       const bool is_stray = seen > 1 || (!is_put && seen == 1 && puts == 0);
@@ -275,15 +285,10 @@ void Window::flip_pad_word(Wait wait, int owner, int sender, int channel, OnStra
         note_stray(seen);
       }
       if (seen == wait.value && word.compare_exchange_strong(seen, 1 - seen)) {
-        puts -= is_put || is_stray ? 0 : 1;
+        puts -= static_cast<uint64_t>(!is_put && !is_stray);
         return;
       }
-      const auto waited = std::chrono::steady_clock::now() - start;
-      if (waited < kYieldTime) {
-        std::this_thread::yield();
-      } else if (Wait::keep_waiting(&wait, waited / Duration(1)) != 0) {
-        std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(waited / 8, kLongestSleep));
-      } else {
+      if (!pause(wait, std::chrono::steady_clock::now() - start)) {
         return;
       }
     }

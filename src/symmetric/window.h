@@ -66,6 +66,7 @@ class Window : public std::enable_shared_from_this<Window> {
   size_t counter(int channel, int sender) const;
   void signal(Stream& stream, int rank, size_t offset, KeelSignal how, uint64_t value) const;
   void queue(Wait wait) const;
+  static bool pause(Wait& wait, std::chrono::nanoseconds waited);
   void flip_pad_word(Wait wait, int owner, int sender, int channel, OnStray on_stray) const;
 
   const std::shared_ptr<Region> region_;

@@ -37,7 +37,7 @@ TEST(Ipc, NoWriteIsLostWhileMemoryIsExported) {
 #endif
   for (int round = 0; round < 20; ++round) {
     const std::span memory = anonymous_memory(4 * kMiB);
-    auto* const counter = std::bit_cast<volatile uint64_t*>(memory.data());
+    auto* const counter = reinterpret_cast<volatile uint64_t*>(memory.data());
     std::atomic<uint64_t> writes = 0;
     {
       const std::jthread writer([&](const std::stop_token& stop) {

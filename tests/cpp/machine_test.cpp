@@ -127,7 +127,7 @@ std::string mutated(std::string_view sample, std::mt19937& random) {
   }};
   for (uint32_t changes = 1 + (random() % 2); changes > 0; --changes) {
     std::string& line = any(lines);
-    const std::string other = any(lines);
+    const std::string other = any(lines);  // NOLINT(performance-unnecessary-copy-initialization): it may be `line`.
     const auto name_at = [&](const std::string& text) {
       const size_t begin = std::min(text.find('%', random() % (text.size() + 1)), text.size());
       return std::pair(begin, text.find_first_of(" ,:)]", begin) - begin);
@@ -159,7 +159,7 @@ TEST(MachineFuzz, NoTextCrashesTheReaderOrTheMachine) {
   int accepted = 0;
   for (int round = 0; round < rounds; ++round) {
     const std::string text = mutated(round % 2 == 0 ? samples::kEverything : samples::kAll.at(round / 2 % 3), random);
-    Bench<uint32_t> bench(128, 2, 1 + (random() % 100));
+    Bench<uint32_t> bench(128, 2, 1 + static_cast<int>(random() % 100));
     std::ranges::generate(bench.x, [&] { return random() >> (random() % 32); });
     bench.launch.is_checked = random() % 2 == 0;
     bench.launch.is_sampled = random() % 8 == 0;

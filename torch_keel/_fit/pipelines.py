@@ -17,7 +17,8 @@ _last_sent: list[Any] = []
 
 
 def _rank_of(stage: Any, index: int) -> int:
-    return dist.get_global_rank(stage.group or dist.group.WORLD, stage.stage_index_to_group_rank[index])
+    group: Any = stage.group or dist.group.WORLD
+    return dist.get_global_rank(group, stage.stage_index_to_group_rank[index])
 
 
 def _send_forward(stage: Any, shapes: Any) -> None:

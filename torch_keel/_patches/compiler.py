@@ -52,7 +52,7 @@ def compile_unfused(graph: torch.fx.GraphModule, inputs: Sequence[Any], **option
         return boxed_nop(part, examples)
 
     if NPU is None:
-        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+        return torch._dynamo.lookup_backend("aot_eager")(graph, list(inputs))
     backend = aot_autograd(fw_compiler=with_reshapes, partition_fn=partition, keep_inference_input_mutations=True)
     return backend(graph, inputs)
 

@@ -143,7 +143,7 @@ def _time_nothing(module: Any) -> None:
         patch.replace(kind, benchmark_gpu=lambda self, *args, **kwargs: _MILLISECONDS)
 
 
-def _subclasses(kind: type) -> list[type]:
+def _subclasses(kind: Any) -> list[type]:
     return [each for child in kind.__subclasses__() for each in (child, *_subclasses(child))]
 
 

@@ -37,13 +37,13 @@ class Problem(NamedTuple):
         return self._replace(scale=q.shape[-1] ** -0.5 if self.scale is None else self.scale)
 
 
-@torch.library.register_fake("_keel::flash_forward")
 def _shapes_of_forward(q: Tensor, k: Tensor, v: Tensor, *problem: Any) -> tuple[Tensor, Tensor, Tensor]:
     out = torch.empty_like(q) if q.shape[-1] == v.shape[-1] else q.new_empty((*q.shape[:-1], v.shape[-1]))
     lse = q.new_empty((*q.shape[:-3], q.shape[-2], q.shape[-3]), dtype=torch.float32)
     return out, lse, q.new_empty(2, dtype=torch.uint64)
 
 
+torch.library.register_fake("_keel::flash_forward", _shapes_of_forward)
 torch.library.register_fake("_keel::flash_backward", lambda *arguments: None)
 
 
@@ -115,7 +115,7 @@ class _Attention(torch.autograd.Function):
         return out[..., :features], lse
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor, _: Any) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor, _: Any) -> Any:
         gradients = [gradient.new_empty((*shape[:-1], shape[-1] + -shape[-1] % 8)) for shape in ctx.shapes]
         backward(_padded(gradient), ctx.saved_tensors, ctx.unpack(*gradients), ctx.problem, ctx.is_deterministic)
         return None, None, None, *(each[..., : shape[-1]] for each, shape in zip(gradients, ctx.shapes, strict=True))
@@ -129,7 +129,7 @@ def attend(
     operands: Sequence[Tensor], problem: Problem, is_deterministic: bool, unpack: Callable[..., Any] = _unpacked
 ) -> tuple[Tensor, Tensor]:
     """The operands are (q, k, v), (q, kv) or (qkv,)."""
-    return _Attention.apply(unpack, problem, is_deterministic, *operands)  # type: ignore[no-any-return]
+    return _Attention.apply(unpack, problem, is_deterministic, *operands)  # type: ignore[no-any-return, no-untyped-call]
 
 
 class Cache(NamedTuple):
@@ -181,5 +181,5 @@ def attend_to_cache(
         lengths = lengths + k.shape[1]
     keys, values = (each if table is not None else each[:sequences] for each in cache[:2])
     problem = problem.for_the_operator(q)._replace(key_lengths=lengths, block_table=table)
-    out, lse, _ = forward(*map(_padded, (q, keys, values)), problem)
+    out, lse, _ = forward(_padded(q), _padded(keys), _padded(values), problem)
     return out[..., : values.shape[-1]], lse

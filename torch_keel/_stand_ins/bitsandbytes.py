@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from keel import Unsupported
-from torch_keel import _C
+from torch_keel._stand_ins.addresses import tensor_at
 from torch_keel._stand_ins.use import note_use
 
 _ops: Any = torch.ops._keel
@@ -30,13 +30,8 @@ _managed: list[Tensor] = []
 
 
 def _at(address: int | None, dtype: torch.dtype, *shape: int) -> Tensor | None:
-    if not address:
-        return None
-    device = torch.device("cuda", _C.current_device())
-    storage = torch._C._construct_storage_from_data_pointer(address, device, math.prod(shape) * dtype.itemsize)
     strides = [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
-    layout = {"size": shape, "stride": strides, "storage_offset": 0, "dtype": dtype, "device": device}
-    return _C.view_storage(layout, storage)
+    return tensor_at(address, dtype, shape, strides) if address else None
 
 
 def _floats(address: int | None, *shape: int) -> Tensor | None:

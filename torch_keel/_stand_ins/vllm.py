@@ -12,7 +12,7 @@ from torch import Tensor
 
 from keel._package import native_folder
 from keel._patching import patch
-from torch_keel import _C
+from torch_keel._stand_ins.addresses import tensor_at
 from torch_keel._stand_ins.rotary import rotate
 from torch_keel._stand_ins.use import note_use
 
@@ -29,9 +29,9 @@ def _fused_add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor | None, epsi
 
 
 def _rotary_embedding(
-    positions: Tensor, query: Tensor, key: Tensor | None, size: int, table: Tensor, *rest: Any
-) -> None:
-    is_neox, offset, is_inverse = (*rest, *(0, False)[len(rest) - 1 :])
+    positions: Tensor, query: Tensor, key: Tensor | None, size: int, table: Tensor, is_neox: bool,
+    offset: int = 0, is_inverse: bool = False,
+) -> None:  # fmt: skip
     cos, sin = table[positions.flatten()].chunk(2, -1)
     for each in (query,) if key is None else (query, key):
         heads = each.view(positions.numel(), -1, size)[..., offset:]
@@ -47,11 +47,7 @@ def _gated(activation: Callable[[Tensor], Tensor]) -> Callable[[Tensor, Tensor],
 
 
 def _view_on_the_device(tensor: Tensor) -> Tensor:
-    """It does not own the memory."""
-    storage, device = tensor.untyped_storage(), torch.device("cuda", _C.current_device())
-    layout = {"size": tensor.shape, "stride": tensor.stride(), "storage_offset": tensor.storage_offset()}
-    alias = torch._C._construct_storage_from_data_pointer(storage.data_ptr(), device, storage.nbytes())
-    return _C.view_storage(layout | {"dtype": tensor.dtype}, alias)
+    return tensor_at(tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride())
 
 
 def _add_kernels(_: ModuleType) -> None:

@@ -65,7 +65,7 @@ def npu_moe_token_unpermute(
         return rows
     dtype = torch.promote_types(rows.dtype, probs.dtype)
     with torch.autocast("npu", enabled=False):
-        return (probs[:, None].to(dtype) @ rows.unflatten(0, probs.shape).to(dtype)).squeeze(1).to(rows.dtype)
+        return (probs[:, None].to(dtype) @ torch.unflatten(rows, 0, probs.shape).to(dtype)).squeeze(1).to(rows.dtype)
 
 
 class _GroupedProduct(torch.autograd.Function):
@@ -94,7 +94,7 @@ class _GroupedProduct(torch.autograd.Function):
 
 
 def _multiply(x: Tensor, weight: Tensor, ends: Tensor, bias: Tensor | None = None) -> Tensor:
-    return _GroupedProduct.apply(x, weight, ends, bias)  # type: ignore[no-any-return]
+    return _GroupedProduct.apply(x, weight, ends, bias)  # type: ignore[no-any-return, no-untyped-call]
 
 
 def _multiply_pairs(x: Sequence[Tensor], weight: Sequence[Tensor], bias: Sequence[Tensor]) -> list[Tensor]:
@@ -185,7 +185,8 @@ def _grouped_matmul_by_list(
     x: Sequence[Tensor], weight: Sequence[Tensor], *, group_list: Sequence[int] | None = None, **options: Any
 ) -> list[Tensor]:
     ends = torch.tensor(group_list, device=x[0].device) if group_list and x else None
-    return _grouped_matmul(x, weight, group_list=ends, **options | {"group_type": _BY_ROWS, "group_list_type": 0})
+    options.update(group_type=_BY_ROWS, group_list_type=0)
+    return _grouped_matmul(x, weight, group_list=ends, **options)
 
 
 def _schema(group_list: str, last: str) -> str:

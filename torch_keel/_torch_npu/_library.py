@@ -1,6 +1,6 @@
 """``torch.ops.npu``. As in torch_npu, ``torch_npu.NAME`` is the operator ``torch.ops.npu.NAME``."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -46,7 +46,7 @@ def require_npu(name: str, *tensors: Tensor | None) -> None:
             raise RuntimeError(f"{name} expects all tensors to be on an npu, but one is on {tensor.device}")
 
 
-def require(name: str, conditions: dict[str, object]) -> None:
+def require(name: str, conditions: Mapping[str, object]) -> None:
     """Raises the first text whose condition is false."""
     for text, holds in conditions.items():
         if not holds:

@@ -90,7 +90,7 @@ Tensors Lowering::lower_constant(const Operation& operation) {
   }
   require(operation.words.size() > (operation.has_word("dense") ? 1U : 0U), "its value is missing");
   const auto words = std::span(operation.words).subspan(operation.has_word("dense") ? 1 : 0);
-  const bool is_list = bits > 0 && words.size() == size_t{1} << bits;
+  const bool is_list = bits > 0 && words.size() == two_to(bits);
   return {Tensor(is_list ? literals(builder_, words, type.element) : literal(builder_, words[0], type.element, bits),
                  type.shape)};
 }

@@ -45,7 +45,8 @@ class Cursor {
       require(!text_.empty(), "a string does not end");
       unsigned byte = static_cast<unsigned char>(peek());
       if (take("\\") && peek() != '\\') {
-        require(text_.size() > 2 && std::from_chars(&text_[0], &text_[2], byte, 16).ec == std::errc(), "a bad escape");
+        require(text_.size() > 2 && std::from_chars(text_.data(), text_.data() + 2, byte, 16).ec == std::errc(),
+                "a bad escape");
         skip();
       }
       text += static_cast<char>(byte);

@@ -7,7 +7,7 @@ namespace {
 
 // Returns a float with only its highest bits of fraction.
 Value keep_fraction(Builder& builder, Value value, int bits) {
-  const Value mask = builder.constant(Type::kI32, -(int64_t{1} << (23 - bits)));
+  const Value mask = builder.constant(Type::kI32, -two_to<int64_t>(23 - bits));
   return Builder::bitcast(builder.apply("andi", {Builder::bitcast(value, Type::kI32), mask}), Type::kF32);
 }
 

@@ -33,7 +33,7 @@ std::string outline_of(const Block& block) {
     for (const std::string& operand : operation.operands) {
       outline += keel::concat(" ", std::ranges::find(values, operand) - values.begin());
     }
-    outline += ";";
+    outline += ';';
     values.insert(values.end(), operation.results.begin(), operation.results.end());
   }
   return outline;
@@ -71,7 +71,7 @@ Tensors Lowering::apply_region(const Region& region, const Tensors& arguments) {
     return results;
   }
   const Value lane = builder_.variable(Type::kI32, 0);
-  const Value end = builder_.constant(Type::kI32, int64_t{1} << bits);
+  const Value end = builder_.constant(Type::kI32, two_to<int64_t>(bits));
   builder_.assign({&lane, 1}, {builder_.constant(Type::kI32, 0)});
   for (const Block& block : region) {
     if (results.empty() && !block.operations.empty() && block.operations.back().name.ends_with(".return")) {
@@ -108,7 +108,7 @@ Tensors Lowering::lower_reduce(const Operation& operation) {
   }
   for (int bit = lowest + bits - 1; bit >= lowest; --bit) {
     Tensors halves;
-    for (const size_t flipped : {size_t{0}, size_t{1} << bit}) {
+    for (const size_t flipped : {size_t{0}, two_to(bit)}) {
       for (const Tensor& value : values) {
         halves.push_back(flat(half_of(value, bit, flipped), value));
       }
@@ -128,9 +128,9 @@ Tensors Lowering::lower_scan(const Operation& operation) {
   const int lowest = values[0].lowest_bit(axis);
   const bool is_reversed = operation.word_after("reverse") == "true";
   for (int bit = lowest; bit < lowest + values[0].shape[axis]; ++bit) {
-    const size_t later = is_reversed ? 0 : size_t{1} << bit;
-    const size_t earlier = later ^ (size_t{1} << bit);
-    const size_t last = is_reversed ? 0 : (size_t{1} << bit) - (size_t{1} << lowest);
+    const size_t later = is_reversed ? 0 : two_to(bit);
+    const size_t earlier = later ^ two_to(bit);
+    const size_t last = is_reversed ? 0 : two_to(bit) - two_to(lowest);
     std::vector<int> sources;
     for (int source = 0; source < values[0].bits; ++source) {
       if (source != bit) {
@@ -164,8 +164,7 @@ Tensors Lowering::lower_map(const Operation& operation) {
   require(pack_bits <= std::min(values[0].bits, 8), "its pack is too large");
   for (int bit = pack_bits - 1; bit >= 0; --bit) {
     for (const Tensor& value : std::exchange(values, {})) {
-      values.insert(values.end(),
-                    {flat(half_of(value, bit, 0), value), flat(half_of(value, bit, size_t{1} << bit), value)});
+      values.insert(values.end(), {flat(half_of(value, bit, 0), value), flat(half_of(value, bit, two_to(bit)), value)});
     }
   }
   values = apply_region(region, values);

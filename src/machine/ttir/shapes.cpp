@@ -103,7 +103,7 @@ Tensors Lowering::lower_gather(const Operation& operation) {
   Linear starts;
   for (size_t other = 0; other < indices.shape.size(); ++other) {
     for (int bit = 0; other != axis && bit < indices.shape[other]; ++bit) {
-      starts.steps[indices.lowest_bit(other) + bit] = int64_t{1} << (value.lowest_bit(other) + bit);
+      starts.steps[indices.lowest_bit(other) + bit] = two_to<int64_t>(value.lowest_bit(other) + bit);
     }
   }
   const Value shift = builder_.constant(Type::kI32, value.lowest_bit(axis));

@@ -80,7 +80,7 @@ PyObject* settle(PyObject* /*module*/, PyObject* arguments) {
   return PyArg_ParseTuple(arguments, "i", &status) != 0 ? PyLong_FromLong(settled(status)) : nullptr;
 }
 
-constexpr PyMethodDef method(const char* name, PyCFunction function) {
+constexpr PyMethodDef method(const char* name, PyCFunction function) noexcept {
   return {.ml_name = name, .ml_meth = function, .ml_flags = METH_VARARGS, .ml_doc = nullptr};
 }
 

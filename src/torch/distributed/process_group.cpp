@@ -71,7 +71,7 @@ void ProcessGroup::startCoalescing() { coalesced_.emplace(); }
 ProcessGroup::Result ProcessGroup::endCoalescing() {
   TORCH_CHECK(coalesced_.has_value(), "Coalescing was ended without having been started");
   release_receives();
-  auto work = c10::make_intrusive<Work>(rank_, c10d::OpType::COALESCED, std::move(*coalesced_), Tensors());
+  auto work = c10::make_intrusive<Work>(rank_, c10d::OpType::COALESCED, std::move(coalesced_).value(), Tensors());
   coalesced_.reset();
   return work;
 }

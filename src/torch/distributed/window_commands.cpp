@@ -70,7 +70,7 @@ Window::OnStray WindowCommands::stray_reporter() const {
 
 // `queue` gets the window, the stream and the submission. `describe` fills in the ordering.
 template <class Queue, class Describe>
-void WindowCommands::submit_task(std::vector<Access> accesses, Queue queue, const Describe& describe) const {
+void WindowCommands::submit_task(std::vector<Access> accesses, const Queue& queue, const Describe& describe) const {
   if (window_->is_alone()) {
     Task work({.name = name_, .kind = Command::kCollective}, Task::kDevice, std::move(accesses),
               [](const Submission&) {});

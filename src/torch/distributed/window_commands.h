@@ -38,7 +38,7 @@ class WindowCommands {
   symmetric::Window::OnStray stray_reporter() const;
 
   template <class Queue, class Describe>
-  void submit_task(std::vector<Access> accesses, Queue queue, const Describe& describe) const;
+  void submit_task(std::vector<Access> accesses, const Queue& queue, const Describe& describe) const;
 
   const symmetric::Window* window_;
   const char* name_;

@@ -72,10 +72,10 @@ void dequantize(const Tensor& indices, const Tensor& absmax, const OptionalTenso
                 int64_t block, const Tensor& out) {
   const Tensor levels = levels_of(code, name);
   const int64_t per_byte = levels.numel() == 16 ? 2 : 1;
-  const float* const level = levels.const_data_ptr<float>();
+  const auto* const level = levels.const_data_ptr<float>();
   for_each_part(out, indices, absmax, block, per_byte, [&](const Tensor& to, const Tensor& from, const Tensor& scales) {
     const Tensor values = at::empty({scales.numel(), block}, c10::kFloat);
-    float* next = values.mutable_data_ptr<float>();
+    auto* next = values.mutable_data_ptr<float>();
     for (const uint8_t byte : std::span(from.const_data_ptr<uint8_t>(), from.numel())) {
       if (per_byte == 2) {
         *next++ = level[byte >> 4U];
@@ -149,7 +149,7 @@ struct State {
 };
 
 struct Rates {
-  double beta1, beta2, beta3, alpha, eps, decay, step, lr;
+  double beta1, beta2, beta3, alpha, eps, step;
 };
 
 // Advances the states, and returns what is subtracted from the parameter, before the learning rate.
@@ -203,8 +203,8 @@ void optimizer_step(std::string_view name, const Tensor& parameter, const Tensor
       to_restore.emplace_back(rows, kept(rows));
     }
   }
-  const Tensor update =
-      update_of(name, gradient, first.values, second.values, {beta1, beta2, beta3, alpha, eps, decay, step, lr});
+  const Rates rates{.beta1 = beta1, .beta2 = beta2, .beta3 = beta3, .alpha = alpha, .eps = eps, .step = step};
+  const Tensor update = update_of(name, gradient, first.values, second.values, rates);
   const double cut = most_norm > 0 ? std::min(1.0, most_norm / update.norm().item<double>()) : 1;
   const double shrink = decays_apart ? 1 - (lr * decay) : 1;
   const Tensor after =

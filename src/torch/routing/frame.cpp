@@ -147,7 +147,7 @@ void Frame::give_room_for_statistics(diopiContext& context) {
     statistics.stride = {.data = &kOne, .len = 1};
     statistics.dtype = dtype_of(type);
     statistics.span = input.sizes[1] * c10::elementSize(type);
-    auto& held = context.temporaries.emplace_front().memory = context.allocate(statistics.span, diopi_device);
+    const auto& held = context.temporaries.emplace_front().memory = context.allocate(statistics.span, diopi_device);
     statistics.data = held.get();
   }
 }

@@ -88,7 +88,7 @@ sanitizer::Use Findings::use_at(const machine::Site& site) const {
 void Findings::report(const Finding& finding, std::span<const sanitizer::Unwritten::Run> unwritten) const {
   const bool has_two_sites = finding.kind != Finding::kOutside;
   const machine::Site& first = has_two_sites ? finding.earlier : finding.site;
-  auto kind = finding.kind == Finding::kRace ? Report::Kind::kRace : Report::Kind::kUnwritten;
+  const auto kind = finding.kind == Finding::kRace ? Report::Kind::kRace : Report::Kind::kUnwritten;
   observers::report({.kind = has_two_sites ? kind : Report::Kind::kBounds,
                      .first = use_at(first),
                      .second = use_at(finding.site),

@@ -73,7 +73,7 @@ void KernelLaunch::add_pointer(uintptr_t address, machine::Range range, Access::
   }
   launch.arguments.push_back({.bits = static_cast<int64_t>(address), .allocation = static_cast<int>(index)});
   const auto mode =
-      static_cast<Access::Mode>((use.may_read ? Access::kRead : 0) | (use.may_write ? Access::kWrite : 0));
+      static_cast<Access::Mode>((use.may_read ? Access::kRead : 0) + (use.may_write ? Access::kWrite : 0));
   if (const auto* const known = std::ranges::find(allocations_, index); known != allocations_.end()) {
     Access& shared = accesses_[known - allocations_.begin()];
     shared.mode = static_cast<Access::Mode>(shared.mode | mode);

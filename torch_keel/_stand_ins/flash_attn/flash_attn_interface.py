@@ -23,8 +23,8 @@ def _attend(
     return_attn_probs: bool = False,
     block_table: Tensor | None = None,
 ) -> Any:
-    mask = causal, window_size[0], window_size[1], softcap
-    problem = attention.Problem(*starts, None, None, block_table, alibi_slopes, dropout_p, softmax_scale, *mask)
+    options: Any = alibi_slopes, dropout_p, softmax_scale, causal, window_size[0], window_size[1], softcap
+    problem = attention.Problem(*starts, None, None, block_table, *options)
     flash_attn_2_cuda.check(operands[-2 if len(operands) == 3 else -1], operands[-1], problem, return_attn_probs)
     out, lse = attention.attend(operands, problem, deterministic)
     return (out, lse, out.new_empty(0)) if return_attn_probs else out

@@ -9,8 +9,8 @@ import torch
 from keel import Unsupported
 from keel._patching import patch
 from torch_keel import _C, _api, _releases
+from torch_keel._api._stream_handles import handle_of, identity_of
 from torch_keel._api.memory import _history, _pools
-from torch_keel._targets.cuda.streams import handle_of, identity_of
 
 _observers: list[Callable[[int, int, int, int], object]] = []
 

@@ -10,7 +10,8 @@
 // torch_npu's task queue would raise it a little later.
 namespace keel::npu {
 
-enum Family : uint8_t { k910B = 1, k910_93 = 2, k310P = 4 };
+// NOLINTNEXTLINE(performance-enum-size): a narrower type would become signed where the tables combine them.
+enum Family : unsigned { k910B = 1, k910_93 = 2, k310P = 4 };
 
 }  // namespace keel::npu
 

@@ -13,18 +13,18 @@ namespace {
 using c10::DispatchKey;
 
 // A rule's flags are these and its families.
-constexpr int kHasCompiledForm = 8;
-constexpr int kEightDimensions = 16;
+constexpr unsigned kHasCompiledForm = 8;
+constexpr unsigned kEightDimensions = 16;
 
 struct Rule {
-  constexpr Rule(const char* op, const char* parameters, const char* function, const char* types, int flags)
+  constexpr Rule(const char* op, const char* parameters, const char* function, const char* types, unsigned flags)
       : op(op), parameters(parameters), function(function), types(types), flags(flags) {}
 
   std::string_view op;
   std::string_view parameters;  // If there are several, the types are refused only when all of them have the same.
   std::string_view function;    // This one of CANN's refuses. It is empty if torch_npu itself does.
   std::string_view types;
-  int flags;
+  unsigned flags;
 };
 
 constexpr auto kRules = std::to_array<Rule>({
@@ -160,7 +160,7 @@ void check_rules(const TypeRules& rules, const c10::FunctionSchema& schema, ops:
 void check_launch(const ops::Call& call, ops::CheckResult& /*result*/) {
   auto found = rules_by_operator().find(call.op().handle.operator_name());
   if (found == rules_by_operator().end() && call.op().twin && !call.op().has_out) {
-    found = rules_by_operator().find(call.op().twin->operator_name());
+    found = rules_by_operator().find(call.op().twin.value().operator_name());
   }
   if (found != rules_by_operator().end()) {
     check_rules(found->second, call.op().handle.schema(), call.arguments());
@@ -190,7 +190,7 @@ void wrap_composites() {
   auto& dense = new_library("aten", target().dense);
   auto& autograd = new_library("aten", AutogradPrivateUse1);
   for (const auto& [name, rules] : rules_by_operator()) {
-    const c10::OperatorHandle handle = *c10::Dispatcher::singleton().findSchema(name);
+    const c10::OperatorHandle handle = c10::Dispatcher::singleton().findSchema(name).value();
     for (const DispatchKey key :
          {CompositeExplicitAutogradNonFunctional, CompositeExplicitAutograd, CompositeImplicitAutograd}) {
       if (handle.hasKernelForDispatchKey(target().dense) || !handle.hasKernelForDispatchKey(key)) {
