@@ -10,7 +10,7 @@ void select(const Function& function, Tile& result, Tile& condition, Tile& chose
 void permute(Tile& result, Tile& value, const Linear& sources);
 void concatenate(Tile& result, Tile& low, Tile& high);
 void gather(Tile& result, Tile& value, Tile& lanes);
-void insert(Tile& result, Tile& scalar, Tile& lane);
+void insert(Tile& result, Tile& scalar, const Tile& lane);
 void histogram(Tile& result, Tile& values, Tile& mask);
 void reduce(const Instruction& instruction, Tile& result, Tile& value);
 void dot(const Instruction& instruction, const Environment& environment, Tile& result, Tile& c, Tile& a, Tile& b);

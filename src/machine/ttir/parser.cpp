@@ -45,7 +45,7 @@ class Cursor {
       require(!text_.empty(), "a string does not end");
       unsigned byte = static_cast<unsigned char>(peek());
       if (take("\\") && peek() != '\\') {
-        require(text_.size() > 2 && std::from_chars(text_.data(), text_.data() + 2, byte, 16).ec == std::errc(),
+        require(text_.size() > 2 && std::from_chars(text_.begin(), text_.begin() + 2, byte, 16).ec == std::errc(),
                 "a bad escape");
         skip();
       }

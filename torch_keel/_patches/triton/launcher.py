@@ -1,6 +1,9 @@
 """Launches a compiled kernel on Keel's machine."""
 
+import inspect
 import operator
+import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -28,6 +31,15 @@ def _without_descriptors(path: str) -> str:
     passes.common.add_cse(manager)
     manager.run(module, "keel")
     return str(module.str())
+
+
+def _in_todays_file(text: str, source: Any) -> str:
+    """Triton's cache gives one kernel for equal sources, whose IR names the file that was compiled first."""
+    cached = re.search(r'^#loc = loc\(("[^"]*"):', text, re.MULTILINE)
+    if cached is None or not hasattr(source, "fn"):
+        return text
+    escaped = "".join(f"\\{byte:02X}" for byte in os.fsencode(inspect.getfile(source.fn.fn)))
+    return text.replace(f"loc({cached[1]}:", f'loc("{escaped}":')
 
 
 def _leaves(name: str, kind: _Signature, value: Any) -> Iterator[tuple[str, Any]]:
@@ -103,6 +115,7 @@ class Launcher:
         else:
             text = Path(path).read_text()
             text = _without_descriptors(path) if "!tt.tensordesc" in text else text
+            text = _in_todays_file(text, self._source)
             kernel = _C.Kernel.from_ttir(text, name, [label for label, _ in self._flattened(arguments)])
         self._launch = kernel.launch
         return kernel.launch

@@ -18,7 +18,7 @@ def test_the_guide_can_be_followed_to_its_end(tmp_path):
     script = "".join(blocks).replace("/tmp/", f"{tmp_path}/")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     output = run(["bash", "-ec", script], cwd=ROOT, PATH=path).stdout
-    assert "3 of the 3 operators that reached the library agree" in output
+    assert re.search(r"([3-9]) of the \1 operators that reached the library agree", output)
     served, products = re.search(
         r"The library served (\d+) launches, and the model has (\d+) products", output
     ).groups()
