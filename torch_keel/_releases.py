@@ -17,7 +17,11 @@ WARMS_UP_PIPELINES_WITHOUT_A_RACE = _RELEASE >= (2, 12)
 HAS_REJECTION_STATS = _RELEASE >= (2, 12)
 # It also has the bytes that each private pool reserves.
 HAS_PRIVATE_POOL_STATS = _RELEASE >= (2, 13)
-# Symmetric memory has the function get().
+# Symmetric memory has the functions put_signal() and wait_signal().
+HAS_SYMMETRIC_SIGNALS = _RELEASE >= (2, 11)
+# Its tensors come from a memory pool by default.
+POOLS_SYMMETRIC_MEMORY = _RELEASE >= (2, 11)
+# It has the function get().
 HAS_SYMMETRIC_GET = _RELEASE >= (2, 14)
 # A second implementation of the backend "nccl" arrived, as "nccl2" and "nccl-lazy".
 HAS_NCCL2 = _RELEASE >= (2, 14)

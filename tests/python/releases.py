@@ -14,6 +14,9 @@ def _needs(feature, release):
 needs_accelerator_graph = _needs("torch.accelerator.Graph", (2, 12))
 needs_paged_attention = _needs("varlen_attn's block_table", (2, 12))
 needs_symmetric_query = _needs("symm_mem.is_symm_mem_tensor", (2, 12))
+needs_boxed_handles = _needs("operators on symmetric memory's handles", (2, 11))
+needs_attention_windows = _needs("varlen_attn's window_size", (2, 11))
+needs_interpreter = _needs("a Triton whose interpreter works with NumPy 2.4", (2, 11))
 needs_nccl2 = _needs('the backend "nccl2"', (2, 14))
 needs_symmetric_get = _needs("symm_mem.get", (2, 14))
 
@@ -21,6 +24,8 @@ needs_symmetric_get = _needs("symm_mem.get", (2, 14))
 all_gather_single = dist.all_gather_single if RELEASE >= (2, 13) else dist.all_gather_into_tensor
 reduce_scatter_single = dist.reduce_scatter_single if RELEASE >= (2, 13) else dist.reduce_scatter_tensor
 
+# Symmetric memory has the functions put_signal() and wait_signal().
+HAS_SYMMETRIC_SIGNALS = RELEASE >= (2, 11)
 # torch.accelerator can empty the pinned cache.
 HAS_EMPTY_HOST_CACHE = RELEASE >= (2, 12)
 # The CUDA that PyPI's wheel is built with.

@@ -58,9 +58,8 @@ def _report_unheard_deadlock() -> bool:
 
 def _accept_the_backend(module: ModuleType) -> None:
     """These pick an operator by the backend's name. Keel has kernels for the operators of the names given here."""
-    backends = {"put_signal": "NCCL", "wait_signal": "NCCL"} | (
-        {"get": "NVSHMEM"} if _releases.HAS_SYMMETRIC_GET else {}
-    )
+    backends = {"put_signal": "NCCL", "wait_signal": "NCCL"} if _releases.HAS_SYMMETRIC_SIGNALS else {}
+    backends |= {"get": "NVSHMEM"} if _releases.HAS_SYMMETRIC_GET else {}
     for name, backend in backends.items():
         patch.wrap(module, name, functools.partial(_seeing_backend, backend))
 

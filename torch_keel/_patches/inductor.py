@@ -180,7 +180,8 @@ def _decide_padding(module: Any) -> None:
     """
 
     def key_of(match: Any, left: torch.Tensor, right: torch.Tensor, *args: Any, **kwargs: Any) -> str:
-        is_aligned = all(size % 8 == 0 for size in module.hint_symbols(right.shape[-2:]))
+        hints = (size.node.hint if isinstance(size, torch.SymInt) else size for size in right.shape[-2:])
+        is_aligned = all((hint or 0) % 8 == 0 for hint in hints)
         return "pad" if left.element_size() == 2 and not is_aligned else "keep"
 
     patch.replace(module, should_pad_bench_key=key_of, get_cached_should_pad=lambda key: key == "pad")

@@ -4,7 +4,6 @@ import ctypes
 import os
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
 
 import torch
 import torch.nn.functional as F

@@ -1,4 +1,4 @@
-"""nano-vllm has only Qwen's architecture, and needs a power of two of key heads. SmolLM2 is padded to that with zeros."""
+"""nano-vllm has only Qwen's architecture, and needs a power of two of key heads. SmolLM2 is padded with zeros."""
 
 import greedy
 from nanovllm import LLM, SamplingParams

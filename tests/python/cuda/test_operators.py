@@ -5,7 +5,7 @@ import itertools
 import pytest
 import torch
 import torch.nn.functional as F
-from releases import needs_paged_attention
+from releases import needs_attention_windows, needs_paged_attention
 from support import as_if_large, blocked
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.varlen import varlen_attn
@@ -111,6 +111,7 @@ def test_the_log_sum_exp_is_real():
     assert_close(lse, (query.float() @ query.float().mT / 4).logsumexp(-1), **ROUGH)
 
 
+@needs_attention_windows
 @pytest.mark.parametrize("window", [(-1, -1), (-1, 0), (2, 1)])
 def test_sequences_of_many_lengths(window):
     starts = {"query": [0, 3, 3, 8], "key": [0, 4, 6, 13]}

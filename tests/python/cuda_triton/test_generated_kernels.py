@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from releases import needs_interpreter
 from support import run_python
 
 BATCH = 25
@@ -122,6 +123,7 @@ def results_of(seed, folder, device):
 
 
 # Triton takes its interpreter when it is imported, so that has a process of its own for each batch.
+@needs_interpreter
 @pytest.mark.parametrize("first", range(0, int(os.environ.get("KERNELS", BATCH)), BATCH))
 def test_kernels_agree_with_the_interpreter(first, tmp_path):
     seeds = range(first, first + BATCH)

@@ -56,7 +56,8 @@ def agree(call, ours, theirs):
 
 def table_of(release):
     """What PyTorch's CUDA code does: allocations.txt, but for the calls in that release's own file."""
-    changes = _FOLDER / "allocations-{}.{}.txt".format(*release)
+    # The hollow GPU needs CUDA 13, so earlier releases are held to the first that has it.
+    changes = _FOLDER / "allocations-{}.{}.txt".format(*max(release, (2, 11)))
     return read((_FOLDER / "allocations.txt").read_text()) | read(changes.read_text() if changes.exists() else "")
 
 

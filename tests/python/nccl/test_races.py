@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed._symmetric_memory as symm_mem
 from forks import Job
-from releases import needs_symmetric_get
+from releases import HAS_SYMMETRIC_SIGNALS, needs_symmetric_get
 
 ops = torch.ops.symm_mem
 
@@ -132,7 +132,7 @@ ORDERED = {
     "new words": signal_with_words([1, 2]),
     "a graph": in_a_graph(with_second_barrier=True),
     "a fused all-reduce": reduce_then_read(lambda mine: ops.two_shot_all_reduce_(mine, "sum", "0")),
-    "the module's signals": put_with_the_module,
+    **({"the module's signals": put_with_the_module} if HAS_SYMMETRIC_SIGNALS else {}),
 }
 RACY = {
     "the same columns": lambda rank, mine, theirs, handle: (theirs if rank else mine)[:, ::2].fill_(1),

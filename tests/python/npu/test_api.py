@@ -212,9 +212,10 @@ def test_what_frameworks_read():
 
 def test_the_extensions_functions_for_host_statistics():
     def allocated(kind):
-        return torch_npu._C._npu_hostMemoryStats()["active_bytes"][kind]
+        return torch_npu._C._npu_hostMemoryStats()["allocated_bytes"][kind]
 
     torch.empty(1 << 20, pin_memory=True)
+    torch_npu._C._npu_hostEmptyCache()
     assert allocated("peak") >= allocated("current") + (4 << 20) <= allocated("allocated")
     torch_npu._C._npu_resetPeakHostMemoryStats()
     torch_npu._C._npu_resetAccumulatedHostMemoryStats()

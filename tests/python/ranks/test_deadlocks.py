@@ -184,7 +184,7 @@ def test_a_slow_rank_is_not_reported_though_each_waits_for_the_other(be_slow):
             side = torch.keel.Stream()
 
             def send():
-                with side:
+                with torch.keel.stream(side):
                     dist.isend(sent, 0)
 
             with side:

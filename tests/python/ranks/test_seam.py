@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed._symmetric_memory as symm_mem
+from releases import needs_boxed_handles
 from support import assert_same, blocked
 from torch.profiler import ProfilerActivity, profile
 from world import NEXT, PREVIOUS, RANK, SIZE, blank, mine, share_of, shares
@@ -45,7 +46,9 @@ KINDS = {
     "replay": ("keel(aten::copy_)", lambda b: b.graph.replay()),
 }
 
-each_kind = pytest.mark.parametrize("kind", KINDS)
+each_kind = pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=[needs_boxed_handles] * (kind == "symmetric")) for kind in KINDS]
+)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed._symmetric_memory as symm_mem
-from releases import needs_symmetric_query
+from releases import needs_boxed_handles, needs_symmetric_query
 from support import assert_same, blocked
 from world import NEXT, PREVIOUS, RANK, SIZE, blank, mine, share_of, shares
 
@@ -71,6 +71,7 @@ def test_put_and_get_use_a_views_own_offset():
     assert_same(tensor, expected)
 
 
+@needs_boxed_handles
 def test_get_out():
     (_, handle), out = joined(16), blank(6)
     ops.nvshmem_get_out(out, handle.boxed(), 3, 4, NEXT)
@@ -161,7 +162,7 @@ def test_a_get_that_another_stream_does_not_wait_for_is_a_race():
         (lambda tensor, handle: ops.one_shot_all_reduce(tensor, "max", "0"), "Only 'sum'"),
         (lambda tensor, handle: handle.barrier(channel=10**6), "channel 1000000 is out of range"),
         (lambda tensor, handle: handle.put_signal(SIZE), "out of range"),
-        (lambda tensor, handle: symm_mem.rendezvous(tensor, "none"), "no process group named 'none'"),
+        (lambda tensor, handle: symm_mem.rendezvous(tensor, "none"), "process group .*none"),
         (
             lambda tensor, handle: symm_mem.rendezvous(symm_mem.empty(1 + RANK, device="keel"), "0"),
             "rank 1 has 8 bytes",

@@ -75,9 +75,10 @@ def _supply_cudnn(number: int) -> None:
     )
     patch.add(torch._C, _cudnn=cudnn)
     patch.replace(torch._C, _has_cudnn=True)
-    # Each has put a wrapper of itself in sys.modules.
+    # A module may have put a wrapper of itself in sys.modules.
     for name in ("torch.backends.cudnn", "torch.backends.cudnn.rnn"):
-        patch.replace(importlib.import_module(name).m, _cudnn=cudnn)
+        module = importlib.import_module(name)
+        patch.replace(vars(module).get("m", module), _cudnn=cudnn)
     patch.replace(sys.modules["torch.backends.cudnn"].m, _init=lambda: True, __cudnn_version=number)
 
 

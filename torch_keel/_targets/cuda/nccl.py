@@ -136,7 +136,7 @@ def install() -> None:
     patch.wrap(c10d, "_new_process_group_helper", _serving_gloos_cuda_tensors)
     if _releases.HAS_NCCL2:
         _do_without_nccl2(c10d)
-    # The symmetric heap is no memory pool.
-    patch.on_import(
-        "torch.distributed._symmetric_memory", lambda module: patch.replace(module, _use_implicit_mempool=False)
-    )
+    if _releases.POOLS_SYMMETRIC_MEMORY:  # Keel's symmetric heap is no memory pool.
+        patch.on_import(
+            "torch.distributed._symmetric_memory", lambda module: patch.replace(module, _use_implicit_mempool=False)
+        )
