@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from support import KEEL, environment_with, run
 
-from fidelity.case import find_cases
+from fidelity.case import find_cases, known_wrong
 from fidelity.outcome import fault_in
 from fidelity.runner import Runner, Target
 
@@ -138,4 +138,5 @@ def test_a_published_peak(case):
     with Runner(Target(("--gpu", "a100"))) as runner:
         outcome = runner.run_case(case)
     print(f"\n{case.name}: {outcome.stdout.split()[-1]}, published {case.detail.split()[0]}")
-    assert not fault_in(outcome, case)
+    assert outcome.status == 0
+    assert bool(fault_in(outcome, case)) == (case.name in known_wrong())

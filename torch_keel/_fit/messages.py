@@ -53,11 +53,14 @@ def _broadcasting(broadcast: Callable[..., Any]) -> Callable[..., Any]:
         is_small = (
             tensor.numel() <= _MOST_REAL_NUMBERS if tensor.is_floating_point() else tensor.nbytes <= _MOST_INTEGER_BYTES
         )
-        if is_small and _members(group) and not (tensor.is_cuda and torch.cuda.is_current_stream_capturing()):
-            kind, source = (tensor.dtype, tensor.numel()), _in_the_world(src, group_src, group)
+        source = _in_the_world(src, group_src, group) if _members(group) else dist.get_rank()
+        if is_small and not (tensor.is_cuda and torch.cuda.is_current_stream_capturing()):
+            kind = tensor.dtype, tensor.numel()
             told = _from_rank_0(kind, source, group, lambda: [tensor.detach().cpu()] if _C.is_known(tensor) else None)
             if told:
                 tensor.detach().copy_(told[0].reshape(tensor.shape))
+        elif source != dist.get_rank() and tensor.numel():
+            _C.forget(tensor)
         return broadcast(tensor, src, group, async_op, group_src)
 
     return from_a_played_rank

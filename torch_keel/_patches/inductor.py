@@ -187,11 +187,25 @@ def _decide_padding(module: Any) -> None:
     patch.replace(module, should_pad_bench_key=key_of, get_cached_should_pad=lambda key: key == "pad")
 
 
+def _keying_on_lines(describe: Callable[..., None]) -> Callable[..., None]:
+    """A cached graph brings the lines that it was traced from, and reports must not name those of another file."""
+
+    @functools.wraps(describe)
+    def with_lines(details: Any, gm: Any, *args: Any, **kwargs: Any) -> None:
+        describe(details, gm, *args, **kwargs)
+        details.keel_lines = [node.stack_trace for node in gm.graph.nodes] if gm is not None else []
+
+    return with_lines
+
+
 def register() -> None:
     patch.replace(torch._C._dynamo.guards, _empty_strided_cuda=_C.allocate_strided)
     patch.on_import("torch._inductor.config", _configure)
     patch.on_import("torch._inductor.runtime.cache_dir_utils", _use_own_folders)
     patch.on_import("torch._inductor.runtime.triton_heuristics", _choose_configurations)
     patch.on_import("torch._inductor.runtime.benchmarking", _time_nothing)
+    patch.on_import(
+        "torch._inductor.codecache", lambda it: patch.wrap(it.FxGraphHashDetails, "__init__", _keying_on_lines)
+    )
     patch.on_import("torch._inductor.fx_passes.pad_mm", _decide_padding)
     patch.on_import("torch._inductor.select_algorithm", _choose_algorithms)

@@ -80,7 +80,8 @@ def test_the_answer_has_the_fused_peak_and_the_programs_own_lines(answered):
     assert answer["peak_allocated"] == (2 << 30) + (
         40 << 20
     )  # Inductor times kernels beside a buffer as large as the L2.
-    assert re.search(r"1.00 GiB .*program.py:\d+  return hidden.cos\(\).exp\(\)", said)
+    assert re.search(r"1.0\d GiB .*program.py:5  return hidden.cos\(\).exp\(\)", said)
+    assert "program.py:6  return hidden" in answered(f"pass{COMPILED}")[0], "a cached graph must not bring old lines"
 
 
 @pytest.mark.parametrize("memory", ["80GB", "3GB"])

@@ -21,6 +21,8 @@ dist.broadcast(rows, 0, async_op=True).wait()
 dist.broadcast_object_list(name)
 flag = torch.tensor([rank], device="cuda")
 dist.broadcast(flag, 9)
+dist.broadcast(weights := torch.zeros(99, device="cuda"), 0)
+weights.tolist()
 kept = torch.empty(rows.item() * (1 + rank), 1 << 16, device="cuda")
 print(rank, rows.item(), name, flag.item())
 """
@@ -35,7 +37,8 @@ def test_ranks_are_played_in_turn_and_hear_from_rank_0(tmp_path):
     fullest, first = json.loads((tmp_path / "report.json").read_text())["memory"]
     assert [each["split"]["activations"] >> 28 for each in (fullest, first)] == [12, 1]
     assert [(each["how"], each["at"]["source"]) for each in fullest["doubts"]] == [
-        ("read its own value in a broadcast", "dist.broadcast(flag, 9)")
+        ("read its own value in a broadcast", "dist.broadcast(flag, 9)"),
+        ("read as zero", "weights.tolist()"),
     ]
 
 

@@ -1,5 +1,6 @@
 """Settings, pools, history and the rest of torch.cuda's memory interface."""
 
+import gc
 import pickle
 import threading
 
@@ -78,6 +79,8 @@ def test_a_memory_fraction_limits_one_device():
 
 
 def test_emptying_the_virtual_cache_keeps_the_pages():
+    gc.collect()
+    torch.keel.empty_cache()
     allocate(64 * MIB)
     reserved, free = torch.keel.memory_reserved(), torch.keel.mem_get_info()[0]
     torch.keel.empty_virt_addr_cache()
