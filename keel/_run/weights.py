@@ -80,7 +80,8 @@ def _making_holes(download: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(download)
     def outline(*, destination_path: Path, url_to_download: str, filename: str, **given: Any) -> None:
         global _has_made_holes
-        if not filename.endswith(".safetensors") or "/datasets/" in url_to_download or _is_kept(destination_path):
+        is_data = "/datasets/" in url_to_download or "/datasets--" in str(destination_path)
+        if not filename.endswith(".safetensors") or is_data or _is_kept(destination_path):
             download(destination_path=destination_path, url_to_download=url_to_download, filename=filename, **given)
         elif given["force_download"] or not destination_path.exists():
             partial = destination_path.with_name(f"{destination_path.name}.{os.getpid()}.incomplete")

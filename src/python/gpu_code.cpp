@@ -1,5 +1,8 @@
 // Keeps a library that was compiled for NVIDIA's runtime from ending the process when it finds no GPU.
 
+#include <dlfcn.h>
+#include <link.h>
+
 #include <csetjmp>
 #include <ranges>
 
@@ -25,9 +28,13 @@ constinit thread_local sigjmp_buf* t_way_back = nullptr;
   std::exit(status);  // NOLINT(concurrency-mt-unsafe)
 }
 
-void intercept_exits(const std::string& library) {
-  if (std::ranges::count(calls_of(library), "exit") != 0) {
-    redirect_calls(*new std::string(library), "turns an exit into keel.Unsupported",
+// The loader may know the library by another path, as when this one is a link.
+void intercept_exits(const std::string& path) {
+  const std::unique_ptr<void, int (*)(void*)> handle(dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD), dlclose);
+  link_map* loaded = nullptr;
+  if (handle && dlinfo(handle.get(), RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) == 0 &&
+      std::ranges::count(calls_of(loaded->l_name), "exit") != 0) {
+    redirect_calls(*new std::string(loaded->l_name), "turns an exit into keel.Unsupported",
                    {{{.symbol = "exit", .replacement = reinterpret_cast<void*>(exit_or_go_back)}}});
   }
 }

@@ -27,7 +27,7 @@ std::optional<dl_phdr_info> find_library(std::string_view name) {
   dl_iterate_phdr(
       [](dl_phdr_info* info, size_t /*size*/, void* data) {
         auto& [wanted, found] = *static_cast<decltype(search)*>(data);
-        if (std::filesystem::path(info->dlpi_name).filename() == wanted) {
+        if (info->dlpi_name == wanted || std::filesystem::path(info->dlpi_name).filename() == wanted) {
           found = *info;
         }
         return found ? 1 : 0;

@@ -83,7 +83,7 @@ def _guarding_ctypes(load: Callable[..., None]) -> Callable[..., None]:
 
             members = {"_flags_": plain._flags_, "_restype_": plain._restype_, "__call__": call, "__name__": "function"}
             library._FuncPtr = type(plain)("_FuncPtr", (plain,), members)
-            _C.intercept_exits(file)
+            _C.intercept_exits(path)
 
     return loaded
 
@@ -104,7 +104,7 @@ def _guarding_functions(execute: Callable[..., None]) -> Callable[..., None]:
     def executed(loader: ExtensionFileLoader, module: ModuleType) -> None:
         execute(loader, module)
         if _has_gpu_code(loader.path):
-            _C.intercept_exits(os.path.basename(loader.path))
+            _C.intercept_exits(loader.path)
             for name, function in inspect.getmembers(module, inspect.isbuiltin):
                 setattr(module, name, functools.partial(_guarded, function, f"{module.__name__}.{name}"))
 

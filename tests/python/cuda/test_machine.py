@@ -69,7 +69,8 @@ def test_a_library_with_gpu_code_is_refused_and_cannot_end_the_process(tmp_path)
     source, path = write(tmp_path / "fused.c", GPU_CODE), str(tmp_path / "fused.so")
     subprocess.run(["cc", "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}", source, "-o", path], check=True)
     library, x = ctypes.CDLL(path), torch.ones(4, device="cuda")
-    assert library.version() == 7
+    (tmp_path / "link.so").symlink_to(path)
+    assert library.version() == ctypes.CDLL(str(tmp_path / "link.so")).version() == 7
     with pytest.raises(keel.Unsupported, match=r"fused\.so's launch needs a real GPU"):
         library.launch(ctypes.c_void_p(x.data_ptr()))
     with pytest.raises(keel.Unsupported, match="tried to end the process"):
