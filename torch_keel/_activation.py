@@ -27,11 +27,11 @@ def activate(package_path: MutableSequence[str]) -> None:
 
     from keel._run import notes
     from torch_keel import _api, _meta_kernels, _source_locations
-    from torch_keel._patches import compiler, distributed, notebooks, optimizers
+    from torch_keel._patches import autograd, compiler, distributed, notebooks, optimizers
     from torch_keel._profile import DEVICE_TYPE
 
     _publish_api()
-    for part in (_source_locations, _meta_kernels, compiler, distributed, optimizers):
+    for part in (_source_locations, _meta_kernels, autograd, compiler, distributed, optimizers):
         part.register()
     importlib.import_module(f"torch_keel._targets.{DEVICE_TYPE}").install()
     if _C.describe_settings()["sanitize"]:

@@ -76,3 +76,25 @@ def test_a_failure_on_the_shared_team_reaches_its_stream():
         torch.ones(1 << 20, device="keel")[torch.full((1 << 20,), 1 << 21, device="keel")]
         with pytest.raises(IndexError, match="out of bounds"):
             stream.synchronize()
+
+
+def test_the_exit_waits_for_autograds_thread_to_drop_what_python_gave_it():
+    code = """
+    import contextvars, threading, time
+    variable, is_dropping = contextvars.ContextVar("variable"), []
+    class Slow:
+        def __del__(self):
+            if threading.current_thread() is not threading.main_thread():
+                is_dropping.append(end := time.monotonic() + 0.2)
+                while time.monotonic() < end:
+                    pass
+    x = torch.ones(1, device="keel", requires_grad=True)
+    for _ in range(5000):
+        variable.set(Slow())
+        x.sum().backward()
+        variable.set(None)
+        time.sleep(0.001)
+        if is_dropping:
+            break
+    """
+    assert "terminate" not in run_python(code).stderr
