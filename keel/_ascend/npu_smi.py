@@ -1,25 +1,18 @@
 """``npu-smi info``, for a run's devices. Power, temperature and load have no meaning on Keel, and read as 0."""
 
 import argparse
-import os
+import functools
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from keel import _smi
 from keel._ascend import DRIVER_VERSION
 from keel._cli import _native
 from keel._npus import Npu, chosen_npu
 
 _WIDTHS = (27, 15, 52)
-
-
-def _row(*cells: str) -> str:
-    widths = _WIDTHS if len(cells) > 1 else (sum(_WIDTHS) + 2,)
-    return "|" + "|".join(f" {cell}".ljust(width) for cell, width in zip(cells, widths, strict=True)) + "|"
-
-
-def _rule(stroke: str) -> str:
-    return "+" + "+".join(stroke * width for width in _WIDTHS) + "+"
+_row, _rule = functools.partial(_smi.row, _WIDTHS), functools.partial(_smi.rule, _WIDTHS)
 
 
 def _summary(model: Npu, devices: range, capacity: int) -> Iterator[str]:
@@ -51,7 +44,7 @@ def _fields(fields: dict[str, object]) -> Iterator[str]:
 
 def _lines(given: argparse.Namespace, model: Npu) -> Iterator[str]:
     devices = range(_native.device_count())
-    capacity = _native.read_variable("KEEL_MEMORY", os.environb.get(b"KEEL_MEMORY", b""))[1] >> 20 or model.board_mib
+    capacity = _smi.given_mib() or model.board_mib
     if given.i not in devices:
         sys.exit(f"npu-smi: there is no NPU {given.i}. This run has {len(devices)}.")
     if given.l:

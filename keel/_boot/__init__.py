@@ -14,9 +14,9 @@ _has_started = False
 
 def reach_children() -> None:
     """Has each Python process that is started from here call ``start()``."""
-    site = os.path.join(os.path.dirname(__file__), "site")
-    others = [folder for folder in os.environ.get("PYTHONPATH", "").split(os.pathsep) if folder != site]
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (site, os.pathsep.join(others))))
+    from keel._run import search_paths
+
+    search_paths.put_first("PYTHONPATH", os.path.join(os.path.dirname(__file__), "site"))
 
 
 def join() -> None:

@@ -1,12 +1,13 @@
 """``nvidia-smi``, for a run's devices. Power, temperature and load have no meaning on Keel, and read as 0."""
 
 import argparse
-import os
+import functools
 import sys
 import time
 from collections.abc import Iterator
 from typing import NoReturn
 
+from keel import _smi
 from keel._cli import _native
 from keel._gpus import Gpu, chosen_gpu
 from keel._nvidia import CUDA_VERSION, DRIVER_VERSION
@@ -15,6 +16,7 @@ from keel._nvidia import CUDA_VERSION, DRIVER_VERSION
 _Fields = dict[str, tuple[object, str]]
 
 _WIDTHS = (41, 24, 22)
+_row, _rule = functools.partial(_smi.row, _WIDTHS), functools.partial(_smi.rule, _WIDTHS)
 _BAD_ARGUMENT, _NOT_FOUND, _NO_DRIVER = 2, 6, 9
 _ALIASES = {"gpu_name": "name", "gpu_uuid": "uuid", "gpu_bus_id": "pci.bus_id", "used_memory": "used_gpu_memory"}
 
@@ -25,8 +27,7 @@ def _fail(status: int, text: str) -> NoReturn:
 
 
 def _gpu(model: Gpu, index: int) -> _Fields:
-    given = _native.read_variable("KEEL_MEMORY", os.environb.get(b"KEEL_MEMORY", b""))[1]
-    total = (given or model.total_memory) >> 20
+    total = _smi.given_mib() or model.total_memory >> 20
     used = sum(size for _, size in _native.device_shares(index)) >> 20
     words = {
         "timestamp": time.strftime("%Y/%m/%d %H:%M:%S.000"),
@@ -76,15 +77,6 @@ def _table(query: str, formats: str | None, rows: list[_Fields], sample: _Fields
         yield ", ".join(f"{name} [{sample[name][1]}]" if sample[name][1] else name for name in names)
     for row in rows:
         yield ", ".join(f"{row[name][0]} {row[name][1] * ('nounits' not in options)}".rstrip() for name in names)
-
-
-def _row(*cells: str) -> str:
-    widths = _WIDTHS if len(cells) > 1 else (sum(_WIDTHS) + 2,)
-    return "|" + "|".join(f" {cell}"[:width].ljust(width) for cell, width in zip(cells, widths, strict=True)) + "|"
-
-
-def _rule(stroke: str) -> str:
-    return "+" + "+".join(stroke * width for width in _WIDTHS) + "+"
 
 
 def _summary(gpus: list[_Fields]) -> Iterator[str]:

@@ -33,6 +33,9 @@ class Problem(NamedTuple):
     right: int = -1
     softcap: float = 0.0
 
+    def sequences_in(self, q: Tensor) -> int:
+        return q.shape[0] if self.query_starts is None else self.query_starts.shape[0] - 1
+
     def for_the_operator(self, q: Tensor) -> "Problem":
         return self._replace(scale=q.shape[-1] ** -0.5 if self.scale is None else self.scale)
 
@@ -87,7 +90,7 @@ def backward(
     """``saved`` has the query, key and value, and what forward() returned."""
     q = saved[0]
     # To be deterministic, each share of the multiprocessors sums the query's gradient apart.
-    sequences = q.shape[0] if problem.query_starts is None else problem.query_starts.shape[0] - 1
+    sequences = problem.sequences_in(q)
     shares = -(-_MULTIPROCESSORS // (sequences * q.shape[-2])) if is_deterministic else 1
     sums = q.new_empty((shares - 1) * q.numel(), dtype=torch.float32)
     _ops.flash_backward(*saved[:3], *problem.for_the_operator(q), gradient, *saved[3:], *into)
@@ -152,7 +155,7 @@ def attend_to_cache(
 ) -> tuple[Tensor, Tensor]:
     """Any new keys and values are first written to the cache, after those that it has."""
     table, lengths, page = problem.block_table, cache.lengths, cache.keys.shape[1]
-    sequences = q.shape[0] if problem.query_starts is None else problem.query_starts.shape[0] - 1
+    sequences = problem.sequences_in(q)
     if cache.rows is not None:
         require(table is None, "Paged KVcache does not support cache_batch_idx")
         require(cache.rows.dtype == torch.int32, "cache_batch_idx must have dtype int32")
