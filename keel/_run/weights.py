@@ -19,8 +19,8 @@ _MOST_INTEGER_BYTES = 64 << 10
 _MOST_HEADER_BYTES = 100_000_000  # This is the format's own limit.
 _CONNECTIONS = 8
 _SECONDS = 60
-
-_has_made_holes = False
+# An empty file with this ending marks a file of holes in the cache, for every process of the run.
+_MARK = ".holes"
 
 
 def write_header(file: BinaryIO, header: dict[str, Any]) -> int:
@@ -79,7 +79,6 @@ def _fetch_outline(file: BinaryIO, url: str, headers: dict[str, str]) -> None:
 def _making_holes(download: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(download)
     def outline(*, destination_path: Path, url_to_download: str, filename: str, **given: Any) -> None:
-        global _has_made_holes
         is_data = "/datasets/" in url_to_download or "/datasets--" in str(destination_path)
         if not filename.endswith(".safetensors") or is_data or _is_kept(destination_path):
             download(destination_path=destination_path, url_to_download=url_to_download, filename=filename, **given)
@@ -87,8 +86,9 @@ def _making_holes(download: Callable[..., None]) -> Callable[..., None]:
             partial = destination_path.with_name(f"{destination_path.name}.{os.getpid()}.incomplete")
             with partial.open("wb") as file:
                 _fetch_outline(file, url_to_download, given["headers"])
+            if destination_path.parent.name == "blobs":
+                destination_path.with_suffix(_MARK).touch()
             partial.replace(destination_path)
-            _has_made_holes = True
             notes.leave("stand_in", name="zeros for weights that were not downloaded")
 
     return outline
@@ -99,7 +99,8 @@ def _not_copying_holes(download: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(download)
     def fresh(**given: Any) -> Any:
-        given["force_download"] |= _has_made_holes and _is_kept(Path(given["local_dir"], given["filename"]))
+        has_holes = any(Path(given["cache_dir"]).glob(f"*/blobs/*{_MARK}"))
+        given["force_download"] |= has_holes and _is_kept(Path(given["local_dir"], given["filename"]))
         return download(**given)
 
     return fresh

@@ -63,7 +63,11 @@ def test_holes_never_reach_a_folder_that_is_kept(machine, hub):
     (machine.work / "kept").mkdir()
     (machine.work / "link").symlink_to(machine.work / "kept")
     code = """
-    get("a/b", "model.safetensors")
+    import os
+    if os.fork() == 0:  # A script's commands share one cache.
+        get("a/b", "model.safetensors")
+        os._exit(0)
+    os.wait()
     get("a/b", "model.safetensors", local_dir="kept/copy")
     get("a/b", "model.safetensors", cache_dir="link/cache")
     """
