@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
 def record(arguments: argparse.Namespace) -> int:
     cases = find_cases(*arguments.cases)
     with Runner(target_of(arguments)) as runner:
-        recorder = Recorder(runner, arguments.into, 60 * arguments.minutes, arguments.jobs)
+        recorder = Recorder(runner, arguments.into, 60 * arguments.minutes, arguments.jobs, arguments.times)
         print(f"Recording into {recorder.record.path}, for at most {arguments.minutes:g} minutes.", flush=True)
         missing = recorder.run(cases, arguments.operators)
     for name, facts in recorder.record.of_kind("case").items():
@@ -90,6 +90,7 @@ def parse() -> argparse.Namespace:
     recording.add_argument("--into", type=Path, default=RECORDS, metavar="FOLDER")
     recording.add_argument("--operators", type=positive, default=300, metavar="N", help="how many entries of OpInfo")
     recording.add_argument("--minutes", type=float, default=7, help="when to stop, leaving the rest to the next run")
+    recording.add_argument("--no-times", dest="times", action="store_false", help="for a GPU that others are using")
     comparing.add_argument("record", type=Path)
     comparing.add_argument("--accept", action="store_true", help="list today's differences as the known ones")
     return parser.parse_args()

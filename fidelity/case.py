@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fidelity import HOME
+from keel._gpus import find_gpu
 
 FOLDER = HOME / "cases"
 
@@ -64,11 +65,16 @@ class Case:
     def devices(self) -> int:
         parser = argparse.ArgumentParser(allow_abbrev=False)
         parser.add_argument("--devices", type=int, default=1)
-        return int(parser.parse_known_args(self.flags)[0].devices)
+        parser.add_argument("--ranks", type=int, default=1)
+        return int(max(vars(parser.parse_known_args(self.flags)[0]).values()))
 
     @property
     def fills_a_device(self) -> bool:
-        return self.expects == "peak" or any(flag.startswith("--memory") for flag in self.flags)
+        return any(flag.startswith(("--memory", "--dry-run")) for flag in self.flags)
+
+    def is_for(self, gpu: str) -> bool:
+        """Says whether the header makes a claim about the model of this full name."""
+        return not self.gpu or find_gpu(self.gpu).name == gpu
 
     @property
     def is_defined_on_a_gpu(self) -> bool:

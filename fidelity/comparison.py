@@ -18,7 +18,8 @@ _UNKNOWN = object()
 
 def keel_like(record: Record) -> Target:
     devices, memory = record.entries["machine devices"], record.entries["property total_memory"]
-    return Target((*(KEEL.keel_flags or ()), "--devices", str(devices), "--memory", str(memory)))
+    gpu = record.entries["machine gpu"]
+    return Target((*(KEEL.keel_flags or ()), "--gpu", gpu, "--devices", str(devices), "--memory", str(memory)))
 
 
 def differences_from(record: Record, jobs: int) -> tuple[Differences, set[str]]:
@@ -60,7 +61,7 @@ def accept_differences(path: Path, jobs: int) -> Differences:
 
 def _read(path: Path) -> Record:
     record = Record(path)
-    if not {"machine devices", "property total_memory"} <= record.entries.keys():
+    if not {"machine gpu", "machine devices", "property total_memory"} <= record.entries.keys():
         raise ValueError(f"{path} is not a record that `make on-gpu` wrote")
     return record
 
@@ -75,7 +76,7 @@ def _observe_keel(record: Record, jobs: int) -> Entries:
     operators = list(record.of_kind("operator"))
     with Runner(keel_like(record)) as runner, ThreadPoolExecutor(jobs) as pool:
         ours = observe_machine(runner)
-        for entries in pool.map(lambda case: observe_case(runner, case), cases):
+        for entries in pool.map(lambda case: observe_case(runner, case, record.entries["machine gpu"]), cases):
             ours |= entries
         shares = [operators[job::jobs] for job in range(jobs)]
         list(pool.map(lambda keys: observe_operators(runner, keys, ours.update, math.inf), filter(None, shares)))

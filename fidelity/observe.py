@@ -1,5 +1,6 @@
 """Turns runs into a record's entries. The recorder does this on a GPU, and the comparison on Keel."""
 
+import dataclasses
 import hashlib
 import json
 import re
@@ -7,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from fidelity import HOME
 from fidelity.case import Case
 from fidelity.outcome import Outcome, fault_in
 from fidelity.record import Entries
@@ -17,6 +19,8 @@ DTYPES = (
     *("complex32", "complex64", "complex128"),
 )
 
+RESULTS = ("instruction", "value")
+
 _SECONDS_A_BATCH = 120
 
 
@@ -25,12 +29,19 @@ def observe_machine(runner: Runner) -> Entries:
     return entries
 
 
-def observe_case(runner: Runner, case: Case, **options: Any) -> Entries:
-    outcome = runner.run_case(case, **options)
+def observe_case(runner: Runner, case: Case, gpu: str, **options: Any) -> Entries:
+    """A case that was written for another model runs too, since Keel can be compared with what this one does."""
+    outcome = runner.run_case(dataclasses.replace(case, gpu=""), **options)
     facts: dict[str, object] = {"outcome": outcome.ending, "message": _shortened(outcome.message), "peak": outcome.peak}
-    if case.is_defined_on_a_gpu:
+    if case.is_defined_on_a_gpu and case.is_for(gpu):
         facts["as expected"] = not fault_in(outcome, case)
     return {f"case {case.name}": facts}
+
+
+def observe_results(runner: Runner, kind: str) -> Entries:
+    """Gives a checksum for each line of probes/instructions.txt or probes/values.txt."""
+    outcome = _succeeded(runner.run_probe("results", str(HOME / "probes" / f"{kind}s.txt")))
+    return {f"{kind} {line}": answer for line, answer in json.loads(outcome.stdout.splitlines()[-1]).items()}
 
 
 def sample_of_operators(runner: Runner, count: int) -> list[str]:

@@ -13,7 +13,7 @@ from typing import Any
 
 Entries = dict[str, Any]
 
-_KINDS = ("machine", "context", "property", "query", "driver", "case", "time", "operator")
+_KINDS = ("machine", "context", "property", "query", "driver", "case", "instruction", "value", "time", "operator")
 
 
 class Record:

@@ -13,7 +13,15 @@ from pathlib import Path
 from fidelity import RECORDS
 from fidelity.case import Case
 from fidelity.driver import observe_driver
-from fidelity.observe import DTYPES, observe_case, observe_machine, observe_operators, sample_of_operators
+from fidelity.observe import (
+    DTYPES,
+    RESULTS,
+    observe_case,
+    observe_machine,
+    observe_operators,
+    observe_results,
+    sample_of_operators,
+)
 from fidelity.record import Entries, Record
 from fidelity.runner import Runner
 from fidelity.timing import suite
@@ -42,11 +50,11 @@ def why_no_gpu() -> str:
 class Recorder:
     """Adds to this machine's record whatever it lacks, until the time is up."""
 
-    def __init__(self, runner: Runner, folder: Path, seconds: float, jobs: int) -> None:
+    def __init__(self, runner: Runner, folder: Path, seconds: float, jobs: int, takes_times: bool) -> None:
         if not runner.target.is_real and folder.resolve() == RECORDS.resolve():
             raise ValueError(f"only a real GPU's records belong in {RECORDS}: choose another folder with --into")
         self._runner = runner
-        self._workloads = suite.WORKLOADS if runner.target.is_real else []
+        self._workloads = suite.WORKLOADS if runner.target.is_real and takes_times else []
         self._deadline = time.monotonic() + seconds
         # First and alone, since other processes would count as its context.
         machine = observe_machine(runner)
@@ -63,8 +71,10 @@ class Recorder:
         with ThreadPoolExecutor(self._jobs) as pool:
             driver = pool.submit(self._check_driver)
             names = pool.submit(sample_of_operators, self._runner, operators)
+            results = pool.map(self._check_results, RESULTS)
             list(pool.map(self._run_case, [case for case in cases if not case.fills_a_device]))
             driver.result()
+            list(results)
             for case in cases:
                 if case.fills_a_device:
                     self._run_case(case)
@@ -74,7 +84,7 @@ class Recorder:
         wanted = ["driver check", *(f"case {case.name}" for case in cases)]
         wanted += [f"time {workload}" for workload in self._workloads]
         wanted += [f"operator {name} {dtype}" for name in names.result() for dtype in DTYPES]
-        return sum(key not in self.record.entries for key in wanted)
+        return sum(key not in self.record.entries for key in wanted) + sum(not self.record.of_kind(k) for k in RESULTS)
 
     def _seconds_left(self) -> float:
         return self._deadline - time.monotonic()
@@ -90,14 +100,20 @@ class Recorder:
         if "verdict" not in self.record.entries.get("driver check", {}) and self._seconds_left() > 0:
             self.record.add(observe_driver("cuda" if self._runner.target.is_real else "host", self._seconds_left() / 2))
 
+    def _check_results(self, kind: str) -> None:
+        if not self.record.of_kind(kind) and self._seconds_left() > 0:
+            self.record.add(observe_results(self._runner, kind))
+
     def _run_case(self, case: Case) -> None:
         key, seconds = f"case {case.name}", min(self._seconds_left(), _SECONDS_A_CASE)
-        if "outcome" in self.record.entries.get(key, {}) or seconds <= 0:
+        known = self.record.entries.get(key, {})
+        # A case that went against its header runs again, since either may have been corrected.
+        if ("outcome" in known and known.get("as expected", True)) or seconds <= 0:
             return
         if reason := self._why_not(case):
             self.record.add({key: {"not run": reason}})
             return
-        entries = observe_case(self._runner, case, seconds=seconds)
+        entries = observe_case(self._runner, case, self.record.entries["machine gpu"], seconds=seconds)
         if entries[key]["outcome"] != "time-out" or self._seconds_left() > 0:
             self.record.add(entries)
 
@@ -106,8 +122,6 @@ class Recorder:
             return "it is about Keel alone"
         if case.devices > self.record.entries["machine devices"]:
             return f"it needs {case.devices} GPUs"
-        if case.gpu and case.gpu != self.record.entries["machine gpu"]:
-            return f"it needs another model: {case.gpu}"
         if missing := case.missing_packages():
             return f"it needs {', '.join(missing)}"
         return ""

@@ -1,5 +1,6 @@
-"""What `make on-gpu` times: the kernels that published tables lack, and a few whole steps. It needs only PyTorch."""
+"""What `make on-gpu` times: the kernels that published tables lack, and a few whole steps. A missing library's are left out."""
 
+import importlib.util
 import itertools
 import json
 import subprocess
@@ -31,6 +32,14 @@ _ROW_LAYERS = [
     ("Dropout", [0.1], [16384, 8192]),
     ("GELU", [], [16384, 8192]),
 ]
+_TIMM_MODELS = [
+    ("resnet50", "nchw"),
+    ("resnet50", "nhwc"),
+    ("convnext_tiny", "nhwc"),
+    ("efficientnet_b0", "nhwc"),
+    ("vit_base_patch16_224", "nchw"),
+    ("swin_tiny_patch4_window7_224", "nchw"),
+]
 
 
 def _workloads() -> Iterator[list[object]]:
@@ -46,6 +55,18 @@ def _workloads() -> Iterator[list[object]]:
     for on_rows in _ROW_LAYERS:
         yield ["layer", *on_rows, "float16", "nchw", True]
     yield ["gpt", 768, 12, 4, 8, 1024, 1, "compiled"]
+    yield from (workload for package, workload in _steps_of_libraries() if importlib.util.find_spec(package))
+
+
+def _steps_of_libraries() -> Iterator[tuple[str, list[object]]]:
+    for backend in ("FLASH_ATTENTION", "CUDNN_ATTENTION"):
+        yield "transformers", ["llama_1b", backend, 4, 2048]
+    yield "transformers", ["transformer_in_float32", "bert_large", "infer", 8, 512]
+    yield "transformers", ["transformer_in_float32", "gpt2_large", "train", 2, 1024]
+    for name, mode in itertools.product(("resnet18", "mobilenet_v2"), ("infer", "train")):
+        yield "torchvision", ["torchvision_model", name, mode, "float32"]
+    for (name, layout), mode in itertools.product(_TIMM_MODELS, ("infer", "train")):
+        yield "timm", ["timm_model", name, mode, 256, 224, layout, ""]
 
 
 WORKLOADS = list(map(json.dumps, _workloads()))

@@ -3,6 +3,7 @@
 import torch
 
 cache, slot, row = torch.empty(8, 4, device="cuda"), torch.tensor([0], device="cuda"), torch.ones(1, 4, device="cuda")
+cache.index_copy_(0, slot, row)  # CUDA loads a kernel at its first launch, and that may wait.
 torch.cuda.synchronize()
 torch.cuda._sleep(3_000_000_000)
 slept = torch.cuda.current_stream().record_event()

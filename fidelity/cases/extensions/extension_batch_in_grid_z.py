@@ -1,6 +1,7 @@
-# expect: error invalid configuration
+# expect: error CUDA error: invalid (configuration )?argument
 # needs: ninja nvcc
 # source: https://github.com/harvardnlp/genbmm/issues/12
+# note: CUDA 12's runtime says "invalid configuration argument", and CUDA 13's "invalid argument".
 import torch
 from torch.utils.cpp_extension import load_inline
 
