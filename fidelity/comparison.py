@@ -1,12 +1,13 @@
 """Compares Keel with a record. The differences that are known stand in a file beside it."""
 
+import importlib.metadata
 import math
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from fidelity.case import find_cases
-from fidelity.observe import observe_case, observe_machine, observe_operators
+from fidelity.case import Case, find_cases
+from fidelity.observe import RESULTS, observe_case, observe_machine, observe_operators, observe_results
 from fidelity.record import Entries, Record
 from fidelity.runner import KEEL, Runner, Target
 
@@ -22,9 +23,9 @@ def keel_like(record: Record) -> Target:
     return Target((*(KEEL.keel_flags or ()), "--gpu", gpu, "--devices", str(devices), "--memory", str(memory)))
 
 
-def differences_from(record: Record, jobs: int) -> tuple[Differences, set[str]]:
+def differences_from(record: Record, jobs: int, is_quick: bool = False) -> tuple[Differences, set[str]]:
     """Also returns the keys that could be compared here."""
-    ours = _observe_keel(record, jobs)
+    ours = _observe_keel(record, jobs, is_quick)
     found, compared = {}, set()
     for key, theirs in record.entries.items():
         mine = _reference(key, theirs, ours)
@@ -33,17 +34,23 @@ def differences_from(record: Record, jobs: int) -> tuple[Differences, set[str]]:
         compared.add(key)
         recorded, seen = _fields(key, theirs), _fields(key, mine)
         for name in recorded | seen:
-            if recorded.get(name) != seen.get(name):
+            if not _agree(name, recorded.get(name), seen.get(name)):
                 found[name] = f"the record has {recorded.get(name)!r}, and Keel {seen.get(name)!r}"
         if isinstance(theirs, dict) and theirs.get("as expected") is False:
             found[f"{key}: header"] = "the recorded machine did not do what the case's header expects"
     return found, compared
 
 
-def complaints_about(path: Path, jobs: int) -> list[str]:
-    """The differences that are not listed, and the listed ones that are gone."""
+def has_release_of(record: Record) -> bool:
+    """Peaks, messages and samples change with PyTorch's release, so they are compared only on the record's own."""
+    releases = (record.entries.get("machine torch", ""), importlib.metadata.version("torch"))
+    return len({tuple(release.split(".")[:2]) for release in releases}) == 1
+
+
+def complaints_about(path: Path, jobs: int, is_quick: bool = False) -> list[str]:
+    """Gives the differences that are not listed, and the listed ones that are gone."""
     record = _read(path)
-    found, compared = differences_from(record, jobs)
+    found, compared = differences_from(record, jobs, is_quick)
     listing = _listing_of(path)
     known = listing.read_text("utf-8-sig").splitlines() if listing.exists() else []
     return [
@@ -54,7 +61,10 @@ def complaints_about(path: Path, jobs: int) -> list[str]:
 
 
 def accept_differences(path: Path, jobs: int) -> Differences:
-    found, _ = differences_from(_read(path), jobs)
+    record = _read(path)
+    if not has_release_of(record):
+        raise ValueError(f"a whole comparison needs the record's PyTorch, {record.entries.get('machine torch')}")
+    found, _ = differences_from(record, jobs)
     _listing_of(path).write_text("".join(f"{name}\n" for name in sorted(found)))
     return found
 
@@ -70,17 +80,32 @@ def _listing_of(path: Path) -> Path:
     return path.with_suffix(".differences")
 
 
-def _observe_keel(record: Record, jobs: int) -> Entries:
-    ran = {key for key, value in record.of_kind("case").items() if "outcome" in value}
-    cases = [c for c in find_cases() if c.name in ran and c.is_defined_on_a_gpu and not c.missing_packages()]
-    operators = list(record.of_kind("operator"))
+def _observe_keel(record: Record, jobs: int, is_quick: bool) -> Entries:
     with Runner(keel_like(record)) as runner, ThreadPoolExecutor(jobs) as pool:
         ours = observe_machine(runner)
-        for entries in pool.map(lambda case: observe_case(runner, case, record.entries["machine gpu"]), cases):
+        for entries in pool.map(lambda kind: observe_results(runner, kind), filter(record.of_kind, RESULTS)):
             ours |= entries
+        if is_quick or not has_release_of(record):
+            return {key: value for key, value in ours.items() if not key.startswith("query ")}
+        for entries in pool.map(lambda case: _observe_case(runner, case, record), _comparable_cases(record)):
+            ours |= entries
+        operators = list(record.of_kind("operator"))
         shares = [operators[job::jobs] for job in range(jobs)]
         list(pool.map(lambda keys: observe_operators(runner, keys, ours.update, math.inf), filter(None, shares)))
     return ours
+
+
+def _comparable_cases(record: Record) -> list[Case]:
+    ended = {key for key, value in record.of_kind("case").items() if value.get("outcome") in ("ok", "error")}
+    return [c for c in find_cases() if c.name in ended and c.is_defined_on_a_gpu and not c.missing_packages()]
+
+
+def _observe_case(runner: Runner, case: Case, record: Record) -> Entries:
+    """A peak means nothing where the case fails, or where it fills a device that Keel has made smaller."""
+    ((key, facts),) = observe_case(runner, case, record.entries["machine gpu"]).items()
+    if facts["outcome"] == "error" or "--memory" in case.flags:
+        facts["peak"] = record.entries[key]["peak"]
+    return {key: facts}
 
 
 def _reference(key: str, theirs: Any, ours: Entries) -> Any:
@@ -88,9 +113,16 @@ def _reference(key: str, theirs: Any, ours: Entries) -> Any:
     kind = key.partition(" ")[0]
     if kind == "driver":
         return theirs | {"verdict": "ok"} if theirs.get("verdict") == "BROKEN" else theirs
-    if kind in ("property", "query", "context"):
+    if kind in ("property", "context"):
         return ours.get(key, "absent")
     return _UNKNOWN if kind == "machine" else ours.get(key, _UNKNOWN)
+
+
+def _agree(name: str, recorded: Any, seen: Any) -> bool:
+    """Keel may add the cause to a GPU's message."""
+    if name.endswith((": message", "error")) and recorded and seen:
+        return bool(seen.startswith(recorded))
+    return bool(recorded == seen)
 
 
 def _can_compare(theirs: Any, mine: Any) -> bool:

@@ -7,7 +7,13 @@ from edges import COUNT, edges
 from torch.cuda._utils import _cuda_load_module
 
 _BLOCK = 128
-_REALS = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "tf32": torch.float32, "f64": torch.float64}
+_REALS = {
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "f32": torch.float32,
+    "tf32": torch.float32,
+    "f64": torch.float64,
+}
 _INTEGERS = {8: torch.int8, 16: torch.int16, 32: torch.int32, 64: torch.int64}
 _TYPE = re.compile(r"([bsuf]|bf|tf)(8|16|32|64)(x2)?|e4m3x2|e5m2x2|pred")
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <functional>
+#include <limits>
 
 #include "machine/loops.h"
 #include "machine/small_floats.h"
@@ -84,8 +85,9 @@ void add_with_sign(Functions& functions, const std::string& sign) {
     define(functions, stem + sign + "i", function);
   };
   add("div", rules::divide, vectorized([](I a, I b) { return quotient(a, b); }));
-  add("rem", rules::remainder,
-      vectorized([](I a, I b) -> U { return static_cast<U>(a) - (static_cast<U>(quotient(a, b)) * b); }));
+  add("rem", rules::remainder, vectorized([](I a, I b) -> U {
+        return (b == 0 ? std::numeric_limits<U>::max() : static_cast<U>(a)) - (static_cast<U>(quotient(a, b)) * b);
+      }));
   add("shr", rules::shift_right, vectorized([](I a, U b) -> I {
         return b < kWidth ? shift_right(a, static_cast<int64_t>(b)) : shift_right(shift_right(a, kWidth - 1), 1);
       }));
@@ -123,6 +125,15 @@ void add_integers(Functions& functions) {
           .dependence = Function::kOffsetsPointer});
 }
 
+// A negative zero is less than a positive one. If either is a NaN, this gives the second.
+template <bool kIsMaximum, class F>
+F extreme(F a, F b) {
+  using Bits = std::conditional_t<sizeof(F) == 4, uint32_t, uint64_t>;
+  const auto chosen = std::bit_cast<Bits>((kIsMaximum ? a > b : a < b) ? a : b);
+  const auto equal = std::bit_cast<Bits>(a == b ? a : std::bit_cast<F>(chosen));
+  return std::bit_cast<F>(kIsMaximum ? chosen & equal : chosen | equal);
+}
+
 // The builder makes the other comparisons of these, by swapping and negating.
 template <class F>
 void add_floats(Functions& functions) {
@@ -136,10 +147,10 @@ void add_floats(Functions& functions) {
   define(functions, "divf", with_uniform_operands(ratio, vectorized(ratio)));
   define(functions, "remf", lane_by_lane([](F a, F b) { return std::fmod(a, b); }));
   define(functions, "fma", vectorized([](F a, F b, F c) { return std::fma(a, b, c); }));
-  define(functions, "minnumf", foldable([](F a, F b) { return std::isnan(b) ? a : (a < b ? a : b); }));
-  define(functions, "maxnumf", foldable([](F a, F b) { return std::isnan(b) ? a : (a > b ? a : b); }));
-  define(functions, "minimumf", foldable([](F a, F b) { return std::isnan(a) ? a : (a < b ? a : b); }));
-  define(functions, "maximumf", foldable([](F a, F b) { return std::isnan(a) ? a : (a > b ? a : b); }));
+  define(functions, "minnumf", foldable([](F a, F b) { return std::isnan(b) ? a : extreme<false>(a, b); }));
+  define(functions, "maxnumf", foldable([](F a, F b) { return std::isnan(b) ? a : extreme<true>(a, b); }));
+  define(functions, "minimumf", foldable([](F a, F b) { return std::isnan(a) ? a : extreme<false>(a, b); }));
+  define(functions, "maximumf", foldable([](F a, F b) { return std::isnan(a) ? a : extreme<true>(a, b); }));
   define(functions, "negf", vectorized([](F a) { return -a; }));
   define(functions, "absf", vectorized([](F a) { return std::abs(a); }));
   define(functions, "sqrt", vectorized([](F a) { return std::sqrt(a); }));

@@ -300,7 +300,9 @@ Value Builder::atomic(std::string_view name, Value pointers, Value mask, Value v
   }
   Instruction instruction = access(Instruction::kAtomic, operands, options);
   instruction.numbers[0] = expected ? 1 : 0;
-  instruction.function = find_function(name, values.type);
+  // Global memory's adders take subnormal float32 numbers for zero.
+  const bool flushes = name == "addf" && values.type == Type::kF32 && !options.is_on_chip;
+  instruction.function = find_function(flushes ? "flushing addf" : name, values.type);
   if (!name.empty() && instruction.function == nullptr) {
     throw NotSupported("an atomic ", name, " on ", name_of(values.type));
   }

@@ -26,7 +26,7 @@ Function with_types(Function function, Type from, Type to) {
 template <class Integer>
 constexpr std::string_view kSign = std::is_signed_v<Integer> ? "signed" : "unsigned";
 
-// PTX saturates, and takes a NaN to zero.
+// PTX saturates. A NaN gives zero, or only the highest bit if either type has 64 bits.
 template <class Integer, class Float>
 Integer saturated(Float value) {
   using Limits = std::numeric_limits<Integer>;
@@ -34,6 +34,9 @@ Integer saturated(Float value) {
   constexpr auto kLowest = static_cast<Float>(Limits::min());
   const Float raised = value > kLowest ? value : (std::isnan(value) ? 0 : kLowest);
   const auto inside = static_cast<Integer>(raised < kEnd ? raised : 0);
+  if (std::max(sizeof(Integer), sizeof(Float)) == 8 && std::isnan(value)) {
+    return static_cast<Integer>(std::numeric_limits<std::make_signed_t<Integer>>::min());
+  }
   return raised < kEnd ? inside : Limits::max();
 }
 

@@ -2,7 +2,7 @@
 
 #include <cstdio>
 
-#include "machine/memory.h"
+#include "machine/memory_access.h"
 #include "machine/runs.h"
 #include "runtime/bytes.h"
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "machine/memory.h"
+#include "machine/memory_access.h"
 #include "machine/thread_block.h"
 
 namespace keel::machine {

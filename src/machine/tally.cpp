@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "machine/memory.h"
+#include "machine/memory_access.h"
 #include "machine/sample.h"
 #include "machine/thread_block.h"
 

@@ -112,6 +112,10 @@ std::string SourceLocation::short_file() const {
   if (const size_t start = start_in_packages(file); start != 0) {
     return file.substr(start);
   }
+  // load_inline() writes its sources to a cache, whose path differs between machines.
+  if (const size_t cache = file.rfind("/keel-extensions-"); cache != std::string::npos) {
+    return file.substr(file.find('/', cache + 1) + 1);
+  }
   std::error_code error;
   const std::string folder = std::filesystem::current_path(error).string() + "/";
   return file.substr(!error && file.starts_with(folder) ? folder.size() : 0);

@@ -17,6 +17,7 @@ needs_symmetric_query = _needs("symm_mem.is_symm_mem_tensor", (2, 12))
 needs_boxed_handles = _needs("operators on symmetric memory's handles", (2, 11))
 needs_attention_windows = _needs("varlen_attn's window_size", (2, 11))
 needs_interpreter = _needs("a Triton whose interpreter works with NumPy 2.4", (2, 11))
+needs_pinning_check = _needs("its own check of copies in a capture", (2, 11))
 needs_nccl2 = _needs('the backend "nccl2"', (2, 14))
 needs_symmetric_get = _needs("symm_mem.get", (2, 14))
 

@@ -40,7 +40,8 @@ Value Lowering::converted(Value value, const DataType& from, const DataType& to)
     has("ftz");
     return narrowed(value, to);
   }
-  value = rounded_to_whole(widened(value, has("ftz") && from.type == Type::kF32), !is_float(to.type));
+  value = rounded_to_whole(widened(value, has("ftz") && from.type == Type::kF32 && to.type != Type::kF16),
+                           !is_float(to.type));
   if (is_float(to.type)) {
     return narrowed(value, to);
   }
@@ -48,7 +49,11 @@ Value Lowering::converted(Value value, const DataType& from, const DataType& to)
   if (to.size() >= 4) {
     return builder_.convert(value, to.type, to.sign);
   }
-  return builder_.convert(saturated(builder_.convert(value, Type::kI32), Sign::kSigned, to), to.type);
+  Value whole = saturated(builder_.convert(value, Type::kI32), Sign::kSigned, to);
+  if (from.type == Type::kF64) {
+    whole = builder_.select(is("uno", value, value), number(two_to<int64_t>(to.width() - 1)), whole);
+  }
+  return builder_.convert(whole, to.type);
 }
 
 Value Lowering::rounded_to_whole(Value value, bool is_truncated_later) {

@@ -1,5 +1,7 @@
 #include "core/refusal.h"
 
+#include <ATen/detail/CUDAHooksInterface.h>
+
 #include <map>
 
 #include "core/target.h"
@@ -47,6 +49,10 @@ void reject(const std::exception_ptr& refusal) {
 }
 
 std::exception_ptr cuda_error(CudaError code, std::string_view details) {
+  // From CUDA 13 on, the runtime passes on the driver's code for a launch's wrong sizes.
+  if (code == CudaError::kConfiguration && at::detail::getCUDAHooks().versionCUDART() >= 13000) {
+    code = CudaError::kInvalidValue;
+  }
   return accelerator_error(static_cast<int>(code),
                            c10::str("CUDA error: ", words_for(code), details.empty() ? "" : "\n", details));
 }

@@ -38,6 +38,8 @@
 // What PyTorch and its CUDA code do.
 namespace keel::release {
 
+// A copy with pageable memory in a capture is refused by PyTorch, and not by CUDA.
+inline constexpr bool kChecksPinningInCaptures = KEEL_TORCH_SINCE(2, 11);
 // cuBLASLt has a handle of its own. Before, each of its calls took cuBLAS's workspace too, and by default a second.
 inline constexpr bool kSeparatesBlasHandles = KEEL_TORCH_SINCE(2, 12);
 // The GPUs after capability 9 have its larger cuBLAS workspace too.

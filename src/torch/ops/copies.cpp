@@ -7,6 +7,7 @@
 #include "commands/synchronize.h"
 #include "core/backend.h"
 #include "core/run_now.h"
+#include "core/torch_version.h"
 #include "infer/shapes_only.h"
 #include "launch/borrowed.h"
 #include "launch/immediate.h"
@@ -15,6 +16,7 @@
 #include "runtime/bytes.h"
 #include "runtime/capture.h"
 #include "sanitizer/dataflow.h"
+#include "targets/cuda/arithmetic.h"
 #include "targets/npu/formats.h"
 
 namespace keel::ops::copies {
@@ -156,6 +158,11 @@ void copy_with_host(const at::Tensor& to, const at::Tensor& from, bool non_block
     queue_copy(to, from, kind, stream_of(device));
   } else {
     if (Capture* capture = stream_of(device).capture()) {
+      // PyTorch checks this before it calls CUDA, so the capture can go on.
+      TORCH_CHECK(
+          !release::kChecksPinningInCaptures || target().id != kCuda || pinned_allocator().contains(memory.get()),
+          "Cannot copy between CPU and CUDA tensors during CUDA graph capture unless the CPU tensor is pinned. "
+          "Please use tensor.pin_memory() or allocate the tensor with pin_memory=True.");
       capture->refuse(
           concat("Cannot copy between CPU and ", g_words.runtime, " tensors during graph capture unless the ",
                  "CPU tensor is pinned and the copy is non_blocking. aten::copy_ would wait for its stream"));
@@ -219,6 +226,7 @@ void define() {
       .traits(kElementwise | kOverwrites | kOnAnyDevice | kMoves)
       .kernel<copy>()
       .on(kCuda)
+      .rounds(cuda::saturating_conversion())
       .temporaries(allocate_for_copy);
   Define("_to_copy").traits(kOnAnyDevice).on(kNpu).kernel<npu::to_copy>();
   Define("clone").traits(kOnAnyDevice);

@@ -243,7 +243,11 @@ void define() {
       .bound(largest_selection, "Tensor")
       .on(kCuda)
       .temporaries(read_at_indices);
-  Define("gather").traits(kAsserts).selects(Selection::kGathers, by_elements);
+  Define("gather")
+      .traits(kAsserts)
+      .selects(Selection::kGathers, by_elements)
+      .on(kCuda)
+      .substitute<in_wider_type>(has_storage_type);
   Define("index_add index_add_")
       .traits(kAsserts)
       .selects(Selection::kAccumulates, by_slices)

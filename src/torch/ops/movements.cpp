@@ -53,7 +53,7 @@ void cat_cost(CostPlanner& planner) {
 }  // namespace
 
 void define() {
-  Define("flip").traits(kMetaNeedsPlain | kMoves).on(kCuda).substitute<in_wider_type>(has_type<c10::kComplexHalf>);
+  Define("flip").traits(kMetaNeedsPlain | kMoves).on(kCuda).substitute<in_wider_type>(has_storage_type);
   Define("channel_shuffle reflection_pad2d").traits(kMetaNeedsPlain | kMoves);
   Define("reflection_pad2d_backward")
       .traits(kMetaNeedsPlain)

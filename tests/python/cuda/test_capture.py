@@ -5,6 +5,7 @@ import threading
 
 import pytest
 import torch
+from releases import needs_pinning_check
 from support import run_forked
 
 
@@ -132,3 +133,14 @@ def test_the_history_has_the_programs_labels(is_global):
     assert [it["compile_context"].split(":")[0] for it in allocations] == ["Torch-Compiled Region"] * 2 + ["N/A"]
     expected = [(name, stage) for name in ["mine", "theirs"][: 1 + is_global] for stage in ("START", "END")]
     assert [(it["name"], it["stage"]) for it in snapshot["external_annotations"]] == expected
+
+
+@needs_pinning_check
+def test_a_refused_copy_from_pageable_memory_leaves_the_capture_whole():
+    x, graph = torch.zeros(4, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        with pytest.raises(RuntimeError, match="unless the CPU tensor is pinned") as refusal:
+            x.copy_(torch.ones(4))
+        x.add_(2)
+    graph.replay()
+    assert (refusal.type, x.tolist()) == (RuntimeError, [2] * 4)

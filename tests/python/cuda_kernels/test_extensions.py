@@ -39,7 +39,7 @@ class TestLoaded:
 
     def test_its_check_raises(self):
         with pytest.raises(
-            torch.AcceleratorError, match=r"(?s)invalid configuration.*cuda::twice.*no size may be zero"
+            torch.AcceleratorError, match=r"(?s)invalid (configuration )?argument.*cuda::twice.*no size may be zero"
         ):
             torch.ops.own.four_times(torch.empty(0, device="cuda"))
 

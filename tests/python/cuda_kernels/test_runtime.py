@@ -9,6 +9,9 @@ from support import write
 
 import keel
 
+# CUDA 13 has no code of its own for a launch of wrong sizes.
+WRONG_SIZES = 1 if torch.version.cuda.startswith("13") else 9
+
 
 @pytest.fixture(scope="module")
 def library():
@@ -62,9 +65,9 @@ def test_a_cooperative_launch(library):
     ("is_hungry", "z", "threads", "shared", "allowed", "code"),
     [
         (0, 65535, 1, 0, 0, 0),
-        (0, 65536, 1, 0, 0, 9),
-        (0, 0, 1, 0, 0, 9),
-        (0, 1, 1025, 0, 0, 9),
+        (0, 65536, 1, 0, 0, WRONG_SIZES),
+        (0, 0, 1, 0, 0, WRONG_SIZES),
+        (0, 1, 1025, 0, 0, WRONG_SIZES),
         (0, 1, 257, 0, 0, 1),
         (0, 1, 1, 49153, 49152, 1),
         (0, 1, 1, 200_000, 200_000, 0),
@@ -87,7 +90,7 @@ def test_pytorchs_next_kernel_finds_an_error_that_was_not_checked(library):
     x = torch.zeros(1, device="cuda")
     library.launch(pointer(x), 0, 70_000, 1, 0, 0, stream(), 0)
     assert x.cpu() == 0
-    with pytest.raises(torch.AcceleratorError, match=r"(?s)invalid configuration.*bounded.*70000.*test_runtime.py"):
+    with pytest.raises(torch.AcceleratorError, match=r"(?s)invalid .*argument.*bounded.*70000.*test_runtime.py"):
         x + 1
     assert x + 1 == 1
 

@@ -6,11 +6,12 @@ import shutil
 import sys
 
 import pytest
-from support import ROOT, run, write
+import torch
+from support import ROOT, run, slow, write
 
 from fidelity import RECORDS
 from fidelity.case import Case
-from fidelity.comparison import complaints_about
+from fidelity.comparison import complaints_about, has_release_of
 from fidelity.observe import DTYPES, observe_operators
 from fidelity.outcome import Outcome, fault_in
 from fidelity.record import Record
@@ -35,15 +36,14 @@ def case_of(folder, expectation, code=""):
     return Case.read(write(folder / "case.py", f"# expect: {expectation}\n# source: none\n{code}"))
 
 
-@pytest.mark.parametrize(
-    "path",
-    sorted(RECORDS.glob("*.txt"))
-    or [pytest.param(None, marks=pytest.mark.skip(reason="no GPU has been recorded: see docs/fidelity.md"))],
-    ids=lambda path: path and path.stem,
-)
-def test_keel_agrees_with_each_recorded_gpu(path):
-    assert Record(path).entries["machine source"] == "gpu"
-    assert complaints_about(path, jobs=2) == []
+@pytest.mark.parametrize("is_quick", [True, slow(False)], ids=["results", "all"])
+@pytest.mark.parametrize("path", sorted(RECORDS.glob("*.txt")), ids=lambda path: path.stem)
+def test_keel_agrees_with_each_recorded_gpu(path, is_quick):
+    record = Record(path)
+    assert record.entries["machine source"] == "gpu"
+    if not is_quick and not has_release_of(record):
+        pytest.skip(f"it needs PyTorch {record.entries['machine torch']}")
+    assert complaints_about(path, jobs=2, is_quick=is_quick) == []
 
 
 @pytest.mark.slow
@@ -60,7 +60,8 @@ def test_keel_stands_in_for_a_gpu_from_the_record_to_the_comparison(tmp_path):
     assert entries["case programs/seeded_sampling"]["peak"] > 0
     assert "previous error during capture" in entries["case rules/graph_item"]["message"]
     assert entries["case ranks/nccl_cpu_tensor"] == {"not run": "it needs 2 GPUs"}
-    assert entries["case memory/linear_forward"] == {"not run": "it needs another model: Tesla T4"}
+    assert "as expected" not in entries["case memory/linear_forward"], "its header is about a T4"
+    assert len(entries["instruction add.s32 T T T"]) == 8
     operators = Record(path).of_kind("operator").values()
     assert len(operators) == 4 * len(DTYPES)
     assert {"error", "peak", "nondeterministic", "backward peak"} <= {field for facts in operators for field in facts}
@@ -78,7 +79,8 @@ def test_keel_stands_in_for_a_gpu_from_the_record_to_the_comparison(tmp_path):
 
 def test_known_differences_pass_until_they_are_gone(tmp_path):
     path = tmp_path / "gpu.txt"
-    Record(path).add({"machine devices": 1, "property total_memory": 1 << 30, "property warp_size": 64})
+    machine = {"machine gpu": "Tesla T4", "machine devices": 1, "machine torch": torch.__version__}
+    Record(path).add(machine | {"property total_memory": 1 << 30, "property warp_size": 64})
     fidelity("compare", "--accept", path)
     assert path.with_suffix(".differences").read_text() == "property warp_size\n"
     assert complaints_about(path, jobs=1) == []

@@ -80,6 +80,11 @@ bool has_type(Values arguments) {
   return found;
 }
 
+// The CPU can store these types, and few of its kernels take them.
+inline bool has_storage_type(Values arguments) {
+  return has_type<c10::kComplexHalf, c10::kFloat8_e4m3fn, c10::kFloat8_e5m2>(arguments);
+}
+
 // Returns a type of the CPU's that holds every value of the given one.
 inline ScalarType wider(ScalarType type) { return at::toOpMathType(type); }
 

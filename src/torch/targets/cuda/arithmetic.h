@@ -1,0 +1,20 @@
+#pragma once
+
+#include "plan/definition.h"
+
+// Where CUDA's elementwise arithmetic gives other numbers than the CPU's.
+namespace keel::cuda {
+
+// A float that is too large for an integer type stops at the end of the range. On the CPU it is undefined.
+ops::Rounding saturating_conversion();
+
+// A quotient by a number on the host is a product with its reciprocal.
+ops::Rounding product_with_reciprocal();
+
+// A number that is added to a 16-bit tensor, or that scales the addend, keeps float32's precision.
+ops::Rounding sum_with_wide_numbers();
+
+// A GPU's integer division never traps. Its result for a divisor of zero means nothing.
+void divide_without_traps(const c10::OperatorHandle& handle, torch::jit::Stack* stack);
+
+}  // namespace keel::cuda

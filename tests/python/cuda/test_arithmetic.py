@@ -1,0 +1,54 @@
+"""Elementwise results that are not the CPU's. The GPU's record has the plain forms' bits: see docs/fidelity.md."""
+
+import math
+
+import pytest
+import torch
+
+INT32, INT64 = torch.iinfo(torch.int32), torch.iinfo(torch.int64)
+
+
+def test_a_float_beyond_an_integers_range_stops_at_its_end():
+    x = torch.tensor([math.inf, -math.inf, 1e30, 2.9, math.nan], device="cuda")
+    assert x.int().tolist() == [INT32.max, INT32.min, INT32.max, 2, 0]
+    assert x.long().tolist() == [INT64.max, INT64.min, INT64.max, 2, INT64.min]
+    strided = torch.zeros(2, 10, dtype=torch.int32, device="cuda")[:, ::2]
+    assert strided.copy_(x).tolist() == [x.int().tolist()] * 2
+    table = torch.arange(4, device="cuda")
+    assert table[x[:4].long().clamp(max=3)[::2]].tolist() == [3, 3]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])
+def test_each_form_of_a_quotient_by_a_number_is_a_product(dtype):
+    x = torch.arange(256, dtype=dtype).view(16, 16).T
+    wide = x.to(torch.promote_types(dtype, torch.float32))
+    expected, there = (wide * (1 / wide.new_tensor(255))).to(dtype), x.cuda()
+    assert dtype == torch.float16 or not expected.equal(x / 255)
+    forms = [there / 255, there / torch.tensor(255.0), torch.div(there, 255, out=there.new_empty(0))]
+    assert all(each.cpu().equal(expected) for each in [*forms, there.clone().div_(255)])
+    assert (there / torch.tensor(255.0, device="cuda")).cpu().equal(x / 255)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_number_in_a_16_bit_sum_is_not_rounded_first(dtype):
+    x = torch.linspace(-3, 3, 999).to(dtype)
+    there = x.cuda()
+    assert (there + 0.3).cpu().equal((x.float() + 0.3).to(dtype))
+    assert there.clone().sub_(0.3).cpu().equal((x.float() - 0.3).to(dtype))
+    assert torch.zeros_like(there).sub_(there * 1e4, alpha=1e-8).count_nonzero() > 900
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
+def test_dividing_the_least_integer_by_minus_one_wraps(dtype):
+    least = torch.iinfo(dtype).min
+    x = torch.tensor([least, 7], dtype=dtype, device="cuda")
+    for divisor in (-1, torch.full_like(x, -1)):
+        assert (x // divisor).tolist() == x.div(divisor, rounding_mode="trunc").tolist() == [least, -7]
+        assert (x % divisor).tolist() == x.fmod(divisor).tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2])
+def test_float8_can_be_gathered_and_flipped(dtype):
+    x = torch.arange(4, device="cuda").to(dtype)
+    for moved in (x.flip(0), x.gather(0, torch.arange(3, -1, -1, device="cuda"))):
+        assert (moved.dtype, moved.float().tolist()) == (dtype, [3, 2, 1, 0])
