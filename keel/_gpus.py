@@ -32,8 +32,8 @@ class Gpu:
     @property
     def context_bytes(self) -> int:
         """This estimates CUDA's context, most of which is a stack for each thread. docs/fit.md has the evidence."""
-        of_cublas = 66 << 20 if self.major == 9 else 0
-        return (32 << 20) + of_cublas + 2304 * self.sms * self.threads_per_sm
+        of_libraries = 128 << 20 if self.major == 9 else 0
+        return (32 << 20) + of_libraries + 2304 * self.sms * self.threads_per_sm
 
     @property
     def has_nvlink(self) -> bool:

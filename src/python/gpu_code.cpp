@@ -105,7 +105,7 @@ py::object call_without_exit(const py::handle& function, const py::tuple& argume
 
 void bind_gpu_code(py::module_& module) {
   module.def("serve_extensions", serve_extensions);
-  module.def("take_over_cudart", extensions::take_over_cudart);
+  module.def("take_over_cuda", extensions::take_over_cuda);
   module.def("calls_keels_runtime", calls_keels_runtime);
   module.def("call_through_c", torch::wrap_pybind_function(call_through_c));
   module.def("unread_cuda_error", extensions::unread_error);

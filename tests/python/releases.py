@@ -43,6 +43,8 @@ COUNTS_PINNED_FREES = RELEASE >= (2, 13)
 FREES_BLAS_WORKSPACES = RELEASE >= (2, 15)
 # cuBLASLt uses cuBLAS's workspace, where that is kept, unless TORCH_CUBLASLT_UNIFIED_WORKSPACE=0.
 UNIFIES_BLAS_WORKSPACES = RELEASE >= (2, 12)
+# cuDNN's attention declines a dropout that is no multiple of 1/16.
+LIMITS_CUDNN_DROPOUT = RELEASE >= (2, 12)
 # Flash attention declines a batch that it could not launch.
 DECLINES_LARGE_FLASH_BATCHES = RELEASE >= (2, 15)
 # interpolate() takes a deterministic route for bicubic mode too.

@@ -42,6 +42,8 @@ namespace keel::release {
 inline constexpr bool kChecksPinningInCaptures = KEEL_TORCH_SINCE(2, 11);
 // cuBLASLt has a handle of its own. Before, each of its calls took cuBLAS's workspace too, and by default a second.
 inline constexpr bool kSeparatesBlasHandles = KEEL_TORCH_SINCE(2, 12);
+// cuDNN's attention declines a dropout that is no multiple of 1/16.
+inline constexpr bool kLimitsCudnnDropout = KEEL_TORCH_SINCE(2, 12);
 // The GPUs after capability 9 have its larger cuBLAS workspace too.
 inline constexpr bool kHasLargeBlackwellWorkspace = KEEL_TORCH_SINCE(2, 12);
 // A graph that is reset frees the cuBLAS workspaces of the streams that it captured.

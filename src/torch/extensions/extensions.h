@@ -15,8 +15,9 @@ namespace keel::extensions {
 // This loads the library. The facts are the GPU model's, and the version is CUDA's as a number such as 13000.
 void serve(const std::string& library, const cuda_api::DeviceFacts& gpu, int version);
 
-// NVIDIA's libcudart may come before Keel's library in a search. This leads its functions to Keel's, if it is loaded.
-void take_over_cudart();
+// NVIDIA's libcudart and libcuda may come before Keel's library in a search. This leads the loaded ones' functions to
+// Keel's.
+void take_over_cuda();
 
 // No refusal is thrown while the function runs. It is thrown afterwards.
 void deferring_refusals(const std::function<void()>& function);

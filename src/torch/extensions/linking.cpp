@@ -119,9 +119,12 @@ void refuse_other_calls(std::string_view library) {
   }
 }
 
-void take_over_cudart() {
+void take_over_cuda() {
+  // A machine with a GPU has NVIDIA's driver too. Only Keel's driver of that name may still reach it.
+  const bool keeps_driver = std::string_view(backend::driver().name) == "cuda";
   for (const std::string& path : loaded_libraries()) {
-    if (std::filesystem::path(path).filename().string().starts_with("libcudart") && is_new(path)) {
+    const std::string file = std::filesystem::path(path).filename();
+    if ((file.starts_with("libcudart") || (file.starts_with("libcuda.so") && !keeps_driver)) && is_new(path)) {
       redirect_exports(*new std::string(path), "leads extensions to Keel's runtime", keels_function);
     }
   }
@@ -144,7 +147,7 @@ void serve(const std::string& library, const cuda_api::DeviceFacts& gpu, int ver
     add(services);
   }
   reinterpret_cast<cuda_api::Serve*>(dlsym(g_library, cuda_api::kServe))(&services);
-  take_over_cudart();
+  take_over_cuda();
 
   // An extension that was loaded before has NVIDIA's functions already. PyTorch's own libraries never call theirs.
   const std::filesystem::path pytorchs = library_at(reinterpret_cast<const void*>(c10::GetCPUAllocator));

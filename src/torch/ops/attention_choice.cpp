@@ -206,7 +206,7 @@ bool can_use_cudnn(const Call& call, bool explain) {
       .meet(sdp::check_nonzero_sequence_lengths_dense)
       .meet(sdp::check_last_dim_stride_equals_1_dense</*ignore_singleton_dim=*/true>)
       .meet(check_batches_and_heads</*supports_gqa=*/true, /*needs_equal_heads=*/false>)
-      .need(call.dropout * 16 == std::floor(call.dropout * 16),
+      .need(!release::kLimitsCudnnDropout || call.dropout * 16 == std::floor(call.dropout * 16),
             "cuDNN dropout probability resolution is limited to 1/16.")
       .need((fits(call.query) && fits(call.value)) || is_deepseeks, "head_dim should be no more than ", most)
       .need(!release::kLimitsCudnnHeadsByPass || !sdp::input_requires_grad(call) || cudnn_has_backward(call),

@@ -79,17 +79,29 @@ at::MemoryFormat format_for(const Call& call) {
 
 at::MemoryFormat format_of(const Planner& planner) { return format_for(planner.call()); }
 
-// Tensor cores want channels last, and the published sizes are those of such copies: of the input and the filters, and
-// in half precision or from capability 9.0 on of the output too.
-void estimate_workspace(Planner& planner, int64_t output_bytes) {
+// Tensor cores want channels last and in whole vectors, and the measured sizes are those of such copies: of the input
+// and the filters, and in half precision or from capability 9.0 on of the output too.
+void estimate_workspace(Planner& planner, const Layout& output) {
+  constexpr int64_t kVectorBytes = 16;
   const Tensor input = planner["input"];
   const Tensor weight = planner["weight"];
   const bool is_half = input.element_size() == 2;
   const bool is_depthwise = weight.size(1) == 1 && planner.call()["groups"].toInt() > 1;
-  const bool is_product = weight.numel() == weight.size(0) * weight.size(1);
-  const bool uses_tensor_cores = is_half || (input.scalar_type() == c10::kFloat && gpu().capability >= 80);
-  if (uses_tensor_cores && !is_depthwise && !is_product && format_of(planner) == at::MemoryFormat::Contiguous) {
-    planner.estimate(bytes_in(input) + bytes_in(weight) + (is_half || gpu().capability >= 90 ? output_bytes : 0));
+  const bool uses_tf32 = input.scalar_type() == c10::kFloat && planner.call().state().tf32_convolutions != 0;
+  if ((!is_half && !uses_tf32) || is_depthwise || input.numel() == 0 || output.span == 0) {
+    return;
+  }
+  const bool is_product =
+      weight.numel() == weight.size(0) * weight.size(1) && input.sizes().slice(2) == IntArrayRef(output.sizes).slice(2);
+  const bool transposes = !is_product && format_of(planner) == at::MemoryFormat::Contiguous;
+  const auto copy_of = [&](IntArrayRef sizes) {
+    const int64_t row = sizes[1] * input.element_size();
+    const bool is_copied = transposes || (!is_product && row % kVectorBytes != 0);
+    return is_copied ? c10::multiply_integers(sizes) / sizes[1] * ceil_div(row, kVectorBytes) * kVectorBytes : 0;
+  };
+  const int64_t of_output = is_half || gpu().capability >= 90 ? copy_of(output.sizes) : 0;
+  if (const int64_t bytes = copy_of(input.sizes()) + of_output; bytes != 0) {
+    planner.estimate(bytes + bytes_in(weight));
   }
 }
 
@@ -97,7 +109,7 @@ void allocate_forward(Planner& planner) {
   const std::array operands{planner.contiguous(planner["input"], format_of(planner)),
                             planner.contiguous(planner["weight"], format_of(planner))};
   planner.results();
-  estimate_workspace(planner, static_cast<int64_t>(planner.output().span));
+  estimate_workspace(planner, planner.output());
 }
 
 void allocate_backward(Planner& planner) {
@@ -110,7 +122,7 @@ void allocate_backward(Planner& planner) {
     for (const size_t index : {0, 1}) {
       if (wanted[index]) {
         planner.result();
-        estimate_workspace(planner, bytes_in(gradient));
+        estimate_workspace(planner, Layout(gradient));
       }
     }
   }

@@ -16,7 +16,6 @@
 #include "runtime/bytes.h"
 #include "runtime/capture.h"
 #include "sanitizer/dataflow.h"
-#include "targets/cuda/arithmetic.h"
 #include "targets/npu/formats.h"
 
 namespace keel::ops::copies {
@@ -226,7 +225,7 @@ void define() {
       .traits(kElementwise | kOverwrites | kOnAnyDevice | kMoves)
       .kernel<copy>()
       .on(kCuda)
-      .rounds(cuda::saturating_conversion())
+      .rounds(saturating_conversion())
       .temporaries(allocate_for_copy);
   Define("_to_copy").traits(kOnAnyDevice).on(kNpu).kernel<npu::to_copy>();
   Define("clone").traits(kOnAnyDevice);

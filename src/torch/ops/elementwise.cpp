@@ -5,7 +5,6 @@
 #include "core/torch_version.h"
 #include "execute/cpu_kernel.h"
 #include "ops/family.h"
-#include "targets/cuda/arithmetic.h"
 
 namespace keel::ops::elementwise {
 namespace {
@@ -75,7 +74,7 @@ void define() {
   Define("floor_divide floor_divide_")
       .traits(kElementwise)
       .on(kCuda)
-      .substitute<cuda::divide_without_traps>(divides_integers);
+      .substitute<divide_without_traps>(divides_integers);
   Define("hardtanh nan_to_num").traits(kLikeSelf);
   Define("zero_").traits(kOverwrites | kFills);
   Define("log_sigmoid_forward")
@@ -100,22 +99,22 @@ void define() {
       "sqrt_ tan tan_ tanh tanh_ tanh_backward")
       .on(kCuda)
       .substitute<in_wider_type>(has_type<c10::kComplexHalf>);
-  Define("add add_ sub sub_").on(kCuda).rounds(cuda::sum_with_wide_numbers());
+  Define("add add_ sub sub_").on(kCuda).rounds(sum_with_wide_numbers());
   Define("div")
       .on(kCuda)
-      .rounds(cuda::product_with_reciprocal())
+      .rounds(product_with_reciprocal())
       .substitute<in_wider_type>(has_type<c10::kComplexHalf>)
-      .substitute<cuda::divide_without_traps>(
+      .substitute<divide_without_traps>(
           [](Values arguments) { return divides_integers(arguments) && arguments[2].isString(); },
           "Tensor_mode out_mode");
   Define("div_")
       .on(kCuda)
-      .rounds(cuda::product_with_reciprocal())
+      .rounds(product_with_reciprocal())
       .substitute<in_wider_type>(has_type<c10::kComplexHalf>)
-      .substitute<cuda::divide_without_traps>(
+      .substitute<divide_without_traps>(
           [](Values arguments) { return divides_integers(arguments) && arguments[2].isString(); }, "Tensor_mode");
   Define("abs").on_chips().substitute<count_as_doubles>(has_type<c10::kBool>, "out");
-  Define("fmod fmod_ remainder remainder_").on(kCuda).substitute<cuda::divide_without_traps>(divides_integers);
+  Define("fmod fmod_ remainder remainder_").on(kCuda).substitute<divide_without_traps>(divides_integers);
   Define("_prelu_kernel _prelu_kernel_backward glu").cost(one_pass<Pass::kStrided>);
 }
 

@@ -3,6 +3,7 @@
 #include "ops/definitions.h"
 #include "plan/cost_plan.h"
 #include "plan/definition.h"
+#include "targets/cuda/arithmetic.h"
 #include "targets/cuda/rounding.h"
 #include "targets/cuda/substitutes.h"
 #include "targets/cuda/temporaries.h"
@@ -25,6 +26,9 @@ inline double real(int64_t count) { return static_cast<double>(count); }
 inline bool is_channels_last(const at::Tensor& tensor) {
   return tensor.suggest_memory_format() != at::MemoryFormat::Contiguous;
 }
+
+// Some of CUDA's kernels do not keep an image's channels last, where the CPU's do.
+inline at::MemoryFormat always_contiguous(const Call& /*call*/) { return at::MemoryFormat::Contiguous; }
 
 inline bool for_all_calls(Values /*arguments*/) { return true; }
 

@@ -229,6 +229,7 @@ void define() {
       .traits(kPutsAtIndices | kAsserts)
       .selects(Selection::kScatters, by_indices)
       .on(kCuda)
+      .rounds(wide_sums_by_index())
       .waits(CheckResult::kBefore, put_waits)
       .temporaries(put_at_indices);
   Define("repeat_interleave")

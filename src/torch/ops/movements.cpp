@@ -54,11 +54,15 @@ void cat_cost(CostPlanner& planner) {
 
 void define() {
   Define("flip").traits(kMetaNeedsPlain | kMoves).on(kCuda).substitute<in_wider_type>(has_storage_type);
-  Define("channel_shuffle reflection_pad2d").traits(kMetaNeedsPlain | kMoves);
+  Define("channel_shuffle reflection_pad2d")
+      .traits(kMetaNeedsPlain | kMoves)
+      .on(kCuda)
+      .lays_images_out(always_contiguous);
   Define("reflection_pad2d_backward")
       .traits(kMetaNeedsPlain)
       .unread("self")
       .on(kCuda)
+      .lays_images_out(always_contiguous)
       .rounds(atomics_of_gradient())
       .temporaries(contiguous_copies_of("grad_output"));
   Define("replication_pad2d_backward")
@@ -66,6 +70,7 @@ void define() {
       .unread("self")
       .on(kCuda)
       .rounds(atomics_of_gradient())
+      .lays_images_out(always_contiguous)
       .nondeterministic("replication_pad2d_backward_cuda");
   Define("replication_pad3d_backward")
       .traits(kMetaNeedsPlain)

@@ -69,7 +69,10 @@ void pooling_cost(CostPlanner& planner) {
 }  // namespace
 
 void define() {
-  Define("max_unpool2d max_unpool3d").traits(kMetaNeedsPlain | kAsserts | kMoves);
+  Define("max_unpool2d max_unpool3d")
+      .traits(kMetaNeedsPlain | kAsserts | kMoves)
+      .on(kCuda)
+      .lays_images_out(always_contiguous);
   Define(
       "_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d upsample_nearest1d "
       "upsample_nearest3d")

@@ -162,7 +162,13 @@ void define() {
       .waits(CheckResult::kBefore, has_no_range)
       .on_chips()
       .substitute<count_as_doubles>(takes_integers);
-  Define("prod sum")
+  // The CPU rounds each partial product of 16-bit numbers, and may overflow on the way.
+  Define("prod")
+      .cost(reduction_cost)
+      .on(kCuda)
+      .temporaries(add_up)
+      .substitute<in_wider_type>(has_type<c10::kComplexHalf, c10::kHalf, c10::kBFloat16>);
+  Define("sum")
       .cost(reduction_cost)
       .on(kCuda)
       .temporaries(add_up)

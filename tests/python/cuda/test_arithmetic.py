@@ -52,3 +52,14 @@ def test_float8_can_be_gathered_and_flipped(dtype):
     x = torch.arange(4, device="cuda").to(dtype)
     for moved in (x.flip(0), x.gather(0, torch.arange(3, -1, -1, device="cuda"))):
         assert (moved.dtype, moved.float().tolist()) == (dtype, [3, 2, 1, 0])
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_the_gradient_of_a_repeated_index_does_not_stall(dtype):
+    x = torch.ones(2, 4, dtype=dtype, device="cuda", requires_grad=True)
+    x[torch.zeros(4096, dtype=torch.long, device="cuda")].sum().backward()
+    assert x.grad.tolist() == [[4096] * 4, [0] * 4]
+
+
+def test_a_product_of_halves_does_not_overflow_on_the_way():
+    assert torch.tensor([[1024, 1024, 2**-10]], dtype=torch.float16, device="cuda").prod(1) == 1024

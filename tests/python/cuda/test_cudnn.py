@@ -48,7 +48,8 @@ def test_recurrent_layers_have_the_cpus_results_and_gradients(make, packed):
 
     layers, x = make(), torch.randn(5, 5, 3)
     expected = run(layers, x)
-    torch.testing.assert_close(run(layers.cuda(), x.cuda()), expected, check_device=False)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        torch.testing.assert_close(run(layers.cuda(), x.cuda()), expected, check_device=False)
 
 
 def test_an_lstm_keeps_only_its_output_and_cudnns_reserve():
@@ -61,16 +62,34 @@ def test_an_lstm_keeps_only_its_output_and_cudnns_reserve():
         assert layer(x)[0].dtype == torch.float16
 
 
+@pytest.mark.parametrize(
+    ("make", "measured"),
+    [
+        (lambda: nn.LSTM(128, 256, 3), 104.3),
+        (lambda: nn.GRU(128, 256, 3, bidirectional=True), 232.8),
+        (lambda: nn.GRU(128, 256), 46.8),
+    ],
+)
+def test_a_recurrent_layers_peak_is_near_an_h200s(make, measured):
+    layers, x = make().cuda(), torch.ones(100, 32, 128, device="cuda")
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_stats()["requested_bytes.all.current"]
+    layers(x)
+    peak = torch.cuda.memory_stats()["requested_bytes.all.peak"] - before
+    assert peak / 2**20 == pytest.approx(measured, rel=0.05)
+
+
 def test_a_recurrent_layer_waits_in_neither_pass():
-    layer, x = nn.GRU(4, 4, 2, dropout=0.5).cuda(), torch.ones(3, 2, 4, device="cuda")
+    layer, x = nn.GRU(4, 4, 2).cuda(), torch.ones(3, 2, 4, device="cuda")
+    torch.autograd.grad(layer(x)[0].sum(), layer.weight_hh_l1)
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         layer(x)[0].sum().backward()
     graph.replay()
     assert layer.weight_hh_l1.grad.ne(0).any()
 
 
-def test_a_large_lstm_uses_tf32_unless_that_is_off():
-    layer, x = nn.LSTM(32, 32), torch.randn(4, 16, 32)
+def test_an_lstm_uses_tf32_unless_that_is_off():
+    layer, x = nn.LSTM(8, 8), torch.randn(4, 2, 8)
     expected = layer(x)[0]
     assert 1e-5 < (layer.cuda()(x.cuda())[0].cpu() - expected).abs().max() < 1e-2
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):

@@ -5,7 +5,7 @@ import itertools
 import pytest
 import torch
 import torch.nn.functional as F
-from releases import needs_attention_windows, needs_paged_attention
+from releases import LIMITS_CUDNN_DROPOUT, needs_attention_windows, needs_paged_attention
 from support import as_if_large, blocked
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.varlen import varlen_attn
@@ -273,3 +273,24 @@ def test_an_operator_with_no_kernel_is_unsupported_and_the_cpu_gains_none():
         torch._cslt_compress(torch.ones(32, 32, device="cuda").half())
     with pytest.raises(NotImplementedError, match="'CPU' backend"):
         torch.batch_norm_stats(torch.ones(2, 2), 1e-5)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: F.pad(x, [1] * 4, "reflect"),
+        lambda x: F.pad(x, [1] * 4, "replicate"),
+        lambda x: F.channel_shuffle(x, 2),
+        lambda x: F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2),
+    ],
+    ids=["reflect", "replicate", "shuffle", "unpool"],
+)
+def test_some_results_are_contiguous_though_the_image_has_channels_last(call):
+    x = torch.randn(2, 4, 6, 6).contiguous(memory_format=torch.channels_last)
+    assert call(x.cuda()).view(2, -1).cpu().equal(call(x).reshape(2, -1))
+
+
+def test_only_later_releases_limit_the_dropout_of_cudnns_attention():
+    x = torch.ones(1, 2, 16, 64, dtype=torch.float16, device="cuda")
+    call = torch.backends.cuda.SDPAParams(x, x, x, None, 0.1, False, False)
+    assert torch.backends.cuda.can_use_cudnn_attention(call) != LIMITS_CUDNN_DROPOUT

@@ -23,7 +23,8 @@ def precision(name):
 
 
 def tf32(tensor):
-    return ((tensor.detach().view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32)
+    bits = tensor.detach().view(torch.int32)
+    return ((bits + 0xFFF + (bits >> 13 & 1)) & ~0x1FFF).view(torch.float32)
 
 
 def on_gpu(function, *tensors):
@@ -48,19 +49,25 @@ PRODUCTS = {
 @pytest.mark.parametrize("name", ["high", "medium"])
 @pytest.mark.parametrize("product", PRODUCTS.values(), ids=PRODUCTS)
 def test_a_product_rounds_its_factors_only_when_asked(product, name):
-    a, b, c = torch.randn(64, 48), torch.randn(48, 32), torch.randn(64, 32)
+    a, b, c = torch.randn(64, 256), torch.randn(256, 32), torch.randn(64, 32)
     assert_close(on_gpu(product, a, b, c), product(a, b, c))
     with precision(name):
         found = on_gpu(product, a, b, c)
     assert_close(found, product(tf32(a), tf32(b), c))
 
 
-@pytest.mark.parametrize("shapes", [((64, 64), (64,)), ((1, 64), (64, 64)), ((8, 8), (8, 8))])
-def test_small_products_and_vectors_keep_float32(shapes):
+@pytest.mark.parametrize("shapes", [((64, 64), (64,)), ((1, 64), (64, 64)), ((4, 16, 16), (4, 16, 16))])
+def test_small_batches_and_vectors_keep_float32(shapes):
     a, b = map(torch.randn, shapes)
     with precision("high"):
         found = on_gpu(torch.matmul, a, b)
     assert_close(found, a @ b)
+
+
+def test_a_small_product_uses_tf32_and_rounds_ties_to_even():
+    ties = torch.tensor([1 + 2**-11, 1 + 3 * 2**-11]).expand(4, 2).contiguous()
+    with precision("high"):
+        assert on_gpu(torch.mm, ties, torch.eye(2))[0].tolist() == [1, 1 + 2**-9]
 
 
 def test_tf32_keeps_infinities_nans_and_its_operands():
@@ -75,17 +82,17 @@ def test_tf32_keeps_infinities_nans_and_its_operands():
 def test_a_convolution_uses_tf32_by_default_in_both_passes():
     def run(x, w, b, gradient):
         operands = [each.clone().requires_grad_() for each in (x, w, b)]
-        y = F.conv2d(*operands, padding=1)
+        y = F.conv2d(*operands)
         return [y, *torch.autograd.grad(y, operands, gradient)]
 
-    x, w, b, gradient = map(torch.randn, [(2, 16, 16, 16), (32, 16, 3, 3), (32,), (2, 32, 16, 16)])
+    x, w, b, gradient = map(torch.randn, [(2, 64, 16, 16), (64, 64, 1, 1), (64,), (2, 64, 16, 16)])
     found = run(*(each.cuda() for each in (x, w, b, gradient)))
     expected = [*run(tf32(x), tf32(w), b, tf32(gradient))[:3], gradient.sum((0, 2, 3))]
     for ours, theirs in zip(found, expected, strict=True):
         assert_close(ours.cpu(), theirs)
 
 
-@pytest.mark.parametrize(("channels", "groups"), [(3, 1), (32, 32)])
+@pytest.mark.parametrize(("channels", "groups"), [(3, 1), (32, 1), (32, 32)])
 def test_thin_and_depthwise_convolutions_keep_float32(channels, groups):
     x, w = torch.randn(2, channels, 16, 16), torch.randn(32, channels // groups, 3, 3)
     assert_close(on_gpu(lambda x, w: F.conv2d(x, w, groups=groups), x, w), F.conv2d(x, w, groups=groups))
@@ -94,7 +101,7 @@ def test_thin_and_depthwise_convolutions_keep_float32(channels, groups):
 @pytest.mark.parametrize("settings", [{"KEEL_GPU": "t4"}, {"KEEL_GPU": "h100", "NVIDIA_TF32_OVERRIDE": "0"}, {}])
 def test_there_is_no_tf32_where_the_device_has_none(settings):
     code = """
-        x, w, device = torch.randn(2, 16, 16, 16), torch.randn(16, 16, 3, 3), torch.accelerator.current_accelerator()
+        x, w, device = torch.randn(2, 32, 16, 16), torch.randn(32, 32, 1, 1), torch.accelerator.current_accelerator()
         torch.testing.assert_close(torch.conv2d(x.to(device), w.to(device)).cpu(), torch.conv2d(x, w))
         layer, x = torch.nn.LSTM(32, 32), torch.randn(4, 16, 32)
         expected = layer(x)[0]

@@ -6,6 +6,7 @@ import shutil
 import sys
 
 import pytest
+import standins
 import torch
 from cuda_sources import SOURCES, nvcc, pointer
 from support import keel_run, run_python, write
@@ -154,3 +155,18 @@ def test_the_driver_runs_ptx_that_needs_no_compiler():
     assert x.item() == 130
     with pytest.raises(keel.Unsupported, match="machine code"):
         driver.cuModuleLoadData(ctypes.byref(module), b"\x7fELF")
+
+
+@pytest.mark.parametrize("early", ["", "ctypes.CDLL('libcuda.so.1')"], ids=["later", "before"])
+def test_a_machines_own_driver_gets_no_calls(early):
+    program = f"""
+        import ctypes, keel
+        {early}
+        keel.activate(gpu="t4")
+        import torch
+        name = ctypes.create_string_buffer(64)
+        ctypes.CDLL("libcuda.so.1").cuDeviceGetName(name, 64, 0)
+        print(name.value.decode(), "standins" in open("/proc/self/maps").read())
+    """
+    result = run_python(program, LD_LIBRARY_PATH=standins.variables_for("cuda")["LD_LIBRARY_PATH"], prelude="")
+    assert result.stdout == "Tesla T4 True\n"

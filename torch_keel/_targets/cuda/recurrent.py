@@ -15,8 +15,8 @@ _TWICE = (
     "running the forward pass of your RNN."
 )
 
-# This estimates cuDNN's reserve by what a backward pass needs of each hidden unit: its gates, and an LSTM's cell.
-_RESERVED = {"lstm": 5, "gru": 4, "rnn_tanh": 1, "rnn_relu": 1}
+# cuDNN 9.19's reserve has this many values for each hidden unit and step.
+_RESERVED = {"lstm": 5, "gru": 6, "rnn_tanh": 1, "rnn_relu": 1}
 _GATES = {"lstm": 4, "gru": 3, "rnn_tanh": 1, "rnn_relu": 1}
 _LEAST_FOR_TENSOR_CORES = 16
 
@@ -34,15 +34,18 @@ class _Layer(torch.autograd.Function):
     """The operands are the input, the initial states and the weights."""
 
     @staticmethod
-    def forward(ctx: Any, form: _Form, trains: bool, *operands: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    def forward(
+        ctx: Any, form: _Form, trains: bool, workspace: int, *operands: torch.Tensor
+    ) -> tuple[torch.Tensor, ...]:
         data, *states = operands[: 3 if form.mode == "lstm" else 2]
         directions, _, width = states[0].shape
         output = data.new_empty(*data.shape[:-1], directions * width)
         results = output, *(state.new_empty(state.shape) for state in states)
         units = data.shape[:-1].numel() * directions * states[-1].shape[-1]
         reserve = data.new_empty(units * _RESERVED[form.mode] * trains)
+        data.new_empty(workspace, dtype=torch.uint8)
         torch.ops._keel.recurrent_layer(operands, *form, results)
-        ctx.form, ctx.trains = form, trains
+        ctx.form, ctx.trains, ctx.workspace = form, trains, workspace
         ctx.save_for_backward(reserve, output, *operands)
         return results
 
@@ -51,7 +54,9 @@ class _Layer(torch.autograd.Function):
         if not ctx.trains:
             raise RuntimeError(_IN_EVALUATION)
         tensors = *of_results, *ctx.saved_tensors[2:]
-        return None, None, *_Gradients.apply(ctx.form, len(of_results), *tensors)  # type: ignore[no-untyped-call]
+        gradients = _Gradients.apply(ctx.form, len(of_results), *tensors)  # type: ignore[no-untyped-call]
+        gradients[0].new_empty(ctx.workspace, dtype=torch.uint8)
+        return None, None, None, *gradients
 
 
 class _Gradients(torch.autograd.Function):
@@ -81,9 +86,18 @@ def _uses_cudnn(mode: str, data: torch.Tensor, states: list[torch.Tensor], weigh
 
 
 def _allows_tf32(data: torch.Tensor, state: torch.Tensor) -> bool:
-    is_large = min(data.shape[-1], *state.shape[1:]) >= _LEAST_FOR_TENSOR_CORES
+    """Hopper uses it at any size. Other GPUs have not been measured, so there only large layers do."""
+    capability = GPU.capability if GPU else 0
+    is_large = capability == 90 or min(data.shape[-1], *state.shape[1:]) >= _LEAST_FOR_TENSOR_CORES
     is_allowed = torch._C._get_fp32_precision_getter("cuda", "rnn") == "tf32"
-    return bool(GPU and GPU.capability >= 80 and is_large and is_allowed and os.getenv("NVIDIA_TF32_OVERRIDE") != "0")
+    return capability >= 80 and is_large and is_allowed and os.getenv("NVIDIA_TF32_OVERRIDE") != "0"
+
+
+def _workspace_bytes(mode: str, data: torch.Tensor, state: torch.Tensor, layers: int) -> int:
+    """This estimates what cuDNN takes during each pass. It was fitted to an H200: see docs/fit.md."""
+    directions = len(state) // layers
+    output = data.shape[:-1].numel() * directions * state.shape[-1] * data.itemsize
+    return (8 << 20) * len(state) + output * (_GATES[mode] + 1 + directions * min(layers, 2))
 
 
 def _run_layers(mode: str, op: Any, *args: Any) -> Any:
@@ -102,7 +116,9 @@ def _run_layers(mode: str, op: Any, *args: Any) -> Any:
     for layer, firsts in enumerate(zip(*(state.chunk(layers) for state in states), strict=True)):
         data = torch.dropout(data, given["dropout"], given["train"]) if layer else data
         own = weights[layer * each : (layer + 1) * each]
-        data, *lasts = _Layer.apply(form, given["train"], data, *firsts, *own)  # type: ignore[no-untyped-call]
+        # cuDNN runs all layers in one call, so its workspace is there beside all their reserves.
+        workspace = _workspace_bytes(mode, data, states[-1], layers) * (layer == layers - 1)
+        data, *lasts = _Layer.apply(form, given["train"], workspace, data, *firsts, *own)  # type: ignore[no-untyped-call]
         last.append(lasts)
     return data.transpose(0, 1) if given.get("batch_first") else data, *map(torch.cat, zip(*last, strict=True))
 

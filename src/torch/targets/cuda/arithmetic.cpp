@@ -102,7 +102,40 @@ void add_in_float(const Rounded& call) {
   call.stack = {narrow.defined() ? narrow.copy_(sum) : sum};
 }
 
+// cuda/Indexing.cu adds up an index's values in float32, if a warp holds all of a row.
+bool accumulates_narrow_rows(const Call& call) {
+  const Tensor& self = call["self"].toTensor();
+  if (!call["accumulate"].toBool() || self.itemsize() != 2 || !self.is_floating_point()) {
+    return false;
+  }
+  int64_t row = self.numel();
+  int64_t count = 0;
+  int64_t dim = 0;
+  for (const c10::IValue& index : call["indices"].toListRef()) {
+    if (ops::is_defined_tensor(index)) {
+      if (index.toTensor().itemsize() == 1 || dim >= self.dim() || self.size(dim) == 0) {
+        return false;  // A mask repeats no place.
+      }
+      row /= self.size(dim);
+      count = std::max(count, index.toTensor().numel());
+    }
+    ++dim;
+  }
+  // Converting a large tensor would cost far more than a few indices do.
+  return row <= 32 && self.numel() <= 1024 * count && call["values"].toTensor().dtype() == self.dtype();
+}
+
+void accumulate_in_float(const Rounded& call) {
+  const Tensor self = call.stack[0].toTensor();
+  call.stack[0] = self.to(c10::kFloat);
+  call.stack[2] = call.stack[2].toTensor().to(c10::kFloat);
+  call.kernel(call.stack);
+  call.stack[0] = self.copy_(call.stack[0].toTensor());
+}
+
 }  // namespace
+
+ops::Rounding wide_sums_by_index() { return {.applies = accumulates_narrow_rows, .call = accumulate_in_float}; }
 
 ops::Rounding saturating_conversion() {
   return {.applies = converts_floats_on_device, .call = convert_with_saturation};

@@ -2,7 +2,7 @@
 
 #include "plan/definition.h"
 
-// Where CUDA's elementwise arithmetic gives other numbers than the CPU's.
+// Where CUDA's plain arithmetic gives other numbers than the CPU's.
 namespace keel::cuda {
 
 // A float that is too large for an integer type stops at the end of the range. On the CPU it is undefined.
@@ -13,6 +13,9 @@ ops::Rounding product_with_reciprocal();
 
 // A number that is added to a 16-bit tensor, or that scales the addend, keeps float32's precision.
 ops::Rounding sum_with_wide_numbers();
+
+// Values that `index_put_` adds to one place of a 16-bit tensor are rounded once.
+ops::Rounding wide_sums_by_index();
 
 // A GPU's integer division never traps. Its result for a divisor of zero means nothing.
 void divide_without_traps(const c10::OperatorHandle& handle, torch::jit::Stack* stack);

@@ -10,6 +10,7 @@
 
 #include "execute/widening.h"
 #include "plan/call.h"
+#include "targets/cuda/checks.h"
 
 namespace keel::cuda {
 namespace {
@@ -18,23 +19,30 @@ using at::Tensor;
 using ops::Call;
 using ops::Rounded;
 
-constexpr int64_t kLeastForTensorCores = 16;
 constexpr int64_t kLeastPixels = 256;
 
-// One block of threads adds in the same order every time.
+// So few additions often come in the same order on a GPU, and then a program may get away with relying on it.
 constexpr int64_t kMostInOrder = 1024;
 
 bool is_all_float32(const Call& call) {
   return std::ranges::all_of(call.operands(), [](const auto& it) { return it.tensor->scalar_type() == c10::kFloat; });
 }
 
+// Only Hopper's thresholds have been measured. There one product uses TF32 at any size, and a batch only if it is deep.
 template <size_t first>
 bool multiplies_in_tf32(const Call& call) {
-  const auto is_large = [&](size_t parameter) {
-    const Tensor& factor = call.arguments()[parameter].toTensor();
-    return factor.dim() >= 2 && std::min(factor.size(-1), factor.size(-2)) >= kLeastForTensorCores;
-  };
-  return call.state().tf32_products && is_all_float32(call) && is_large(first) && is_large(first + 1);
+  const Tensor& left = call.arguments()[first].toTensor();
+  const Tensor& right = call.arguments()[first + 1].toTensor();
+  if (!call.state().tf32_products || !is_all_float32(call) || left.dim() < 2 || right.dim() < 2) {
+    return false;
+  }
+  const int64_t side = std::min(left.size(-2), right.size(-1));
+  const int64_t depth = left.size(-1);
+  if (gpu().capability != 90) {
+    return std::min(side, depth) >= 16;
+  }
+  const bool is_batch = left.dim() > 2 && left.size(0) > 1;
+  return std::min(side, depth) >= 2 && (!is_batch || std::max(side, depth) >= 256);
 }
 
 template <size_t first>
@@ -48,8 +56,15 @@ void round_factors(const Rounded& call) {
 bool convolves_in_tf32(const Call& call) {
   const Tensor& weight = call["weight"].toTensor();
   const Tensor& input = call["input"].toTensor();
-  return call.state().tf32_convolutions && is_all_float32(call) && call["groups"].toInt() == 1 && weight.dim() > 2 &&
-         input.dim() > 2 && std::min(weight.size(0), weight.size(1)) >= kLeastForTensorCores &&
+  if (!call.state().tf32_convolutions || !is_all_float32(call) || call["groups"].toInt() != 1 || weight.dim() <= 2 ||
+      input.dim() <= 2) {
+    return false;
+  }
+  // With fewer channels, tensor cores are often not worth the transposes.
+  const bool needs_transposes = weight.numel() != weight.size(0) * weight.size(1) &&
+                                input.suggest_memory_format() == at::MemoryFormat::Contiguous &&
+                                weight.suggest_memory_format() == at::MemoryFormat::Contiguous;
+  return std::min(weight.size(0), weight.size(1)) >= (needs_transposes ? 64 : 32) &&
          input.numel() >= kLeastPixels * input.size(1);
 }
 
@@ -149,7 +164,7 @@ Tensor rounded_to_tf32(const Tensor& tensor) {
   at::parallel_for(0, dense.numel(), at::internal::GRAIN_SIZE, [=](int64_t begin, int64_t end) {
     std::transform(from + begin, from + end, to + begin, [](uint32_t bits) {
       constexpr uint32_t kDropped = (1U << 13U) - 1;
-      return std::isnan(std::bit_cast<float>(bits)) ? bits : (bits + (kDropped / 2) + 1) & ~kDropped;
+      return std::isnan(std::bit_cast<float>(bits)) ? bits : (bits + (kDropped / 2) + ((bits >> 13U) & 1U)) & ~kDropped;
     });
   });
   return distinct.is_same(tensor) ? copy : copy.expand(tensor.sizes());

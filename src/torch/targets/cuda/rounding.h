@@ -5,8 +5,8 @@
 // Where a GPU's sums differ from the CPU's by more than their order in one kernel. Each is an operator's `rounds` part.
 namespace keel::cuda {
 
-// The factors are rounded to TF32's ten bits. Small problems are left alone, since the libraries may not use tensor
-// cores for them. `first` is the first factor's place among the arguments.
+// The factors are rounded to TF32's ten bits, with ties to even. Problems for which the libraries may not use tensor
+// cores are left alone. `first` is the first factor's place among the arguments.
 ops::Rounding product_in_tf32(size_t first);
 ops::Rounding convolution_in_tf32();
 

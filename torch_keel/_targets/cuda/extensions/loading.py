@@ -73,7 +73,7 @@ def _load(load: Callable[[], _Loaded], name: str, refusal: type[Unsupported]) ->
                 raise refusal(f"{error}\n{name} needs a real GPU, or a part of CUDA that Keel does not have.") from None
         tried.add(path)
         _load(functools.partial(_load_plainly, object.__new__(ctypes.CDLL), str(path)), name, refusal)
-        _C.take_over_cudart()
+        _C.take_over_cuda()
 
 
 def _is_on_a_device(argument: Any) -> bool:
@@ -116,7 +116,7 @@ def _guarding_ctypes(load: Callable[..., None]) -> Callable[..., None]:
             name = toolkit.library(path + ".") or name
         _load(lambda: load(library, name, *args, **kwargs), path, _CannotLoad)
         if is_cuda or _C.calls_keels_runtime(path):
-            _C.take_over_cudart()
+            _C.take_over_cuda()
             _call_through(library, lambda function, _, *arguments: _C.call_through_c(function, arguments))
         elif _has_gpu_code(path):
             _call_through(library, lambda function, own, *arguments: _guarded(function, f"{file}'s {own}", *arguments))
