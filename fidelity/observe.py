@@ -12,7 +12,7 @@ from fidelity import HOME
 from fidelity.case import Case
 from fidelity.outcome import Outcome, fault_in
 from fidelity.record import Entries
-from fidelity.runner import Runner
+from fidelity.runner import Runner, Target
 
 DTYPES = (
     *("bool", "uint8", "int8", "int16", "int32", "int64", "float8_e4m3fn", "float16", "bfloat16", "float32", "float64"),
@@ -40,7 +40,10 @@ def observe_case(runner: Runner, case: Case, gpu: str, **options: Any) -> Entrie
 
 def observe_results(runner: Runner, kind: str) -> Entries:
     """Gives a checksum for each line of probes/instructions.txt or probes/values.txt."""
-    outcome = _succeeded(runner.run_probe("results", str(HOME / "probes" / f"{kind}s.txt")))
+    # Keel's sanitizer would report the overflows, which are meant.
+    flags = runner.target.keel_flags
+    with Runner(Target(flags and tuple(flag for flag in flags if flag != "--sanitize"))) as plain:
+        outcome = _succeeded(plain.run_probe("results", str(HOME / "probes" / f"{kind}s.txt")))
     return {f"{kind} {line}": answer for line, answer in json.loads(outcome.stdout.splitlines()[-1]).items()}
 
 

@@ -46,6 +46,8 @@ class Failure:
     count: int
     """The number of out-of-memory errors, of which this is the last."""
     helpful_setting: str | None
+    is_close: bool
+    """Whether the request would succeed if the estimates of memory outside PyTorch were a little too high."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ class Answer:
     def is_too_close(self) -> bool:
         """A program that recovers has found its own limit, and would on the GPU too."""
         if self.failure:
-            return 0 < -self.margin < self.error and self.failure.count == 1
+            return self.failure.is_close and self.failure.count == 1
         return self.margin < self.error and not self.recoveries and bool(self.error)
 
     @classmethod
@@ -139,8 +141,9 @@ def answer_of(census: dict[str, Any], allocator: dict[str, Any], doubts: list[An
 
     failure = None
     if failed_at:
-        helpful = _helpful_setting(steps, conf, census["capacity"] - outside, live)
-        failure = Failure(Line.of(failed_at), requested, failures, helpful)
+        room, error = census["capacity"] - outside, error_of(estimates)
+        is_close = 0 < inside - room < error or _gets_past_with_more(steps, conf, room, error)
+        failure = Failure(Line.of(failed_at), requested, failures, _helpful_setting(steps, conf, room, live), is_close)
     without_context = inside + outside - census["context"]
     roomy = [
         gpu
@@ -202,6 +205,11 @@ def _smallest_device(steps: "array[int]", conf: str) -> int | None:
         return _native.run(steps, conf)[1] if steps else None
     except RuntimeError:
         return None
+
+
+def _gets_past_with_more(steps: "array[int]", conf: str, room: int, more: int) -> bool:
+    """The smallest device does not tell this, since the cache is emptied at other times on each."""
+    return bool(steps) and room > 0 and _native.fits(steps, conf, room + more) and not _native.fits(steps, conf, room)
 
 
 def _helpful_setting(steps: "array[int]", conf: str, room: int, live: int) -> str | None:

@@ -89,6 +89,8 @@ def judge(question: Question, findings: "Findings") -> Verdict:
 
 def _on_the_margin(answer: Answer) -> str:
     margin, error = format_bytes(abs(answer.margin)), format_bytes(answer.error)
+    if answer.failure and answer.margin >= 0:
+        return f"it is too close to call: memory outside PyTorch may be off by {error}, and that much more would do"
     return f"it is too close to call: the margin is {margin}, and memory outside PyTorch may be off by {error}"
 
 

@@ -70,6 +70,8 @@ class Replayer {
   std::vector<uintptr_t> addresses_;
 };
 
+}  // namespace
+
 bool fits(Steps steps, const Config& config, size_t capacity) {
   try {
     Replayer(config, capacity).play(steps);
@@ -78,8 +80,6 @@ bool fits(Steps steps, const Config& config, size_t capacity) {
     return false;
   }
 }
-
-}  // namespace
 
 Outcome run(Steps steps, const Config& config) {
   Replayer player(config, kUnlimited);

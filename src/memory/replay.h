@@ -28,6 +28,9 @@ struct Outcome {
 // Runs the requests on an allocator that starts empty.
 Outcome run(Steps steps, const Config& config);
 
+// A larger device may fail where a smaller one does not, since it empties its cache at other times.
+bool fits(Steps steps, const Config& config, size_t capacity);
+
 // Predicts each allocation's address from a recorded state. The driver hands out the recorded addresses: first the
 // starting segments', and then the later ones'. The starting blocks count as the first allocations.
 std::vector<uintptr_t> predict(Steps steps, const Config& config, const std::vector<SegmentInfo>& start,

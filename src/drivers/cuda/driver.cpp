@@ -1,4 +1,4 @@
-// The table over the CUDA driver API. It has not run on a GPU.
+// The table over the CUDA driver API. It has run on one GPU, and never on several.
 
 #include "../common/adapters.h"
 #include "device.h"

@@ -39,6 +39,12 @@ std::pair<size_t, size_t> run(const py::buffer& steps, const std::string& config
   return {outcome.peak_reserved, outcome.min_capacity};
 }
 
+bool fits(const py::buffer& steps, const std::string& config, size_t capacity) {
+  const py::buffer_info buffer = steps.request();
+  const py::gil_scoped_release released;
+  return replay::fits(steps_in(buffer), parse(config), capacity);
+}
+
 std::vector<uintptr_t> predict(const py::buffer& steps, const std::string& config,
                                const std::vector<SegmentTuple>& segments, const std::vector<uintptr_t>& addresses) {
   std::vector<SegmentInfo> start;
@@ -87,6 +93,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("device_shares", device_shares);
   module.def("read_variable", read_variable);
   module.def("run", run);
+  module.def("fits", fits);
   module.def("predict", predict);
   bind_model(module);
 }

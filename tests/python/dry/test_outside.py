@@ -17,6 +17,26 @@ def test_a_margin_within_the_estimates_error_is_unknown(answered, spare, fits):
     assert ("keel: unknown: it is too close to call" in summary) == (fits is None)
 
 
+# The small block pins the first segment, which a much smaller device would have given back.
+PINNING = """
+    def take(mebibytes):
+        return torch.empty(mebibytes << 20, dtype=torch.uint8, device="cuda")
+
+    free = torch.cuda.mem_get_info()[0] >> 20
+    take(35_000)
+    large, small = take(36_000), take(1000)
+    del large
+    take(free - 35_000 + {})
+"""
+
+
+@pytest.mark.parametrize(("lacking", "fits"), [(40, None), (400, False)])
+def test_a_near_miss_is_unknown_though_a_smaller_device_would_fit(answered, lacking, fits):
+    answer = answered(PINNING.format(lacking), status=1)[1]
+    assert answer["margin"] > 1000 * MIB
+    assert answer["fits"] is fits
+
+
 RANK = """
     import torch, torch.distributed as dist
     dist.init_process_group("nccl")

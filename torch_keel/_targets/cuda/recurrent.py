@@ -35,7 +35,7 @@ class _Layer(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, form: _Form, trains: bool, workspace: int, *operands: torch.Tensor
+        ctx: Any, form: _Form, trains: bool, workspaces: tuple[int, int], *operands: torch.Tensor
     ) -> tuple[torch.Tensor, ...]:
         data, *states = operands[: 3 if form.mode == "lstm" else 2]
         directions, _, width = states[0].shape
@@ -43,9 +43,9 @@ class _Layer(torch.autograd.Function):
         results = output, *(state.new_empty(state.shape) for state in states)
         units = data.shape[:-1].numel() * directions * states[-1].shape[-1]
         reserve = data.new_empty(units * _RESERVED[form.mode] * trains)
-        data.new_empty(workspace, dtype=torch.uint8)
+        data.new_empty(workspaces[0], dtype=torch.uint8)
         torch.ops._keel.recurrent_layer(operands, *form, results)
-        ctx.form, ctx.trains, ctx.workspace = form, trains, workspace
+        ctx.form, ctx.trains, ctx.workspace = form, trains, workspaces[1]
         ctx.save_for_backward(reserve, output, *operands)
         return results
 
@@ -113,12 +113,14 @@ def _run_layers(mode: str, op: Any, *args: Any) -> Any:
     sizes = given["batch_sizes"].tolist() if "batch_sizes" in given else []
     form = _Form(mode, sizes, given["has_biases"], _allows_tf32(data, states[0]))
     each, last = len(weights) // layers, []
+    # cuDNN runs all layers in one call, so its workspace is there beside all their reserves and gradients.
+    workspace = _workspace_bytes(mode, data, states[-1], layers)
+    workspaces = workspace, workspace + sum(weight.nbytes for weight in weights[:-each])
     for layer, firsts in enumerate(zip(*(state.chunk(layers) for state in states), strict=True)):
         data = torch.dropout(data, given["dropout"], given["train"]) if layer else data
         own = weights[layer * each : (layer + 1) * each]
-        # cuDNN runs all layers in one call, so its workspace is there beside all their reserves.
-        workspace = _workspace_bytes(mode, data, states[-1], layers) * (layer == layers - 1)
-        data, *lasts = _Layer.apply(form, given["train"], workspace, data, *firsts, *own)  # type: ignore[no-untyped-call]
+        taken = workspaces if layer == layers - 1 else (0, 0)
+        data, *lasts = _Layer.apply(form, given["train"], taken, data, *firsts, *own)  # type: ignore[no-untyped-call]
         last.append(lasts)
     return data.transpose(0, 1) if given.get("batch_first") else data, *map(torch.cat, zip(*last, strict=True))
 
