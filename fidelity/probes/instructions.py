@@ -1,6 +1,7 @@
 """Runs one PTX instruction in a kernel of its own, on each of the edge cases. instructions.txt has the notation."""
 
 import re
+from typing import Any, cast
 
 import torch
 from edges import COUNT, edges
@@ -21,7 +22,8 @@ _KERNEL = """.version 8.4
 .target sm_89
 .address_size 64
 .visible .entry probe(.param .u64 table) {{
-.reg .b32 %i<2>; .reg .b64 %row, %step; .reg .pred %pred<32>; .reg .b16 %b16_<32>; .reg .b32 %b32_<32>; .reg .b64 %b64_<32>;
+.reg .b32 %i<2>; .reg .b64 %row, %step; .reg .pred %pred<32>;
+.reg .b16 %b16_<32>; .reg .b32 %b32_<32>; .reg .b64 %b64_<32>;
 ld.param.u64 %row, [table]; cvta.to.global.u64 %row, %row;
 mov.u32 %i0, %ctaid.x; mov.u32 %i1, %tid.x; mad.lo.u32 %i0, %i0, {block}, %i1;
 mul.wide.u32 %step, %i0, 8; add.u64 %row, %row, %step;
@@ -99,6 +101,6 @@ class _Kernel:
 def run_instruction(line: str) -> list[torch.Tensor]:
     kernel = _Kernel(line)
     table = torch.stack(kernel.rows).cuda()
-    probe = _cuda_load_module(kernel.text).probe
+    probe = cast(Any, _cuda_load_module(kernel.text)).probe
     probe((COUNT // _BLOCK, 1, 1), (_BLOCK, 1, 1), [table])
     return [_as_numbers(table[row].cpu(), kind) for row, kind in kernel.results.items()]

@@ -1,4 +1,4 @@
-"""What `make on-gpu` times: the kernels that published tables lack, and a few whole steps. A missing library's are left out."""
+"""What `make on-gpu` times: the kernels that published tables lack, and a few whole steps."""
 
 import importlib.util
 import itertools
@@ -59,6 +59,7 @@ def _workloads() -> Iterator[list[object]]:
 
 
 def _steps_of_libraries() -> Iterator[tuple[str, list[object]]]:
+    """Each comes with the package that it needs."""
     for backend in ("FLASH_ATTENTION", "CUDNN_ATTENTION"):
         yield "transformers", ["llama_1b", backend, 4, 2048]
     yield "transformers", ["transformer_in_float32", "bert_large", "infer", 8, 512]

@@ -267,6 +267,7 @@ void define() {
       .selects(Selection::kScatters, by_elements)
       .on(kCuda)
       .rounds(atomics_by_index())
+      .substitute<in_wider_type>(has_storage_type)
       .nondeterministic(
           "scatter_reduce_cuda_kernel", [](const Call& call) { return call["reduce"].toStringView() == "multiply"; },
           "reduce reduce_out");
@@ -275,6 +276,7 @@ void define() {
       .selects(Selection::kScatters, by_elements)
       .on(kCuda)
       .rounds(atomics_by_index())
+      .substitute<in_wider_type>(has_storage_type)
       .nondeterministic(
           "scatter_reduce_cuda_kernel", [](const Call& call) { return call["reduce"].toStringView() == "multiply"; },
           "reduce");

@@ -54,10 +54,13 @@ void cat_cost(CostPlanner& planner) {
 
 void define() {
   Define("flip").traits(kMetaNeedsPlain | kMoves).on(kCuda).substitute<in_wider_type>(has_storage_type);
-  Define("channel_shuffle reflection_pad2d")
+  Define("pixel_shuffle pixel_unshuffle").traits(kMoves).on(kCuda).substitute<in_wider_type>(has_storage_type);
+  Define("channel_shuffle")
       .traits(kMetaNeedsPlain | kMoves)
       .on(kCuda)
-      .lays_images_out(always_contiguous);
+      .lays_images_out(always_contiguous)
+      .substitute<in_wider_type>(has_storage_type);
+  Define("reflection_pad2d").traits(kMetaNeedsPlain | kMoves).on(kCuda).lays_images_out(always_contiguous);
   Define("reflection_pad2d_backward")
       .traits(kMetaNeedsPlain)
       .unread("self")
@@ -79,7 +82,7 @@ void define() {
       .rounds(atomics_of_gradient())
       .nondeterministic("replication_pad3d_backward_cuda");
   Define(
-      "_stack im2col narrow_copy native_channel_shuffle pixel_shuffle pixel_unshuffle reflection_pad1d "
+      "_stack im2col narrow_copy native_channel_shuffle reflection_pad1d "
       "reflection_pad3d replication_pad1d replication_pad2d replication_pad3d roll tril tril_ triu triu_")
       .traits(kMoves);
   Define("reflection_pad1d_backward")

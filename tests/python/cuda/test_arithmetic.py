@@ -48,9 +48,10 @@ def test_dividing_the_least_integer_by_minus_one_wraps(dtype):
 
 
 @pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2])
-def test_float8_can_be_gathered_and_flipped(dtype):
-    x = torch.arange(4, device="cuda").to(dtype)
-    for moved in (x.flip(0), x.gather(0, torch.arange(3, -1, -1, device="cuda"))):
+def test_float8_can_be_moved(dtype):
+    x, back = torch.arange(4, device="cuda").to(dtype), torch.arange(3, -1, -1, device="cuda")
+    shuffled = torch.pixel_shuffle(x.flip(0).view(1, 4, 1, 1), 2).flatten()
+    for moved in (shuffled, x.gather(0, back), x.scatter(0, back, x), x.clone().scatter_(0, back, x)):
         assert (moved.dtype, moved.float().tolist()) == (dtype, [3, 2, 1, 0])
 
 
