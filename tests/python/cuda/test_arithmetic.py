@@ -36,6 +36,8 @@ def test_a_number_in_a_16_bit_sum_is_not_rounded_first(dtype):
     assert (there + 0.3).cpu().equal((x.float() + 0.3).to(dtype))
     assert there.clone().sub_(0.3).cpu().equal((x.float() - 0.3).to(dtype))
     assert torch.zeros_like(there).sub_(there * 1e4, alpha=1e-8).count_nonzero() > 900
+    with pytest.raises(RuntimeError, match="can't be cast"):
+        torch.add(there, there, alpha=0.3, out=there.long())
 
 
 @pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
@@ -63,4 +65,6 @@ def test_the_gradient_of_a_repeated_index_does_not_stall(dtype):
 
 
 def test_a_product_of_halves_does_not_overflow_on_the_way():
-    assert torch.tensor([[1024, 1024, 2**-10]], dtype=torch.float16, device="cuda").prod(1) == 1024
+    x = torch.tensor([[1024, 1024, 2**-10]], dtype=torch.float16, device="cuda")
+    assert x.prod(1) == 1024
+    assert x[:, :2].prod(dtype=torch.float32) == 2**20

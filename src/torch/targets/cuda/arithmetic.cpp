@@ -76,7 +76,8 @@ void multiply_by_reciprocal(const Rounded& call) {
 
 bool adds_to_half(const Call& call) {
   const auto operands = call.operands();
-  if (operands.size() < 2 || !at::isReducedFloatingType(operands[0].tensor->scalar_type())) {
+  const bool is_refused = call.op().has_out && !operands.back().tensor->is_floating_point();
+  if (operands.size() < 2 || is_refused || !at::isReducedFloatingType(operands[0].tensor->scalar_type())) {
     return false;
   }
   const Tensor& self = *operands[0].tensor;

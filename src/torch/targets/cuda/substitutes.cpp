@@ -65,7 +65,11 @@ void call_converted(const c10::OperatorHandle& handle, torch::jit::Stack& stack,
 }
 
 void in_wider_type(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
-  call_converted(handle, *stack, wider, narrower);
+  const auto dtype = handle.schema().argumentIndexWithName("dtype");
+  const auto asked = dtype ? (*stack)[*dtype].toOptional<ScalarType>() : std::nullopt;
+  call_converted(handle, *stack, wider, [&](ScalarType result, Values arguments) {
+    return asked && wider(*asked) == result ? *asked : narrower(result, arguments);
+  });
 }
 
 void count_as_doubles(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
