@@ -142,7 +142,9 @@ def answer_of(census: dict[str, Any], allocator: dict[str, Any], doubts: list[An
     failure = None
     if failed_at:
         room, error = census["capacity"] - outside, error_of(estimates)
-        is_close = 0 < inside - room < error or _gets_past_with_more(steps, conf, room, error)
+        # The smallest device does not settle this, since each size empties its cache at other times.
+        may_do_with_more = bool(steps) and error > 0 and 0 < room < census["peak_reserved"] + requested
+        is_close = 0 < inside - room < error or (may_do_with_more and _native.fits(steps, conf, room + error))
         failure = Failure(Line.of(failed_at), requested, failures, _helpful_setting(steps, conf, room, live), is_close)
     without_context = inside + outside - census["context"]
     roomy = [
@@ -205,11 +207,6 @@ def _smallest_device(steps: "array[int]", conf: str) -> int | None:
         return _native.run(steps, conf)[1] if steps else None
     except RuntimeError:
         return None
-
-
-def _gets_past_with_more(steps: "array[int]", conf: str, room: int, more: int) -> bool:
-    """The smallest device does not tell this, since the cache is emptied at other times on each."""
-    return bool(steps) and room > 0 and _native.fits(steps, conf, room + more) and not _native.fits(steps, conf, room)
 
 
 def _helpful_setting(steps: "array[int]", conf: str, room: int, live: int) -> str | None:
