@@ -18,7 +18,7 @@ from samples import tensors_in
 
 
 def expansions(line: str) -> Iterator[str]:
-    """A comma inside parentheses, or before a space, does not end an alternative."""
+    """A comma before a space does not end an alternative."""
     if not (braces := re.search(r"{(.*?)}", line)):
         yield line
         return
