@@ -19,6 +19,8 @@ _PACKAGES = Path(sysconfig.get_path("purelib"))
 _BUILD = ROOT / f"build/hollow-{metadata.version('torch')}"  # Each release imports other names.
 _SOURCE = Path(__file__).with_name("runtime.cpp")
 _NVIDIAS = r"\b(?:__cuda|cuda|cublas|cufft|cusolver|cusparse|nvrtc|nccl|cu)[A-Z]\w*"
+# cuSOLVER itself says how large its workspaces are, which takes no GPU, except for geev.
+_LEFT_TO_CUSOLVER = r"cusolverDn((?!Xgeev)\w+_bufferSize|(Create|Destroy)\w+|X\w+jSet\w+)"
 
 
 def environment(model: str) -> dict[str, str]:
@@ -39,7 +41,7 @@ def _build(library: Path) -> None:
     _BUILD.mkdir(parents=True, exist_ok=True)
     users = sorted(_PACKAGES.glob("torch/lib/lib*cuda*.so")) + sorted(_PACKAGES.glob("torch/lib/lib*nvrtc.so"))
     imports = subprocess.run(["nm", "-Du", *users], capture_output=True, text=True, check=True).stdout
-    names = sorted(set(re.findall(_NVIDIAS, imports)))
+    names = sorted({name for name in re.findall(_NVIDIAS, imports) if not re.fullmatch(_LEFT_TO_CUSOLVER, name)})
     headers = "".join(path.read_text("latin-1") for path in _PACKAGES.glob("nvidia/cu13/include/cu[fs]*.h"))
     prototypes = dict(re.findall(rf"({_NVIDIAS})\s*\(([^()]*)\)\s*;", headers))
     others = _BUILD / "others.cpp"

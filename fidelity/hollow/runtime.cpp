@@ -10,6 +10,7 @@
 #include <mutex>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace {
 
@@ -211,6 +212,11 @@ int nvrtcVersion(int* major, int* minor) { return answer(major, kVersion / 1000)
 int nvrtcGetCUBINSize(void*, size_t* bytes) { return answer(bytes, 1); }
 int nvrtcGetPTXSize(void*, size_t* bytes) { return answer(bytes, 1); }
 int cublasCreate_v2(void** handle) { return new_handle(handle); }
+// cuSOLVER's own functions that give sizes ask only that the handle's fields are set.
+int cusolverDnCreate(void** handle) {
+  static std::vector<int> fields(1024, 1);
+  return answer(handle, fields.data());
+}
 int cudnnCreate(void** handle) { return new_handle(handle); }
 int cudnnSetStream(void*, void*) { return 0; }
 int ncclGetVersion(int* version) { return answer(version, kNcclVersion); }

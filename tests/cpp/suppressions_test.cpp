@@ -56,6 +56,11 @@ TEST(Suppressions, ARuleMayNameAFileAFunctionOrAModuleOfEitherAccess) {
   EXPECT_EQ(Suppressions::rule_for(report), "race:lib/part/ddp.py:setup$");
 }
 
+TEST(Suppressions, TheRuleForAnInlineExtensionLeavesOutTheCachesFolder) {
+  const Report report = race(place("/home/me/.cache/keel/keel-extensions-h100/scale/cuda.cu", 4, "scale"), nullptr);
+  EXPECT_EQ(Suppressions::rule_for(report), "race:scale/cuda.cu:4$");
+}
+
 TEST(Suppressions, EachReportIsSilencedByTheRuleThatItShows) {
   using enum Report::Kind;
   const std::array<const SourceLocation*, 4> places{

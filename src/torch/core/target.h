@@ -58,6 +58,7 @@ struct Target {
   bool has_device_asserts = false;     // A kernel that is given bad values loses the device.
   bool has_cpu_fallback = true;        // It runs an operator that has a kernel for the CPU alone.
   bool reports_unwritten = false;      // The sanitizer follows memory that nothing has written.
+  bool checks_pinning = false;         // PyTorch itself refuses a copy with pageable memory in a capture.
   Gpu gpu{};
 
   // This is called before another library's operator runs its CPU kernel. It may throw.

@@ -54,6 +54,8 @@ inline constexpr bool kAccumulatesTruthsAsResult = KEEL_TORCH_SINCE(2, 12);
 inline constexpr bool kNamesUnregisteredGenerators = KEEL_TORCH_SINCE(2, 12);
 // The Meta kernels of Fourier transforms lay their results out as MKL does.
 inline constexpr bool kHasExactMetaTransforms = KEEL_TORCH_SINCE(2, 12);
+// cuSOLVER's batched solver finds all Hermitian eigenvalues. Before, it took only batches of small matrices.
+inline constexpr bool kBatchesAllEigenvalues = KEEL_TORCH_SINCE(2, 12);
 // The CPU's ldl_solve checks its pivots. Before, a pivot of zero made it write out of bounds.
 inline constexpr bool kChecksPivots = KEEL_TORCH_SINCE(2, 13);
 // The CPU's trace() takes float16 and bfloat16, as CUDA's always has.
@@ -87,6 +89,8 @@ inline constexpr bool kHasBfloat16Transforms = KEEL_TORCH_SINCE(2, 14);
 inline constexpr bool kSkipsSumsWithoutPixels = KEEL_TORCH_SINCE(2, 14);
 // Flash attention declines more than 65535 sequences or heads, and no longer fails to launch.
 inline constexpr bool kChecksFlashGrid = KEEL_TORCH_SINCE(2, 15);
+// The cuSOLVER of its CUDA takes a far larger workspace for QR.
+inline constexpr bool kHasLargeQrWorkspace = KEEL_TORCH_SINCE(2, 15);
 // Each product takes a cuBLAS workspace and frees it, unless TORCH_CUBLAS_WORKSPACE_CACHE=1.
 inline constexpr bool kFreesBlasWorkspaces = KEEL_TORCH_SINCE(2, 15);
 // multinomial() with replacement makes one copy fewer of the probabilities.

@@ -269,8 +269,8 @@ void lay_results_out(const CheckResult& checked, Plan& plan) {
     return;
   }
   lay_results_out(checked, *plan);
-  plan->library_kernel = g_library != nullptr ? g_library->find(*plan) : nullptr;
   plan->allocation_plan = allocation_plan_of(call, *plan);
+  plan->library_kernel = g_library != nullptr ? g_library->find(*plan) : nullptr;
   plan->cost = cost_of(call, *plan);
   plan->kind = call.op().definition.has(Traits::kFills) ? Command::kFill : Command::kLaunch;
   plan->if_unknown = choice_without_values(*plan);

@@ -1,5 +1,6 @@
 // Batch norm, and SyncBatchNorm's steps.
 
+#include <ATen/ExpandUtils.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/var_mean.h>
@@ -140,6 +141,24 @@ void batch_norm_gradients(const c10::OperatorHandle& handle, torch::jit::Stack* 
   (CpuKernel(handle))(*stack);
 }
 
+// Normalization.cpp gives cuDNN a contiguous or channels-last copy. PyTorch's own kernel keeps any strides.
+void normalize(Planner& planner) {
+  const Tensor input = planner["input"];
+  const Tensor weight = planner["weight"];
+  const bool is_cudnns = planner.call().state().cudnn != 0 && input.dim() > 2 && weight.defined() &&
+                         planner["bias"].defined() && input.scalar_type() != c10::kBFloat16 && weight.itemsize() > 2;
+  if (is_cudnns) {
+    contiguous_copies_of("input", "input")(planner);
+    return;
+  }
+  planner.lay_out(0, at::infer_dense_strides(input.sizes(), input.strides()));
+  planner.results();
+  if (planner.call()["training"].toBool() && !input.is_contiguous(input.suggest_memory_format())) {
+    const Tensor wide = planner.to(input, math_type(input));
+    reduce(planner, wide, all_but_channels(input), finding_variance(wide.scalar_type()));
+  }
+}
+
 // With channels first, a block takes a channel in training, and one image's plane otherwise.
 template <Pass::Kind kind>
 void channels_cost(CostPlanner& planner) {
@@ -161,7 +180,7 @@ void define() {
       .traits(kFreeNumbers | kStatistics | kMetaAsksDevice | kMetaNeedsPlain)
       .shapes(batch_norm_shapes)
       .on(kCuda)
-      .temporaries(contiguous_copies_of("grad_out input", "input"))
+      .temporaries(normalize)
       .on_chips()
       .substitute<normalize_in_float<0, false>>(has_half_input<0>, "default")
       .substitute<convert_statistics>(has_other_statistics<1>);

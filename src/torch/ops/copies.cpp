@@ -7,7 +7,6 @@
 #include "commands/synchronize.h"
 #include "core/backend.h"
 #include "core/run_now.h"
-#include "core/torch_version.h"
 #include "infer/shapes_only.h"
 #include "launch/borrowed.h"
 #include "launch/immediate.h"
@@ -158,10 +157,9 @@ void copy_with_host(const at::Tensor& to, const at::Tensor& from, bool non_block
   } else {
     if (Capture* capture = stream_of(device).capture()) {
       // PyTorch checks this before it calls CUDA, so the capture can go on.
-      TORCH_CHECK(
-          !release::kChecksPinningInCaptures || target().id != kCuda || pinned_allocator().contains(memory.get()),
-          "Cannot copy between CPU and CUDA tensors during CUDA graph capture unless the CPU tensor is pinned. "
-          "Please use tensor.pin_memory() or allocate the tensor with pin_memory=True.");
+      TORCH_CHECK(!target().checks_pinning || pinned_allocator().contains(memory.get()),
+                  "Cannot copy between CPU and CUDA tensors during CUDA graph capture unless the CPU tensor is pinned. "
+                  "Please use tensor.pin_memory() or allocate the tensor with pin_memory=True.");
       capture->refuse(
           concat("Cannot copy between CPU and ", g_words.runtime, " tensors during graph capture unless the ",
                  "CPU tensor is pinned and the copy is non_blocking. aten::copy_ would wait for its stream"));

@@ -132,6 +132,18 @@ void scatter_by_mask(Planner& planner) {
   cub::scan(planner, mask.numel());
 }
 
+// For a mean, TensorAdvancedIndexing.cpp adds up ones in the same way, and marks the places that got none.
+void reduce_at_indices(Planner& planner) {
+  planner.results();
+  if (planner.call()["reduce"].toStringView() == "mean") {
+    const bool is_by_slices = planner["source"].defined();
+    const Tensor counts = planner.empty_like(planner["self"]);
+    Tensor ones = planner.empty_like(planner[is_by_slices ? "source" : "src"]);
+    ones = is_by_slices ? Tensor() : ones;
+    planner.empty_like(counts, c10::kBool);
+  }
+}
+
 std::optional<torch::jit::Stack> largest_nonzero(const BoundedCall& call) {
   const int64_t found = call.count_or_all(call.first);
   return torch::jit::Stack{at::Tensor(
@@ -236,7 +248,9 @@ void define() {
       .traits(kChecksValues | kAsserts)
       .depends_on_values(lacks_output_size)
       .bound(each_repeated_once, "Tensor");
-  Define("nonzero_static").traits(kMetaDiffers);
+  Define("nonzero_static").traits(kMetaDiffers).on(kCuda).temporaries([](Planner& planner) {
+    planner.lay_out(0, {1, std::max<int64_t>(planner.call()["size"].toInt(), 1)});
+  });
   Define("index")
       .traits(kAsserts)
       .depends_on_values(has_mask)
@@ -261,6 +275,7 @@ void define() {
       .selects(Selection::kAccumulates, by_slices)
       .on(kCuda)
       .rounds(atomics_by_index())
+      .temporaries(reduce_at_indices)
       .nondeterministic("index_reduce_cuda");
   Define("scatter")
       .traits(kAsserts)
@@ -291,6 +306,7 @@ void define() {
       .on(kCuda)
       .rounds(atomics_by_index())
       .check(check_scattered_type)
+      .temporaries(reduce_at_indices)
       .nondeterministic("scatter_reduce_cuda_prod_",
                         [](const Call& call) { return call["reduce"].toStringView() == "prod"; });
   Define("masked_scatter_").traits(kAsserts | kMoves).on(kCuda).temporaries(scatter_by_mask);

@@ -8,6 +8,7 @@
 #include "core/torch_version.h"
 #include "execute/cpu_kernel.h"
 #include "ops/family.h"
+#include "ops/linear_algebra_memory.h"
 #include "runtime/text.h"
 
 namespace keel::ops::linear_algebra {
@@ -85,6 +86,8 @@ void lu_without_pivots(const c10::OperatorHandle& handle, torch::jit::Stack* sta
   }
 }
 
+bool lacks_pivots(Values arguments) { return !arguments[1].toBool(); }
+
 void count_as_longs(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
   call_converted(handle, *stack, [](ScalarType) { return c10::kLong; }, [](ScalarType type, Values) { return type; });
 }
@@ -93,50 +96,88 @@ bool lacks_half_trace(Values arguments) {
   return !release::kHasHalfTrace && has_type<c10::kHalf, c10::kBFloat16>(arguments);
 }
 
+// cuda/DistanceKernel.cu keeps the gradient of each pair of points, and then sums them.
+void sum_over_pairs(Planner& planner) {
+  const bool has_two_sets = planner["x2"].defined();
+  const Tensor points = planner[has_two_sets ? "x1" : "self"];
+  const int64_t partners = has_two_sets ? planner["x2"].size(-2) : points.size(0) - 1;
+  planner.results();
+  const bool is_flat = planner.call()["p"].toDouble() == 0;
+  planner.empty({is_flat ? 0 : partners, c10::multiply_integers(planner.output().sizes)}, points.scalar_type());
+}
+
 }  // namespace
 
 void define() {
-  Define("linalg_ldl_solve").traits((release::kChecksPivots ? 0U : kNeedsOnes)).on(kCuda).check(check_hermitian_solve);
-  Define("cholesky_inverse").traits(kMetaDiffers | kReadsPart);
+  Define("linalg_ldl_solve")
+      .traits((release::kChecksPivots ? 0U : kNeedsOnes))
+      .on(kCuda)
+      .check(check_hermitian_solve)
+      .temporaries(memory::solve_by_ldl);
+  Define("cholesky_inverse").traits(kMetaDiffers | kReadsPart).on(kCuda).temporaries(memory::inverse_by_cholesky);
   // The waits after eigenvalues, SVD and the like are in BatchLinearAlgebra.cpp, which reads the kernel's status.
-  Define("linalg_eig").traits(kMetaDiffers).on(kCuda).waits(CheckResult::kAfter);
-  Define("linalg_householder_product ormqr").traits(kMetaDiffers);
+  Define("linalg_eig").traits(kMetaDiffers).on(kCuda).waits(CheckResult::kAfter).temporaries(memory::eigenvalues);
+  Define("linalg_householder_product").traits(kMetaDiffers).on(kCuda).temporaries(memory::product_of_reflectors);
+  Define("ormqr").traits(kMetaDiffers).on(kCuda).temporaries(memory::product_with_reflectors);
+  Define("geqrf").on(kCuda).temporaries(memory::reflectors);
+  Define("linalg_qr")
+      .on(kCuda)
+      .temporaries(memory::qr)
+      .on(kNpu)
+      .substitute<in_wider_type>(has_type<c10::kHalf, c10::kBFloat16>);
   Define("_cdist_backward")
       .traits(kMetaNeedsPlain)
+      .on(kCuda)
+      .temporaries(sum_over_pairs)
       .on(kNpu)
       .substitute<in_wider_type>(has_type<c10::kHalf, c10::kBFloat16>);
-  Define("_cdist_forward _pdist_forward linalg_qr")
-      .on(kNpu)
-      .substitute<in_wider_type>(has_type<c10::kHalf, c10::kBFloat16>);
+  Define("_pdist_backward").on(kCuda).temporaries(sum_over_pairs);
+  Define("_cdist_forward _pdist_forward").on(kNpu).substitute<in_wider_type>(has_type<c10::kHalf, c10::kBFloat16>);
   Define("trace")
       .traits(kReadsPart)
       .on_chips()
       .substitute<in_wider_type>(has_type<c10::kComplexHalf>)
       .substitute<in_wider_type>(lacks_half_trace)
       .substitute<count_as_longs>(has_type<c10::kBool>);
-  Define("cholesky_solve linalg_cholesky_ex linalg_ldl_factor_ex linalg_solve_triangular triangular_solve")
-      .traits(kReadsPart);
+  Define("linalg_cholesky_ex linalg_ldl_factor_ex").traits(kReadsPart);
+  Define("cholesky_solve").traits(kReadsPart);
+  Define("_cholesky_solve_helper").on(kCuda).temporaries(memory::solve_by_cholesky);
+  Define("linalg_solve_triangular").traits(kReadsPart).on(kCuda).temporaries(memory::solve_triangular);
+  Define("triangular_solve").traits(kReadsPart).on(kCuda).temporaries([](Planner& planner) {
+    planner.results();
+    planner.use_workspace(workspaces::kBlas);
+  });
   // It reports a failure at once, as on CUDA.
   Define("cholesky", release::kHasOldCholesky).traits(kReadsPart).depends_on_values(for_all_calls);
-  Define("_linalg_eigh").traits(kReadsPart).on(kCuda).waits(CheckResult::kAfter);
+  Define("_linalg_eigh")
+      .traits(kReadsPart)
+      .on(kCuda)
+      .waits(CheckResult::kAfter)
+      .temporaries(memory::hermitian_eigenvalues);
   Define("linalg_lstsq")
       .on(kCuda)
       .check(check_least_squares)
+      .temporaries(memory::least_squares)
       .substitute<least_squares_by_qr>([](Values arguments) { return arguments[3].isNone(); }, "out");
   Define("_linalg_svd")
       .on(kCuda)
       .check(check_singular_values)
       .waits(CheckResult::kAfter)
+      .temporaries(memory::singular_values)
       .substitute<svd_by_any_driver>([](Values arguments) { return arguments[3].isString(); });
   // The wait is in LinearAlgebra.cpp.
-  Define("linalg_matrix_exp").on(kCuda).waits(CheckResult::kBefore, [](const Call& call) {
-    return first_of(call).size(-1) > 1;
-  });
+  Define("linalg_matrix_exp")
+      .on(kCuda)
+      .temporaries(memory::matrix_exponential)
+      .waits(CheckResult::kBefore, [](const Call& call) { return first_of(call).size(-1) > 1; });
   Define("linalg_matrix_sqrth linalg_polar", release::kHasPolarAndSqrth).on(kCuda).waits(CheckResult::kAfter);
-  Define("_linalg_eigvals linalg_eigvals").on(kCuda).waits(CheckResult::kAfter);
-  Define("linalg_lu linalg_lu_factor_ex").on(kCuda).substitute<lu_without_pivots>([](Values arguments) {
-    return !arguments[1].toBool();
-  });
+  Define("_linalg_eigvals linalg_eigvals").on(kCuda).waits(CheckResult::kAfter).temporaries(memory::eigenvalues);
+  Define("linalg_lu").on(kCuda).temporaries(memory::unpacked_lu).substitute<lu_without_pivots>(lacks_pivots);
+  Define("linalg_lu_factor_ex").on(kCuda).temporaries(memory::packed_lu).substitute<lu_without_pivots>(lacks_pivots);
+  Define("_linalg_det _linalg_slogdet").on(kCuda).temporaries(memory::packed_lu);
+  Define("linalg_inv_ex").on(kCuda).temporaries(memory::inverse);
+  Define("_linalg_solve_ex").on(kCuda).temporaries(memory::solve);
+  Define("linalg_lu_solve").on(kCuda).temporaries(memory::solve_by_lu);
 }
 
 }  // namespace keel::ops::linear_algebra

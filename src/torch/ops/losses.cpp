@@ -102,6 +102,18 @@ void decline(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
   stack->emplace_back(false);
 }
 
+// cuda/LossCTC.cu makes a second table like the forward pass's. For a large problem it adds the two at the blanks, and
+// sums that in a copy.
+void sum_paths_backward(Planner& planner) {
+  const Tensor scores = planner["log_probs"];
+  const Tensor table = planner.empty_like(planner["log_alpha"]);
+  planner.results();
+  if ((2 * scores.size(0)) + (24 * scores.size(1) / 10) + (2 * scores.size(2) / 10) > 450) {
+    const Tensor blanks = table.slice(2, 0, std::nullopt, 2);
+    const std::array sums{planner.empty_like(blanks), planner.empty_like(blanks)};
+  }
+}
+
 at::Tensor scores_of_targets(const Layout& scores, const NamedArguments& arguments) {
   const int64_t classes = scores.sizes.size() > 1 ? 1 : 0;
   const at::Tensor targets = arguments["target"].toTensor().unsqueeze(classes);
@@ -166,6 +178,7 @@ void define() {
       .traits(kReadsPart)
       .on(kCuda)
       .nondeterministic("ctc_loss_backward_gpu")
+      .temporaries(sum_paths_backward)
       .waits(CheckResult::kBefore)
       .on(kNpu)
       .substitute<in_wider_type>(has_type<c10::kHalf, c10::kBFloat16>);

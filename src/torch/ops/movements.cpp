@@ -50,6 +50,26 @@ void cat_cost(CostPlanner& planner) {
   planner.add(pass);
 }
 
+// cuda/Im2Col.cu makes its result like its input, and then resizes it.
+void to_columns(Planner& planner) {
+  const Tensor first = planner.empty_like(planner["self"]);
+  planner.results();
+  const Tensor input = planner.contiguous(planner["self"]);
+}
+
+// So does cuda/Col2Im.cu, whose result is usually the smaller and keeps that storage.
+void from_columns(Planner& planner) {
+  planner.result(bytes_in(planner["self"]));
+  const Tensor input = planner.contiguous(planner["self"]);
+}
+
+// TensorTransformations.h rolls along one dimension at a time.
+void roll_in_turn(Planner& planner) {
+  const Tensor input = planner.contiguous(planner["self"]);
+  const Tensor earlier = planner.take(planner.call()["shifts"].toListRef().size() > 1 ? bytes_in(input) : 0);
+  planner.results();
+}
+
 }  // namespace
 
 void define() {
@@ -82,8 +102,8 @@ void define() {
       .rounds(atomics_of_gradient())
       .nondeterministic("replication_pad3d_backward_cuda");
   Define(
-      "_stack im2col narrow_copy native_channel_shuffle reflection_pad1d "
-      "reflection_pad3d replication_pad1d replication_pad2d replication_pad3d roll tril tril_ triu triu_")
+      "_stack narrow_copy native_channel_shuffle reflection_pad1d "
+      "reflection_pad3d replication_pad1d replication_pad2d replication_pad3d tril tril_ triu triu_")
       .traits(kMoves);
   Define("reflection_pad1d_backward")
       .unread("self")
@@ -102,7 +122,10 @@ void define() {
       .nondeterministic("replication_pad1d_backward_cuda");
   Define("_chunk_cat").on(kCuda).kernel<chunk_and_join>("out");
   Define("cat").traits(kMoves).cost(cat_cost);
-  Define("col2im unfold_backward").cost(one_pass<Pass::kPoolBackward>);
+  Define("roll").traits(kMoves).on(kCuda).temporaries(roll_in_turn);
+  Define("im2col").traits(kMoves).on(kCuda).temporaries(to_columns, "default");
+  Define("col2im").cost(one_pass<Pass::kPoolBackward>).on(kCuda).temporaries(from_columns, "default");
+  Define("unfold_backward").cost(one_pass<Pass::kPoolBackward>);
 }
 
 }  // namespace keel::ops::movements

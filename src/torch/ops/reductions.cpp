@@ -87,12 +87,9 @@ void locate(Planner& planner) {
          {.result = planner.output().dtype, .accumulator = 16, .accumulates_in_result = false});
 }
 
-// The accumulator holds Welford's four numbers.
 void measure_spread(Planner& planner) {
   planner.results();
-  const c10::ScalarType type = planner.output().dtype;
-  reduce(planner, planner["self"], dims_of(planner),
-         {.result = type, .accumulator = 4 * size_of(at::toOpMathType(type)), .accumulates_in_result = false});
+  reduce(planner, planner["self"], dims_of(planner), finding_variance(planner.output().dtype));
 }
 
 void sum_complex_numbers(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
@@ -151,7 +148,12 @@ void define() {
       .rounds(atomics_by_index())
       .nondeterministic("_bincount_cuda", [](const Call& call) { return tensor_of(call, "weights").defined(); });
   // The wait is in cuda/Equal.cpp.
-  Define("equal").bound(equal_if_alike).on(kCuda).waits(CheckResult::kUnseen, is_decided_on_host);
+  Define("equal")
+      .bound(equal_if_alike)
+      .on(kCuda)
+      .waits(CheckResult::kUnseen, is_decided_on_host)
+      .temporaries(
+          [](Planner& planner) { planner.take(is_decided_on_host(planner.call()) ? 0 : planner["self"].numel()); });
   // The alert and the wait are in cuda/SummaryOps.cu.
   Define("histc")
       .cost(one_pass<Pass::kScatter>)

@@ -3,17 +3,20 @@
 #include "infer/bounds.h"
 #include "ops/family.h"
 #include "ops/ties.h"
+#include "targets/cuda/narrow_sums.h"
 
 namespace keel::ops::sorts {
 namespace {
 
 // With few test elements it compares each, and otherwise it takes unique ones.
-bool sorts_test_elements(const Call& call) {
+bool has_many_test_elements(const Call& call) {
   constexpr double kScale = 10;
   constexpr double kExponent = 0.145;
   const auto limit = static_cast<int64_t>(kScale * std::pow(static_cast<double>(first_of(call).numel()), kExponent));
-  return tensor_of(call, "test_elements").numel() >= limit && !call["assume_unique"].toBool();
+  return tensor_of(call, "test_elements").numel() >= limit;
 }
+
+bool sorts_test_elements(const Call& call) { return has_many_test_elements(call) && !call["assume_unique"].toBool(); }
 
 bool has_long_slices(const Call& call) {
   constexpr int64_t kLongestFused = 2048;
@@ -57,27 +60,56 @@ void accumulate(Planner& planner) {
   }
 }
 
-// In cuda/UniqueCub.cu the values and the counts keep storage for as many as there could have been.
+// As in cuda/UniqueCub.cu, this returns the sorted values, and for an inverse where each came from.
+std::vector<Tensor> sort_all(Planner& planner, const Tensor& input, bool has_inverse) {
+  const int64_t count = input.numel();
+  std::vector held{planner.empty_like(input)};
+  if (!has_inverse) {
+    cub::radix_sort(planner, count, input.element_size(), 8 * input.element_size());
+    return held;
+  }
+  {
+    const Tensor positions = planner.take(count * kIndex);
+    held.push_back(planner.take(count * kIndex));
+    cub::radix_sort(planner, count, input.element_size() + kIndex, 8 * input.element_size());
+  }
+  const std::array marks_and_their_sums{planner.take(count * kIndex), planner.take(count * kIndex)};
+  cub::scan(planner, count);
+  return held;
+}
+
+// The values and the counts keep storage for as many as there could have been.
 void unique(Planner& planner) {
   const auto wants = [&](const char* name) { return planner.call()[name].isBool() && planner.call()[name].toBool(); };
   const Tensor input = planner.contiguous(planner["self"]);
   const int64_t count = input.numel();
-  std::vector held{planner.empty_like(input)};
-  if (wants("return_inverse")) {
-    const Tensor positions = planner.take(count * kIndex);
-    held.push_back(planner.take(count * kIndex));
-    cub::radix_sort(planner, count, input.element_size() + kIndex, 8 * input.element_size());
-  } else {
-    cub::radix_sort(planner, count, input.element_size(), 8 * input.element_size());
-  }
-  if (wants("return_inverse")) {
-    const std::array marks_and_their_sums{planner.take(count * kIndex), planner.take(count * kIndex)};
-    cub::scan(planner, count);
-  }
+  const std::vector<Tensor> held = sort_all(planner, input, wants("return_inverse"));
   planner.result(bytes_in(input));
   planner.result();
   planner.result(wants("return_counts") ? count * kIndex : 0);
   cub::scan(planner, count);
+}
+
+// cuda/Unique.cu compares slices that lie one after the other.
+void unique_slices(Planner& planner) {
+  if (planner.call()["dim"].isNone()) {
+    return;
+  }
+  planner.lay_out_contiguously(0);
+  const Tensor slices = planner.contiguous(planner["self"].movedim(planner.call()["dim"].toInt(), 0));
+  const Tensor order = planner.empty({slices.size(0)}, c10::kLong);
+  planner.results();
+}
+
+// TensorCompare.cpp compares all pairs at once, or sorts. What it takes after its first sort depends on the values.
+void find_among(Planner& planner) {
+  planner.results();
+  if (has_many_test_elements(planner.call())) {
+    sort_all(planner, planner["elements"], /*has_inverse=*/true);
+  } else {
+    const int64_t count = planner["elements"].numel();
+    const std::array pairs_and_any{planner.take(count * planner["test_elements"].numel()), planner.take(count)};
+  }
 }
 
 std::optional<torch::jit::Stack> all_distinct(const BoundedCall& call) {
@@ -103,16 +135,22 @@ void define() {
   Define("isin")
       .traits(kFalseIfUnknown)
       .on(kCuda)
-      .waits(CheckResult::kBefore, sorts_test_elements, "Tensor_Tensor Tensor_Tensor_out");
+      .waits(CheckResult::kBefore, sorts_test_elements, "Tensor_Tensor Tensor_Tensor_out")
+      .temporaries(find_among, "Tensor_Tensor Tensor_Tensor_out");
   // Older releases do not tag its shapes as depending on values.
   Define("_unique").depends_on_values(for_all_calls).bound(all_distinct, "default").on(kCuda).temporaries(unique);
   Define("_unique2").cost(one_pass<Pass::kSort>).bound(all_distinct, "default").on(kCuda).temporaries(unique);
   // cuda/Unique.cu waits inside Thrust.
-  Define("unique_dim unique_dim_consecutive").bound(all_distinct, "default").on(kCuda).waits(CheckResult::kUnseen);
+  Define("unique_dim unique_dim_consecutive")
+      .bound(all_distinct, "default")
+      .on(kCuda)
+      .waits(CheckResult::kUnseen)
+      .temporaries(unique_slices);
   Define("unique_consecutive")
       .bound(all_distinct, "default")
       .on(kCuda)
-      .waits(CheckResult::kUnseen, [](const Call& call) { return call["dim"].isInt(); });
+      .waits(CheckResult::kUnseen, [](const Call& call) { return call["dim"].isInt(); })
+      .temporaries(unique_slices);
   // The limits on dimensions are in cuda/TensorTopK.cu, cuda/Sort.cu and cuda/Sorting.cpp.
   Define("topk")
       .cost(one_pass<Pass::kVariance>)
@@ -140,14 +178,21 @@ void define() {
       .nondeterministic("median CUDA with indices output", nullptr, "dim_values")
       .temporaries(median_of_all, "default");
   // BucketizationUtils.h waits to check the sorter's values.
-  Define("searchsorted").cost(one_pass<Pass::kGather>).on(kCuda).waits(CheckResult::kBefore, [](const Call& call) {
-    return tensor_of(call, "sorter").defined();
-  });
-  Define("cumprod cumprod_ cumsum cumsum_")
-      .cost(one_pass<Pass::kVariance>)
+  Define("searchsorted")
+      .cost(one_pass<Pass::kGather>)
       .on(kCuda)
-      .temporaries(accumulate)
-      .substitute<in_wider_type>(has_type<c10::kComplexHalf>);
+      .waits(CheckResult::kBefore, [](const Call& call) { return tensor_of(call, "sorter").defined(); })
+      .temporaries(contiguous_copies_of("self sorted_sequence"));
+  Define("bucketize").on(kCuda).temporaries(contiguous_copies_of("self boundaries"));
+  const auto define_scan = [](std::string_view names) {
+    Define scan(names);
+    return scan.cost(one_pass<Pass::kVariance>)
+        .on(kCuda)
+        .temporaries(accumulate)
+        .substitute<in_wider_type>(has_type<c10::kComplexHalf>);
+  };
+  define_scan("cumprod cumprod_");
+  define_scan("cumsum cumsum_").rounds(running_sum_in_16_bits());
 }
 
 }  // namespace keel::ops::sorts

@@ -2,6 +2,7 @@
 
 #include <ATen/ExpandUtils.h>
 #include <ATen/record_function.h>
+#include <c10/util/strides.h>
 
 #include "allocators/workspaces.h"
 #include "plan/cost_plan.h"
@@ -24,7 +25,7 @@ struct Taken {
 
 }  // namespace
 
-AllocationPlanner::AllocationPlanner(const Call& call, const Plan& plan) : call_(call), plan_(plan) {}
+AllocationPlanner::AllocationPlanner(const Call& call, Plan& plan) : call_(call), plan_(plan) {}
 
 at::Tensor AllocationPlanner::operator[](std::string_view parameter) const {
   return call_[parameter].isTensor() ? call_[parameter].toTensor() : at::Tensor();
@@ -72,6 +73,19 @@ void AllocationPlanner::results() {
   }
 }
 
+void AllocationPlanner::lay_out(size_t result, c10::IntArrayRef strides) {
+  if (result < plan_.outputs.size() && plan_.outputs[result].layout.strides != strides) {
+    const Layout& old = plan_.outputs[result].layout;
+    plan_.outputs[result] = {.layout = Layout(old.dtype, old.sizes, strides), .allocation = -1};
+  }
+}
+
+void AllocationPlanner::lay_out_contiguously(size_t result) {
+  if (result < plan_.outputs.size()) {
+    lay_out(result, c10::contiguous_strides(plan_.outputs[result].layout.sizes));
+  }
+}
+
 const Layout& AllocationPlanner::output() const { return plan_.first_result(); }
 
 std::unique_ptr<const AllocationPlan> AllocationPlanner::finish() && {
@@ -81,7 +95,7 @@ std::unique_ptr<const AllocationPlan> AllocationPlanner::finish() && {
                                                        : std::make_unique<AllocationPlan>(std::move(planned_));
 }
 
-std::unique_ptr<const AllocationPlan> allocation_plan_of(const Call& call, const Plan& plan) {
+std::unique_ptr<const AllocationPlan> allocation_plan_of(const Call& call, Plan& plan) {
   const Operator& op = call.op();
   const auto has_elements = [](const Call::Operand& operand) { return operand.tensor->numel() != 0; };
   const auto* write = find_part(op.definition.temporaries, op.handle, [](const auto& /*any*/) { return true; });

@@ -36,7 +36,7 @@ struct AllocationPlan {
 // and is freed where its last reference goes.
 class AllocationPlanner {
  public:
-  AllocationPlanner(const Call& call, const Plan& plan);
+  AllocationPlanner(const Call& call, Plan& plan);
 
   const Call& call() const { return call_; }
 
@@ -56,6 +56,10 @@ class AllocationPlanner {
   void result(int64_t storage_bytes = 0);
   void results();
 
+  // The host code gives a new result other strides than the CPU's kernel does. They must leave no gaps.
+  void lay_out(size_t result, c10::IntArrayRef strides);
+  void lay_out_contiguously(size_t result);
+
   // Returns the layout of the first result: of a new one, or else of a tensor that the call writes.
   const Layout& output() const;
 
@@ -70,13 +74,14 @@ class AllocationPlanner {
   at::Tensor temporary(const Layout& layout, AllocationPlan::Line::Verb verb = AllocationPlan::Line::kTake);
 
   const Call& call_;
-  const Plan& plan_;
+  Plan& plan_;
   AllocationPlan planned_;
   size_t next_result_ = 0;
 };
 
-// The plan must have its results. This gives null if the operator's definition has no temporaries.
-std::unique_ptr<const AllocationPlan> allocation_plan_of(const Call& call, const Plan& plan);
+// The plan must have its results, which may get other strides. This gives null if the operator's definition has no
+// temporaries.
+std::unique_ptr<const AllocationPlan> allocation_plan_of(const Call& call, Plan& plan);
 
 // A plan's new results, allocated in that order.
 using Outputs = c10::SmallVector<at::Tensor, 4>;

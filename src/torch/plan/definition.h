@@ -175,7 +175,8 @@ class Define {
   // The target's host code waits for the stream, though no shape depends on values.
   Define& waits(CheckResult::Wait when, Applies applies = nullptr, std::string_view overloads = {});
 
-  // The function allocates what the target's host code would, results included, and in the same order.
+  // The function allocates what the target's host code would, results included, and in the same order. It may
+  // lay the results out as that code does.
   Define& temporaries(std::function<void(AllocationPlanner&)> allocate, std::string_view overloads = {});
 
   // The function adds the kernels that a GPU would run. Pointwise, indexed and random operators need none.

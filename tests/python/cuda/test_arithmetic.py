@@ -68,3 +68,65 @@ def test_a_product_of_halves_does_not_overflow_on_the_way():
     x = torch.tensor([[1024, 1024, 2**-10]], dtype=torch.float16, device="cuda")
     assert x.prod(1) == 1024
     assert x[:, :2].prod(dtype=torch.float32) == 2**20
+
+
+COUNTS = {
+    "scatter_add": lambda x, index, ones: x.scatter_add(0, index, ones),
+    "scatter_add_": lambda x, index, ones: x.scatter_add_(0, index.int(), ones),
+    "scatter_add into": lambda x, index, ones: torch.scatter_add(x, 0, index, ones, out=x.new_empty(0)),
+    "scatter_reduce": lambda x, index, ones: (x + 9).scatter_reduce(0, index, ones, "sum", include_self=False),
+    "index_add": lambda x, index, ones: x.index_add(0, index[:, 0], ones / 4, alpha=4),
+    "gather's gradient": lambda x, index, ones: torch.autograd.grad(x.requires_grad_().gather(0, index), x, ones)[0],
+    "cumsum": lambda x, index, ones: ones.cumsum(0)[[-1]],
+}
+
+
+@pytest.mark.parametrize(("dtype", "limit"), [(torch.float16, 2048), (torch.bfloat16, 256)])
+@pytest.mark.parametrize("count", [300, 4096])
+@pytest.mark.parametrize("name", COUNTS)
+def test_a_sum_in_16_bits_stalls(name, count, dtype, limit):
+    ones = torch.ones(count, 2, dtype=dtype, device="cuda")
+    sums = COUNTS[name](ones.new_zeros(1, 2), torch.zeros_like(ones, dtype=torch.long), ones)
+    assert sums.tolist() == [[min(count, limit)] * 2]
+
+
+def test_a_scattered_mean_divides_by_a_count_that_stalls_too():
+    values = torch.tensor([0.0, 1.0], dtype=torch.bfloat16, device="cuda").repeat(512)
+    index = torch.zeros_like(values, dtype=torch.long)
+    assert values.new_full((2,), 7).scatter_reduce(0, index, values, "mean", include_self=False).tolist() == [1, 7]
+
+
+@pytest.mark.parametrize("dim", [0, 1, -1])
+def test_sums_in_16_bits_that_lose_no_bit_are_the_cpus(dim):
+    seeded = {"generator": torch.Generator().manual_seed(dim + 1)}
+    x, values = (torch.randint(-3, 4, shape, **seeded).half() for shape in ((9, 8, 7), (7, 8, 9)))
+    index = torch.randint(7, (5, 6, 4), **seeded)
+
+    def results(x, index, values):
+        values = values.transpose(0, 2)
+        reduced = [x.scatter_reduce(dim, index, values, how) for how in ("sum", "mean")]
+        rows = index.flatten()[: values.size(dim)]
+        return *reduced, x.index_add(dim, rows, values, alpha=-2), values.cumsum(dim), values.clone().cumsum_(dim)
+
+    on_device = results(x.cuda(), index.cuda(), values.cuda())
+    torch.testing.assert_close(on_device, results(x, index, values), check_device=False, rtol=0, atol=0)
+
+
+def test_results_with_cudas_strides_have_the_cpus_values():
+    x = torch.randn(4, 5, 6, generator=torch.Generator().manual_seed(0)).mT
+
+    def results(x):
+        u, s, vh = torch.linalg.svd(x, full_matrices=False)
+        spectra = torch.fft.rfftn(x), torch.fft.irfftn(x), torch.fft.fftn(x), torch.fft.fft(x, dim=0)
+        places = torch.nonzero_static(x > 0, size=9)
+        return u * s[:, None] @ vh, *spectra, places, x.sign().unique(dim=1), torch.nn.functional.instance_norm(x)
+
+    on_device = results(x.cuda())
+    torch.testing.assert_close(on_device, results(x), check_device=False, atol=1e-5, rtol=1e-5)
+    assert on_device[-2].is_contiguous()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_only_cudnns_batch_norm_makes_a_transposed_input_contiguous(dtype):
+    x = torch.randn(2, 4, 3, dtype=dtype, device="cuda").mT
+    assert torch.nn.BatchNorm1d(3, device="cuda", dtype=dtype)(x).is_contiguous() == (dtype == torch.float32)

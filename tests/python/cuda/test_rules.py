@@ -309,3 +309,23 @@ def test_an_event_belongs_to_its_first_device():
     event.wait(torch.cuda.default_stream(1))
     with pytest.raises(RuntimeError, match="Event device"):
         event.record(torch.cuda.default_stream(1))
+
+
+def swapped(*shape, dtype=torch.float32):
+    return ones(*shape, dtype=dtype).mT.contiguous().mT
+
+
+STRIDES = {
+    "svd": (lambda: torch.linalg.svd(ones(5, 4)).Vh, (4, 1)),
+    "rfftn": (lambda: torch.fft.rfftn(ones(5, 6, 7)), (6, 1, 30)),
+    "irfft": (lambda: torch.fft.irfft(swapped(5, 6, 7), dim=0), (1, 56, 8)),
+    "fftn": (lambda: torch.fft.fftn(swapped(3, 4, 5, 6, dtype=torch.cfloat)), (1, 90, 3, 15)),
+    "nonzero_static": (lambda: torch.nonzero_static(ones(5, 5), size=10), (1, 10)),
+    "batch norm": (lambda: F.batch_norm(swapped(2, 3, 4), None, None, training=True), (12, 1, 3)),
+}
+
+
+@pytest.mark.parametrize("name", STRIDES)
+def test_a_result_has_cudas_strides(name):
+    make, strides = STRIDES[name]
+    assert make().stride() == strides

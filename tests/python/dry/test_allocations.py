@@ -24,6 +24,22 @@ def test_each_call_takes_what_cudas_host_code_does(dry_run):
     assert {call: (ours[call], cudas) for call, cudas in theirs.items() if not agree(call, ours[call], cudas)} == {}
 
 
+# These are an H200's, with cuFFT's workspace.
+TRANSFORMS = {
+    "x = f(64, 65536); torch.fft.rfft(x)": "+16777728 +16777728 -2 | +33554432 +33554432 +33554432 -3 -1",
+    "x = f(1024, 1024, grad=False); torch.fft.irfft(x)": "+8388608 +8380416 +8388608 +8380416 -4 -3 -1",
+    "x = f(1024, 1024, grad=False); torch.fft.rfft(x, 1009)": "+4136960 +8265728 -2",
+    "x = f(256, 32, 32, grad=False); torch.fft.rfft(x, 1009)": "+33062912 +33095680 +66125824 -3 -1",
+    "x = f(8, 8, 32, 32, 32); torch.fft.rfftn(x, dim=(2, 3, 4))": "+8912896 | +16777216 +16777216 -1",
+}
+
+
+def test_a_transform_takes_what_it_did_on_a_gpu(dry_run, tmp_path):
+    (calls := tmp_path / "calls.txt").write_text("\n".join(TRANSFORMS))
+    ours = read(dry_run(HOME / "probes" / "allocations.py", arguments=[calls]).stdout)
+    assert [call for call, gpus in TRANSFORMS.items() if not agree("# roughly", ours[call], gpus)] == []
+
+
 def test_each_thread_and_stream_has_a_workspace(on_a100):
     on_a100(
         f"""{WORKSPACES}

@@ -11,6 +11,7 @@
 #include "execute/widening.h"
 #include "plan/call.h"
 #include "targets/cuda/checks.h"
+#include "targets/cuda/narrow_sums.h"
 
 namespace keel::cuda {
 namespace {
@@ -100,7 +101,8 @@ bool adds_by_index(const Call& call) {
   const auto values = position_of_values(call.op().handle.schema());
   const bool overwrites = call["accumulate"].isBool() ? !call["accumulate"].toBool()
                                                       : call.op().stem() == "scatter" && call["reduce"].isNone();
-  return values && !overwrites && has_many_additions(call, call.arguments()[*values]);
+  return (values && !overwrites && has_many_additions(call, call.arguments()[*values])) ||
+         (!call.state().deterministic && adds_in_16_bits(call.op().handle.schema(), call.arguments()));
 }
 
 Tensor rolled(const Tensor& tensor, int64_t shift, int64_t dim) {
@@ -130,7 +132,17 @@ void rotate_additions(const Rounded& call) {
     given_index = rolled(index, shift, is_by_element ? dim : 0);
     given_values = rolled(values, shift, dim);
   }
-  call.kernel(call.stack);
+}
+
+void add_by_index(const Rounded& call) {
+  if (call.stack[position_of_values(call.schema).value()].toTensor().numel() > kMostInOrder) {
+    rotate_additions(call);
+  }
+  if (adds_in_16_bits(call.schema, call.stack)) {
+    add_by_index_in_16_bits(call);
+  } else {
+    call.kernel(call.stack);
+  }
 }
 
 // Some of the gradient's elements are added before the others.
@@ -177,7 +189,7 @@ ops::Rounding product_in_tf32(size_t first) {
 
 ops::Rounding convolution_in_tf32() { return {.applies = convolves_in_tf32, .call = round_convolution}; }
 
-ops::Rounding atomics_by_index() { return {.applies = adds_by_index, .call = rotate_additions}; }
+ops::Rounding atomics_by_index() { return {.applies = adds_by_index, .call = add_by_index}; }
 
 ops::Rounding atomics_of_gradient() {
   return {.applies = [](const Call& call) { return has_many_additions(call, call.arguments()[0]); },

@@ -1,6 +1,7 @@
 #include "targets/cuda/target.h"
 
 #include "core/refusal.h"
+#include "core/torch_version.h"
 #include "runtime/capture.h"
 #include "runtime/visibility.h"
 #include "targets/cuda/checks.h"
@@ -31,6 +32,7 @@ Target cuda_device(const Gpu& gpu) {
           .has_device_asserts = true,
           .has_cpu_fallback = false,
           .reports_unwritten = true,
+          .checks_pinning = release::kChecksPinningInCaptures,
           .gpu = gpu,
           .finish_activation = [] {
             Capture::make_error = accelerator_error;

@@ -120,6 +120,11 @@ Reduction summing_to(c10::ScalarType type) {
   return {.result = type, .accumulator = size_of(wide), .accumulates_in_result = wide == type};
 }
 
+// The accumulator holds Welford's four numbers.
+Reduction finding_variance(c10::ScalarType type) {
+  return {.result = type, .accumulator = 4 * size_of(at::toOpMathType(type)), .accumulates_in_result = false};
+}
+
 void reduce(Planner& planner, const Tensor& input, c10::IntArrayRef dims, const Reduction& reduction) {
   if (input.numel() < kMostPerThread) {
     return;

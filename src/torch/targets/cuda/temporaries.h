@@ -38,6 +38,7 @@ void radix_sort(Planner& planner, int64_t items, int64_t item_bytes, int64_t bit
 inline constexpr int64_t kWarp = 32;
 
 Reduction summing_to(c10::ScalarType type);
+Reduction finding_variance(c10::ScalarType type);
 
 // Many kernels take only contiguous operands, or channels-last ones where `follows` names an operand that is so.
 std::function<void(Planner&)> contiguous_copies_of(std::string_view parameters, std::string_view follows = {});

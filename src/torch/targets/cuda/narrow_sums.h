@@ -1,0 +1,16 @@
+#pragma once
+
+#include "plan/definition.h"
+
+// Sums that a GPU rounds to 16 bits after each step, where the CPU keeps a float. Such a sum stalls once its addends
+// are below half of its last bit: a count stops at 256 in bfloat16, and at 2048 in float16.
+namespace keel::cuda {
+
+// These are for `index_add`, and for the scatters that add or take a mean.
+bool adds_in_16_bits(const c10::FunctionSchema& schema, ops::Values arguments);
+void add_by_index_in_16_bits(const ops::Rounded& call);
+
+// One thread makes a whole running sum, unless that is along the last dimension or is the only one.
+ops::Rounding running_sum_in_16_bits();
+
+}  // namespace keel::cuda
