@@ -10,6 +10,7 @@ from keel._patching import patch
 
 
 def install() -> None:
+    reduce_event = vars(ForkingPickler)["_extra_reducers"][torch.cuda.Event]
     # These modules derive classes from those of torch._C, or copy its functions, as they are imported.
     for module_name in ("torch.cuda.streams", "torch.cuda.graphs", "torch.cuda.memory", "torch.cuda.nvtx"):
         module = sys.modules[module_name]
@@ -18,7 +19,7 @@ def install() -> None:
         exported = [name for name, value in before.items() if vars(torch.cuda).get(name, before) is value]
         renewed = [name for name in exported if getattr(module, name) is not before[name]]
         patch.replace(torch.cuda, **{name: getattr(module, name) for name in renewed})
-    ForkingPickler.register(torch.cuda.Event, torch.multiprocessing.reductions.reduce_event)
+    ForkingPickler.register(torch.cuda.Event, reduce_event)
     patch.remove(torch.cuda.CUDAGraph, "debug_dump")  # In newer releases it asks CUDA for the graph's nodes.
     native = vars(torch._C)
     patch.replace(
