@@ -69,7 +69,7 @@ void add_dense_kernel(const c10::OperatorHandle& handle) {
   const bool on_cpu = handle.hasKernelForDispatchKey(DispatchKey::CPU);
   if (on_cpu && (definition.has(Traits::kMakesCompound) || definition.has(Traits::kOnAnyDevice))) {
     add_kernel(handle, key, KernelFunction::makeFromBoxedFunction<run_compound>());
-  } else if (on_cpu || definition.has(Traits::kRunsWhole) || is_always_substituted(handle)) {
+  } else if (on_cpu || runs_whole(handle) || is_always_substituted(handle)) {
     GenericKernel kernel = GenericKernel::of(handle);
     add_kernel(handle, key, std::move(kernel.function), kernel.signature, "Keel's generic kernel");
   } else if (target().id == Target::kCuda && handle.schema().name().starts_with("aten::_foreach_") &&

@@ -204,7 +204,7 @@ void skip_large_operators() {
   auto& dispatcher = c10::Dispatcher::singleton();
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
     const auto handle = name.name.starts_with("aten::") ? dispatcher.findSchema(name) : std::nullopt;
-    if (handle && (ops::touches_data(*handle) || ops::definition_of(name.name).has(Traits::kRunsWhole)) &&
+    if (handle && (ops::touches_data(*handle) || ops::runs_whole(*handle)) &&
         !ops::definition_of(name.name).has(Traits::kMakesCompound)) {
       new auto(
           dispatcher.registerImpl(name, c10::DispatchKey::CPU,

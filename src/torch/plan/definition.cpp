@@ -49,6 +49,11 @@ bool is_always_substituted(const c10::OperatorHandle& handle) {
                    [](const Substitute& each) { return each.applies == nullptr; }) != nullptr;
 }
 
+bool runs_whole(const c10::OperatorHandle& handle) {
+  return definition_of(handle.schema().name()).has(Traits::kRunsWhole) &&
+         !handle.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd);
+}
+
 void add_general_check(Check check) { definitions().general_checks.push_back(std::move(check)); }
 
 CheckResult run_checks(const Call& call) {

@@ -124,6 +124,9 @@ const Part* find_part(const Definition::ByOverload<Part>& parts, const c10::Oper
 const Substitute* find_substitute(const c10::OperatorHandle& handle, Values arguments);
 bool is_always_substituted(const c10::OperatorHandle& handle);
 
+// An overload whose gradient comes from its parts never runs whole, since that would hide them from autograd.
+bool runs_whole(const c10::OperatorHandle& handle);
+
 // A general check applies to all of ATen, and comes before an operator's own.
 void add_general_check(Check check);
 
