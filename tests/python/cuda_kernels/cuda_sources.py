@@ -7,7 +7,6 @@ import tempfile
 from pathlib import Path
 
 import pytest
-import torch
 from torch.cuda._utils import _cuda_load_module
 
 from torch_keel._targets.cuda.extensions import toolkit
@@ -43,8 +42,7 @@ def kernels_of(name, capability=89):
 
 
 def shared_library(source, *flags):
-    links = f"-L{toolkit.KEELS_LIBRARIES}/link/{torch.version.cuda.split('.')[0]}"
-    return built(source, ".so", "-shared", "-Xcompiler=-fPIC", links, *flags)
+    return built(source, ".so", "-shared", "-Xcompiler=-fPIC", f"-L{toolkit.links()}", *flags)
 
 
 def run(kernel, *arguments, grid=1, block=64):

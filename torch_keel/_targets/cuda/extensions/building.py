@@ -11,7 +11,7 @@ from keel import Unsupported
 from keel._patching import patch
 from torch_keel._patches import compile_cache
 from torch_keel._targets.cuda.extensions import toolkit
-from torch_keel._targets.cuda.identity import BUILD, MODEL
+from torch_keel._targets.cuda.identity import MODEL
 
 _HEADERS = Path(__file__).with_name("include")
 
@@ -77,7 +77,7 @@ def _with_missing_headers(find: Callable[..., list[str]]) -> Callable[..., list[
 
 def _library_folders() -> list[str]:
     """These come last, so the linker takes only what it finds nowhere else."""
-    return [str(toolkit.KEELS_LIBRARIES / "link" / str(BUILD.cuda[0])), str(toolkit.KEELS_LIBRARIES)]
+    return [str(toolkit.links()), str(toolkit.KEELS_LIBRARIES)]
 
 
 def _with_missing_libraries(find: Callable[..., list[str]]) -> Callable[..., list[str]]:

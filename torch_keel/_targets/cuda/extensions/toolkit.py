@@ -39,6 +39,13 @@ def home() -> Path | None:
     return min(with_headers, key=lambda each: not (each / "bin" / "nvcc").exists(), default=None)
 
 
+def links() -> Path:
+    """NVIDIA's wheels lack the names that a linker looks for. These lead to the compiler's own CUDA, not PyTorch's."""
+    folder = home()
+    has_12 = folder is not None and any(folder.glob("lib*/libcudart.so.12"))
+    return KEELS_LIBRARIES / "link" / ("12" if has_12 else "13")
+
+
 def library(name: str) -> Path | None:
     """Returns the file for a name that the loader has not found. Keel has those of the driver and of PyTorch."""
     places = [KEELS_LIBRARIES, *(folder / part for folder in _folders() for part in ("lib64", "lib"))]
