@@ -3,6 +3,7 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/ExpandUtils.h>
 
+#include "execute/cpu_kernel.h"
 #include "infer/bounds.h"
 #include "infer/meta.h"
 #include "ops/family.h"
@@ -144,6 +145,22 @@ void reduce_at_indices(Planner& planner) {
   }
 }
 
+// Given int64 indices, the CPU's index_add sorts them with a team of threads, and keeps 16-bit sums in floats. Given
+// int32 ones it adds slice by slice, which is quicker for few values, and rounds each step as a GPU does.
+bool is_best_added_by_slices(Values arguments) {
+  constexpr int64_t kFewValues = 8192;
+  return arguments[2].toTensor().scalar_type() == c10::kLong &&
+         (arguments[3].toTensor().numel() <= kFewValues || has_type<c10::kHalf, c10::kBFloat16>(arguments));
+}
+
+void add_by_slices(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
+  const Tensor given = (*stack)[2].toTensor();
+  if (const Tensor narrow = given.to(c10::kInt); narrow.to(c10::kLong).equal(given)) {
+    (*stack)[2] = narrow;
+  }
+  (CpuKernel(handle))(*stack);
+}
+
 std::optional<torch::jit::Stack> largest_nonzero(const BoundedCall& call) {
   const int64_t found = call.count_or_all(call.first);
   return torch::jit::Stack{at::Tensor(
@@ -268,6 +285,7 @@ void define() {
       .selects(Selection::kAccumulates, by_slices)
       .on(kCuda)
       .rounds(atomics_by_index())
+      .substitute<add_by_slices>(is_best_added_by_slices)
       .check(dimension_limit("tensor has too many (>25) dims"));
   Define("index_copy index_copy_").traits(kAsserts).selects(Selection::kScatters, by_slices);
   Define("index_reduce index_reduce_")

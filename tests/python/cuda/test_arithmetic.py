@@ -75,7 +75,8 @@ COUNTS = {
     "scatter_add_": lambda x, index, ones: x.scatter_add_(0, index.int(), ones),
     "scatter_add into": lambda x, index, ones: torch.scatter_add(x, 0, index, ones, out=x.new_empty(0)),
     "scatter_reduce": lambda x, index, ones: (x + 9).scatter_reduce(0, index, ones, "sum", include_self=False),
-    "index_add": lambda x, index, ones: x.index_add(0, index[:, 0], ones / 4, alpha=4),
+    "index_add": lambda x, index, ones: x.index_add(0, index[:, 0], ones),
+    "index_add of columns": lambda x, index, ones: x.T.index_add(1, index[:, 0], ones.T.contiguous()).T,
     "gather's gradient": lambda x, index, ones: torch.autograd.grad(x.requires_grad_().gather(0, index), x, ones)[0],
     "cumsum": lambda x, index, ones: ones.cumsum(0)[[-1]],
 }

@@ -85,47 +85,33 @@ void run_down_columns(const Rounded& call) {
 }  // namespace
 
 bool adds_in_16_bits(const c10::FunctionSchema& schema, ops::Values arguments) {
-  const bool is_scatter = schema.name().starts_with("aten::scatter");
-  if (!is_scatter && !schema.name().starts_with("aten::index_add")) {
+  if (!schema.name().starts_with("aten::scatter")) {
     return false;
   }
   const c10::IValue reduce = argument(schema, arguments, "reduce");
   const bool adds = reduce.isString() ? reduce.toStringView() == "add" || reduce.toStringView() == "sum" ||
                                             reduce.toStringView() == "mean"
-                                      : schema.name().find("_add") != std::string::npos;
+                                      : schema.name().starts_with("aten::scatter_add");
   const Tensor& self = arguments[0].toTensor();
   return adds && is_narrow(self.scalar_type()) && self.dim() > 0 && arguments[3].isTensor() &&
-         arguments[3].toTensor().dim() == self.dim() && arguments[2].toTensor().numel() > 1;
+         arguments[2].toTensor().numel() > 1;
 }
 
 // The kernel adds only zeros, so it checks the indices and lays down what the sums start from.
 void add_by_index_in_16_bits(const Rounded& call) {
-  const c10::IValue alpha = argument(call.schema, call.stack, "alpha");
   const bool is_mean = argument(call.schema, call.stack, "reduce") == c10::IValue("mean");
   const bool counts_self = is_mean && argument(call.schema, call.stack, "include_self").toBool();
-  Tensor index = call.stack[2].toTensor();
-  Tensor values = call.stack[3].toTensor();
+  const Tensor index = call.stack[2].toTensor().to(c10::kLong);
+  const Tensor values = call.stack[3].toTensor();
   const int64_t dim = c10::maybe_wrap_dim(call.stack[1].toInt(), values.dim());
   call.stack[3] = filled(values.sizes(), -0.0, values);
   if (is_mean) {
     call.stack[4] = "sum";
   }
-  if (!alpha.isNone()) {
-    call.stack[4] = 1;
-  }
   call.kernel(call.stack);
 
   const Tensor& sums = call.stack[0].toTensor();
-  index = index.to(c10::kLong);
-  if (alpha.isNone()) {
-    values = values.as_strided(index.sizes(), values.strides());
-  } else {
-    c10::DimVector along(values.dim(), 1);
-    along[dim] = -1;
-    index = index.reshape(along).expand(values.sizes());
-    values = alpha.toScalar().equal(1) ? values : values.mul(at::full({}, alpha.toScalar(), values.options()));
-  }
-  add_along(sums, dim, index, values);
+  add_along(sums, dim, index, values.as_strided(index.sizes(), values.strides()));
   if (is_mean) {
     const Tensor counts = at::zeros_like(sums).fill_(counts_self ? 1 : 0);
     add_along(counts, dim, index, filled(index.sizes(), 1, counts));

@@ -6,7 +6,7 @@
 // are below half of its last bit: a count stops at 256 in bfloat16, and at 2048 in float16.
 namespace keel::cuda {
 
-// These are for `index_add`, and for the scatters that add or take a mean.
+// These are for the scatters that add or take a mean.
 bool adds_in_16_bits(const c10::FunctionSchema& schema, ops::Values arguments);
 void add_by_index_in_16_bits(const ops::Rounded& call);
 
