@@ -1,4 +1,5 @@
 # expect: error Multiple Ranks are using the same GPU
+# needs: torch>=2.13
 # gpu: h100
 # flags: --devices 2
 # source: NCCL 2.30.3 and later, src/init.cc:1057; the libnccl.so.2 beside PyTorch 2.14.1 has no "Duplicate GPU

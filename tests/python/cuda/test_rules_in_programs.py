@@ -1,6 +1,7 @@
 """The rules that need a process of their own: other models, asserts and forks."""
 
 import pytest
+import releases
 from support import keel_run, run_forked, write
 
 
@@ -27,9 +28,10 @@ def test_cudnns_attention_on_blackwell():
         call = torch.backends.cuda.SDPAParams(query, query, value, None, dropout, False, False)
         return torch.backends.cuda.can_use_cudnn_attention(call)
 
-    assert [can_use(192, 0), can_use(264, 0), can_use(128, 0.125), can_use(128, 0.1)] == [True, False, True, False]
+    assert [can_use(192, 0), can_use(264, 0), can_use(128, 0.125)] == [True, False, True]
+    print(can_use(128, 0.1))
     """
-    run_forked(code, KEEL_GPU="b200")
+    assert run_forked(code, KEEL_GPU="b200").stdout == f"{not releases.LIMITS_CUDNN_DROPOUT}\n"
 
 
 def test_an_assert_names_the_index_and_the_line_and_is_final(tmp_path):

@@ -92,8 +92,8 @@ def test_compiled_code_graphs_and_checkpointing(dry_run):
     dry_run(
         """
         from torch.utils.checkpoint import checkpoint
-        model = torch.nn.Sequential(torch.nn.Linear(4096, 4096), torch.nn.Dropout(), torch.nn.LayerNorm(4096)).cuda()
-        x = torch.randn(1 << 18, 4096, device="cuda")
+        model = torch.nn.Sequential(torch.nn.Linear(1024, 1024), torch.nn.Dropout(), torch.nn.LayerNorm(1024)).cuda()
+        x = torch.randn(1 << 20, 1024, device="cuda")
         torch.compile(model)(x).sum().backward()
         checkpoint(model, x, use_reentrant=False).sum().backward()
         graph, count = torch.cuda.CUDAGraph(), torch.zeros((), device="cuda")
