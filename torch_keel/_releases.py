@@ -27,6 +27,8 @@ HAS_SYMMETRIC_GET = _RELEASE >= (2, 14)
 HAS_NCCL2 = _RELEASE >= (2, 14)
 # The name "nccl" came to mean that one, and it began to make its communicator with the group.
 DEFAULTS_TO_NCCL2 = _RELEASE >= (2, 15)
+# The file that NVRTC is told of has no character of a template's arguments in its name.
+CLEANS_NVRTC_FILE_NAMES = _RELEASE >= (2, 15)
 
 # The libraries that PyPI's wheel depends on.
 CUDA = {(2, 10): (12, 8), (2, 15): (13, 2)}.get(_RELEASE, (13, 0))

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ import torch.cuda._utils
 from keel import Unsupported
 from keel._patching import patch
 from torch_keel import _C
+from torch_keel._releases import CLEANS_NVRTC_FILE_NAMES
 from torch_keel._targets.cuda.extensions import toolkit
 
 
@@ -37,7 +39,7 @@ def _keeping_the_source(compile: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(compile)
     def compiled(kernel_source: str, kernel_name: str, *args: Any, **kwargs: Any) -> Any:
-        name = f"{kernel_name}.cu"
+        name = (re.sub(r"[^\w.-]", "_", kernel_name) if CLEANS_NVRTC_FILE_NAMES else kernel_name) + ".cu"
         _C.name_source(os.fsencode(os.path.abspath(name)), name, kernel_source.encode().split(b"\n"))
         return compile(kernel_source, kernel_name, *args, **kwargs)
 
