@@ -94,17 +94,20 @@ void factor_by_lu(Planner& planner, const Matrices& a) {
   }
 }
 
-// All but small systems are solved as two triangular ones, with a permuted copy of the right side.
+// All but small systems are solved as two triangular ones, with a permuted copy of the right side. For the adjoint it
+// is the solution that is permuted.
 void substitute_in_lu(Planner& planner, const Matrices& a, int64_t systems) {
   const int64_t size = a.rows;
   const int64_t sides = result_elements(planner) / std::max<int64_t>(systems * size, 1);
   const bool is_triangular = size == sides ? size > 16 : size > 128 || (size > 8 && sides > (size > 64 ? 2 : 8));
   const Tensor broadcast = numbers(planner, systems > a.count ? systems * size * size : 0);
   const Tensor permutation = planner.empty({is_triangular ? systems * size : 0}, c10::kLong);
-  const Tensor permuted = numbers(planner, is_triangular ? result_elements(planner) : 0);
+  const auto permute = [&] { return numbers(planner, is_triangular ? result_elements(planner) : 0); };
+  const Tensor before = planner.call()["adjoint"] == c10::IValue(true) ? Tensor() : permute();
   if (is_triangular || systems > 2 || size <= 8) {
     planner.use_workspace(workspaces::kBlas);
   }
+  const Tensor after = before.defined() ? before : permute();
 }
 
 }  // namespace
