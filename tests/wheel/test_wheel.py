@@ -33,6 +33,7 @@ def run(request, tmp_path_factory):
     start = time.monotonic()
     run("pip", "install", wheel)
     print(f"\nBeside PyTorch {request.param}, {wheel.name} installed in {time.monotonic() - start:.1f} s.")
+    run("pip", "install", "--no-compile", f"{wheel}[triton]")
     assert request.param in run("keel", "info")
     yield run
     shutil.rmtree(home)
@@ -43,7 +44,7 @@ def run(request, tmp_path_factory):
 )
 def test_a_command_of_the_readmes(run, command, shown):
     output = run(
-        *shlex.split(command), status=66 if "stream race" in shown else int("deadlock" in shown or "Error" in shown)
+        *shlex.split(command), status=66 if "--sanitize" in command else int("deadlock" in shown or "Error" in shown)
     )
     for headline in re.findall(r"^keel: [^:(\n]*|^\w+Error.*", shown, re.M):
         assert headline in output
