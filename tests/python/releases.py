@@ -24,6 +24,7 @@ needs_symmetric_get = _needs("symm_mem.get", (2, 14))
 # These were renamed.
 all_gather_single = dist.all_gather_single if RELEASE >= (2, 13) else dist.all_gather_into_tensor
 reduce_scatter_single = dist.reduce_scatter_single if RELEASE >= (2, 13) else dist.reduce_scatter_tensor
+FIRST_NCCL = "nccl-legacy" if RELEASE >= (2, 15) else "nccl"
 
 # Symmetric memory has the functions put_signal() and wait_signal().
 HAS_SYMMETRIC_SIGNALS = RELEASE >= (2, 11)

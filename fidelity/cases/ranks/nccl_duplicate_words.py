@@ -2,6 +2,7 @@
 # needs: torch>=2.13
 # gpu: h100
 # flags: --devices 2
+# env: TORCH_DIST_USE_NCCL2=0
 # source: NCCL 2.30.3 and later, src/init.cc:1057; the libnccl.so.2 beside PyTorch 2.14.1 has no "Duplicate GPU
 #   detected".
 import tempfile

@@ -1,5 +1,6 @@
 # expect: error (constrained to|not on device passed)
 # flags: --devices 2
+# env: TORCH_DIST_USE_NCCL2=0
 # source: torch/csrc/distributed/c10d/ProcessGroupNCCL.cpp initNCCLComm (bound_device_id_)
 import tempfile
 

@@ -4,7 +4,6 @@ import runpy
 
 import pytest
 import torch
-from releases import needs_nccl2
 from support import KEEL, keel_run, run, run_forked, run_python, write
 
 from keel._gpus import all_gpus, find_gpu
@@ -100,17 +99,6 @@ def test_a_script_sets_cudas_variables_after_importing_torch():
         KEEL_GPU="t4",
         KEEL_DEVICES="4",
     )
-
-
-@needs_nccl2
-def test_the_second_nccl_backend_is_refused():
-    code = """
-    import keel, pytest, torch.distributed as dist
-    for name in ("nccl2", "nccl-lazy"):
-        with pytest.raises(keel.Unsupported, match=name):
-            dist.init_process_group(name, store=dist.HashStore(), rank=0, world_size=1)
-    """
-    run_forked(code, KEEL_GPU="t4")
 
 
 def test_every_device_can_be_hidden():

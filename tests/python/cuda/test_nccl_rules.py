@@ -3,12 +3,14 @@
 import pytest
 import torch
 import torch.distributed as dist
+from releases import FIRST_NCCL
 from torch.distributed import ReduceOp
 
 
 @pytest.fixture(scope="module", autouse=True)
 def world():
-    dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1, device_id=torch.device("cuda", 0))
+    device = torch.device("cuda", 0)
+    dist.init_process_group(FIRST_NCCL, store=dist.HashStore(), rank=0, world_size=1, device_id=device)
     yield
     dist.destroy_process_group()
 
