@@ -65,7 +65,9 @@ test: ## Run the tests. WHAT=cpp or WHAT=python runs only those.
 	$(if $(WHAT),,$(MAKE) -j2 $(VENV)/.tools $(SANITIZERS:%=build-cpp-%))
 	$(MAKE) -k $(LANGUAGES:%=test-%)
 
+# An editable install has no bytecode, and the tests start a thousand processes that may not write any.
 test-python: build
+	$(VENV)/bin/python -m compileall -q -x cases keel torch_keel fidelity
 	$(VENV)/bin/python tests/python/run_all.py --jobs $(JOBS) $(ARGS)
 
 test-releases: ## Run the Python tests on the last patch of each supported PyTorch release.

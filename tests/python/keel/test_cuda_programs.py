@@ -16,8 +16,8 @@ class WrongOutcome(AssertionError):
 
 def parameter(case):
     marks = [pytest.mark.skip(reason=f"needs {name}") for name in case.missing_packages()]
-    if case.name.startswith("extensions/"):
-        marks.append(pytest.mark.slow)  # Each compiles PyTorch's headers for a minute.
+    if case.name.startswith("extensions/") or case.name == "triton/gpt2_compiled":
+        marks.append(pytest.mark.slow)  # Each compiles for a minute.
     if case.name in WRONG:
         marks.append(pytest.mark.xfail(reason=WRONG[case.name], raises=WrongOutcome, strict=True))
     return pytest.param(case, id=case.name, marks=marks)
