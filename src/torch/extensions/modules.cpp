@@ -5,6 +5,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "accelerator/registration.h"
 #include "core/backend.h"
 #include "core/unsupported.h"
 #include "extensions/parts.h"
@@ -15,6 +16,9 @@ namespace keel::extensions {
 namespace {
 
 namespace ptx = machine::ptx;
+
+constexpr int kCuda13 = 13000;
+constexpr int kOldestInCuda13 = 75;
 
 // Large libraries register tens of thousands of kernels as they load, so this keeps only the names.
 struct Registry {
@@ -150,6 +154,11 @@ CudaModule::Contents CudaModule::read() const {
         ptx::images_in({bytes, ptx::size_of_fat_binary({bytes, ptx::kFatBinaryHeaderBytes}).value_or(0)});
     const ptx::Selection selection = ptx::select_images(images, static_cast<int>(gpu().capability));
     if (!selection.is_runnable && !images.empty()) {
+      // That GPU's own machine would have another build of the library, so this is no fault of the program's.
+      if (gpu().capability < kOldestInCuda13 && g_cuda_versions.runtime >= kCuda13) {
+        unsupported("CUDA 13 has dropped the ", gpu().name, ", and ", file,
+                    " has no code for it. Choose a newer GPU, or install a build for CUDA 12.");
+      }
       fail(CudaError::kNoKernelImage, file, " was not built for the ", gpu().name, ". ", how_to_rebuild());
     }
     if (selection.ptx == nullptr) {
