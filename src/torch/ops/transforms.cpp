@@ -47,9 +47,8 @@ bool is_bfloat16_transform(Values arguments) {
 
 constexpr size_t kMostDimsAtOnce = 3;
 
-bool has_large_prime(int64_t size) {
-  constexpr int64_t kLargestRadix = 127;
-  for (int64_t factor = 2; factor <= kLargestRadix; ++factor) {
+bool has_prime_above(int64_t limit, int64_t size) {
+  for (int64_t factor = 2; factor <= limit && size > 1; ++factor) {
     while (size % factor == 0) {
       size /= factor;
     }
@@ -57,19 +56,23 @@ bool has_large_prime(int64_t size) {
   return size > 1;
 }
 
-// This is an estimate. On an H200, short powers of two took nothing, and other sizes took as much as the complex
-// signals. cuFFT's manual allows eight times that, for Bluestein's padded copies of a long signal with a large prime.
+// This is an estimate. On an H200, short signals with small factors took nothing, and others as much as their complex
+// form. cuFFT's manual allows eight times that, for Bluestein's padded copies of a long signal with a large prime.
 int64_t workspace_elements(int64_t signals, IntArrayRef sizes, bool is_real) {
   constexpr int64_t kLongestInOneKernel = 16384;
   constexpr int64_t kLongestPaddedInOneKernel = 2048;
-  const auto is_simple = [](uint64_t size) { return std::has_single_bit(size) && size <= kLongestInOneKernel; };
+  constexpr int64_t kLargestQuickRadix = 7;
+  constexpr int64_t kLargestRadix = 127;
+  const auto is_simple = [](int64_t size) {
+    return size <= kLongestInOneKernel && !has_prime_above(kLargestQuickRadix, size);
+  };
   if (std::ranges::all_of(sizes, is_simple)) {
     return 0;
   }
   const int64_t whole = signals * c10::multiply_integers(sizes);
   int64_t most = is_real && sizes.back() % 2 == 0 ? whole / 2 : whole;
   for (const int64_t size : sizes) {
-    if (size > kLongestPaddedInOneKernel && has_large_prime(size)) {
+    if (size > kLongestPaddedInOneKernel && has_prime_above(kLargestRadix, size)) {
       most = std::max(most, whole / size * 2 * static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * size))));
     }
   }
