@@ -1,5 +1,6 @@
 // Factorisations and solvers.
 
+#include <ATen/ExpandUtils.h>
 #include <ATen/native/Resize.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
@@ -7,6 +8,7 @@
 
 #include "core/torch_version.h"
 #include "execute/cpu_kernel.h"
+#include "infer/bounds.h"
 #include "ops/family.h"
 #include "ops/linear_algebra_memory.h"
 #include "runtime/text.h"
@@ -43,6 +45,31 @@ void svd_by_any_driver(const c10::OperatorHandle& handle, torch::jit::Stack* sta
 void least_squares_by_qr(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
   (*stack)[3] = "gels";
   (CpuKernel(handle))(*stack);
+}
+
+// With that driver no shape depends on values. The solution is the top of a matrix that is stored by columns.
+std::optional<torch::jit::Stack> shapes_of_least_squares(const BoundedCall& call) {
+  const Tensor& matrices = call.first;
+  const Tensor& given = call.arguments[1].toTensor();
+  if (matrices.dim() < 2 || given.dim() < matrices.dim() - 1 || given.dim() > matrices.dim()) {
+    return std::nullopt;
+  }
+  const bool has_vectors = given.dim() < matrices.dim();
+  const Tensor sides = has_vectors ? given.unsqueeze(-1) : given;
+  const int64_t rows = matrices.size(-2);
+  const int64_t columns = matrices.size(-1);
+  if (sides.size(-2) != rows || sides.scalar_type() != matrices.scalar_type()) {
+    return std::nullopt;
+  }
+  const auto batch_of = [](const Tensor& tensor) { return tensor.sizes().slice(0, tensor.dim() - 2); };
+  c10::DimVector shape = at::infer_size_dimvector(batch_of(matrices), batch_of(sides));
+  shape.push_back(sides.size(-1));
+  const ScalarType real_type = c10::toRealValueType(matrices.scalar_type());
+  const Tensor residuals = without_values(rows > columns ? IntArrayRef(shape) : IntArrayRef{0}, real_type);
+  shape.push_back(std::max(rows, columns));
+  const Tensor solution = without_values(shape, matrices.scalar_type()).narrow(-1, 0, columns).mT();
+  return torch::jit::Stack{has_vectors ? solution.squeeze(-1) : solution, residuals, without_values({0}, c10::kLong),
+                           without_values({0}, real_type)};
 }
 
 // Returns both triangles in one matrix, as LAPACK packs them.
@@ -155,10 +182,12 @@ void define() {
       .waits(CheckResult::kAfter)
       .temporaries(memory::hermitian_eigenvalues);
   Define("linalg_lstsq")
+      .traits(kRunsWhole)
       .on(kCuda)
+      .bound(shapes_of_least_squares, "default")
       .check(check_least_squares)
       .temporaries(memory::least_squares)
-      .substitute<least_squares_by_qr>([](Values arguments) { return arguments[3].isNone(); }, "out");
+      .substitute<least_squares_by_qr>([](Values arguments) { return arguments[3].isNone(); });
   Define("_linalg_svd")
       .on(kCuda)
       .check(check_singular_values)

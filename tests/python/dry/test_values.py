@@ -88,6 +88,15 @@ def test_the_sanitizer_still_finds_races(dry_run):
     assert "program.py:4" in dry_run(code, "--sanitize", status=66).stderr
 
 
+def test_least_squares_of_unknown_values_has_the_real_shapes(on_a100, dry_run):
+    code = """
+    x = torch.randn(3, 1000, 100, device="cuda") * {}
+    for matrices, sides in ((x, x[..., :7]), (x, x[..., 0]), (x.mT, x[:1, :100, :7])):
+        print([(*each.shape, each.dtype) for each in torch.linalg.lstsq(matrices, sides)])
+    """
+    assert dry_run(code.format(0)).stdout == on_a100(code.format(1)).stdout
+
+
 def test_compiled_code_graphs_and_checkpointing(dry_run):
     dry_run(
         """
