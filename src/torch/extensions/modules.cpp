@@ -154,8 +154,9 @@ CudaModule::Contents CudaModule::read() const {
         ptx::images_in({bytes, ptx::size_of_fat_binary({bytes, ptx::kFatBinaryHeaderBytes}).value_or(0)});
     const ptx::Selection selection = ptx::select_images(images, static_cast<int>(gpu().capability));
     if (!selection.is_runnable && !images.empty()) {
-      // That GPU's own machine would have another build of the library, so this is no fault of the program's.
-      if (gpu().capability < kOldestInCuda13 && g_cuda_versions.runtime >= kCuda13) {
+      // A library that goes as far back as CUDA 13 does would have another build on that GPU's own machine.
+      if (gpu().capability < kOldestInCuda13 && g_cuda_versions.runtime >= kCuda13 &&
+          ptx::select_images(images, kOldestInCuda13).is_runnable) {
         unsupported("CUDA 13 has dropped the ", gpu().name, ", and ", file,
                     " has no code for it. Choose a newer GPU, or install a build for CUDA 12.");
       }

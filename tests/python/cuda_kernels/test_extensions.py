@@ -3,6 +3,7 @@
 import ctypes
 import os
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -155,6 +156,22 @@ def test_the_driver_runs_ptx_that_needs_no_compiler():
     assert x.item() == 130
     with pytest.raises(keel.Unsupported, match="machine code"):
         driver.cuModuleLoadData(ctypes.byref(module), b"\x7fELF")
+
+
+@pytest.mark.parametrize(("oldest", "answer"), [(75, "CUDA 13 has dropped"), (80, "209")])
+def test_only_a_library_that_lost_the_v100_with_cuda_13_is_excused(oldest, answer, tmp_path):
+    source, binary = write(tmp_path / "a.cu", "__global__ void f() {}"), tmp_path / "a.fatbin"
+    subprocess.run([nvcc(), "-fatbin", f"-arch=sm_{oldest}", source, "-o", binary], check=True)
+    program = f"""
+        torch.version.cuda = "13.0"
+        keel.activate(gpu="v100")
+        try:
+            image = open({str(binary)!r}, "rb").read()
+            print(ctypes.CDLL("libcuda.so.1").cuModuleLoadData(ctypes.byref(ctypes.c_void_p()), image))
+        except keel.Unsupported as error:
+            print(error)
+    """
+    assert run_python(program, prelude="import ctypes, keel, torch\n").stdout.startswith(answer)
 
 
 @pytest.mark.parametrize("early", ["", "ctypes.CDLL('libcuda.so.1')"], ids=["later", "before"])
