@@ -29,10 +29,19 @@ def _attention(backend: SDPBackend) -> Callable[..., torch.Tensor]:
     return attend
 
 
+def _deterministic(function: Callable[..., torch.Tensor], *arguments: Any) -> torch.Tensor:
+    torch.use_deterministic_algorithms(True)
+    try:
+        return function(*arguments)
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
 _TYPES = {"f": "float32", "h": "float16", "b": "bfloat16", "d": "float64", "i": "int64", "i32": "int32", "m": "bool"}
 _NAMES = {letter: _maker(getattr(torch, name)) for letter, name in _TYPES.items()} | {
     "torch": torch,
     "F": torch.nn.functional,
+    "deterministic": _deterministic,
     "flash": _attention(SDPBackend.FLASH_ATTENTION),
     "efficient": _attention(SDPBackend.EFFICIENT_ATTENTION),
     "math": _attention(SDPBackend.MATH),

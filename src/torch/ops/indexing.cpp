@@ -8,6 +8,7 @@
 #include "infer/meta.h"
 #include "ops/family.h"
 #include "ops/selection.h"
+#include "targets/cuda/narrow_sums.h"
 
 namespace keel::ops::indexing {
 namespace {
@@ -95,6 +96,41 @@ void put_at_indices(Planner& planner) {
   sort_indices(planner, count, c10::kLong, bits_of(places - 1));
 }
 
+// In deterministic mode the operators with one index go through index_put_ too.
+void sort_places(Planner& planner, int64_t count, int64_t places) {
+  if (count != 0 && places != 0) {
+    const Tensor joined = planner.empty({count}, c10::kLong);
+    sort_indices(planner, count, c10::kLong, bits_of(places - 1));
+  }
+}
+
+int64_t size_along_dim(const Planner& planner, const char* parameter) {
+  return planner[parameter].dim() == 0 ? 1 : planner[parameter].size(planner.call()["dim"].toInt());
+}
+
+void put_slices(Planner& planner) {
+  planner.results();
+  if (planner.call().state().deterministic) {
+    const Tensor scaled = planner.call()["alpha"].isNone() ? Tensor() : planner.empty_like(planner["source"]);
+    sort_places(planner, planner["index"].numel(), size_along_dim(planner, "self"));
+  }
+}
+
+// TensorAdvancedIndexing.cpp does so to overwrite, and to add floats. An expanded index stands for whole slices.
+void put_elements(Planner& planner) {
+  const Call& call = planner.call();
+  const bool overwrites = call.op().stem() == "scatter" && call["reduce"].isNone();
+  const bool adds_floats = adds_by_scatter(call.op().handle.schema(), call.arguments()) &&
+                           !c10::isIntegralType(planner["self"].scalar_type(), /*includeBool=*/true);
+  planner.results();
+  if (call.state().deterministic && planner["src"].defined() && (overwrites || adds_floats)) {
+    const Tensor index = planner["index"];
+    const bool is_by_slices = unexpanded(index, index.dim()).numel() == size_along_dim(planner, "index");
+    sort_places(planner, is_by_slices ? size_along_dim(planner, "index") : index.numel(),
+                is_by_slices ? size_along_dim(planner, "self") : planner["self"].numel());
+  }
+}
+
 // cuda/Nonzero.cu counts, and then selects. `found` is how many places a caller keeps, where they are not the result.
 Tensor find_nonzero(Planner& planner, const Tensor& mask, std::optional<int64_t> found) {
   const Tensor plain = planner.contiguous(mask);
@@ -135,11 +171,12 @@ void scatter_by_mask(Planner& planner) {
 
 // For a mean, TensorAdvancedIndexing.cpp adds up ones in the same way, and marks the places that got none.
 void reduce_at_indices(Planner& planner) {
-  planner.results();
+  const bool is_by_slices = planner["source"].defined();
+  put_elements(planner);
   if (planner.call()["reduce"].toStringView() == "mean") {
-    const bool is_by_slices = planner["source"].defined();
     const Tensor counts = planner.empty_like(planner["self"]);
     Tensor ones = planner.empty_like(planner[is_by_slices ? "source" : "src"]);
+    put_elements(planner);
     ones = is_by_slices ? Tensor() : ones;
     planner.empty_like(counts, c10::kBool);
   }
@@ -284,10 +321,16 @@ void define() {
       .traits(kAsserts)
       .selects(Selection::kAccumulates, by_slices)
       .on(kCuda)
+      .rounds(wide_sums_of_slices())
       .rounds(atomics_by_index())
+      .temporaries(put_slices)
       .substitute<add_by_slices>(is_best_added_by_slices)
       .check(dimension_limit("tensor has too many (>25) dims"));
-  Define("index_copy index_copy_").traits(kAsserts).selects(Selection::kScatters, by_slices);
+  Define("index_copy index_copy_")
+      .traits(kAsserts)
+      .selects(Selection::kScatters, by_slices)
+      .on(kCuda)
+      .temporaries(put_slices);
   Define("index_reduce index_reduce_")
       .traits(kAsserts)
       .selects(Selection::kAccumulates, by_slices)
@@ -300,6 +343,7 @@ void define() {
       .selects(Selection::kScatters, by_elements)
       .on(kCuda)
       .rounds(atomics_by_index())
+      .temporaries(put_elements)
       .substitute<in_wider_type>(has_storage_type)
       .nondeterministic(
           "scatter_reduce_cuda_kernel", [](const Call& call) { return call["reduce"].toStringView() == "multiply"; },
@@ -309,6 +353,7 @@ void define() {
       .selects(Selection::kScatters, by_elements)
       .on(kCuda)
       .rounds(atomics_by_index())
+      .temporaries(put_elements)
       .substitute<in_wider_type>(has_storage_type)
       .nondeterministic(
           "scatter_reduce_cuda_kernel", [](const Call& call) { return call["reduce"].toStringView() == "multiply"; },
@@ -317,7 +362,8 @@ void define() {
       .traits(kAsserts)
       .selects(Selection::kAccumulates, by_elements)
       .on(kCuda)
-      .rounds(atomics_by_index());
+      .rounds(atomics_by_index())
+      .temporaries(put_elements);
   Define("scatter_reduce scatter_reduce_")
       .traits(kAsserts)
       .selects(Selection::kAccumulates, by_elements)

@@ -166,8 +166,7 @@ void define() {
       .substitute<in_wider_type>(has_type<c10::kComplexHalf>)
       .substitute<in_wider_type>(lacks_half_trace)
       .substitute<count_as_longs>(has_type<c10::kBool>);
-  Define("linalg_cholesky_ex linalg_ldl_factor_ex").traits(kReadsPart);
-  Define("cholesky_solve").traits(kReadsPart);
+  Define("linalg_cholesky_ex linalg_ldl_factor_ex cholesky_solve").traits(kReadsPart);
   Define("_cholesky_solve_helper").on(kCuda).temporaries(memory::solve_by_cholesky);
   Define("linalg_solve_triangular").traits(kReadsPart).on(kCuda).temporaries(memory::solve_triangular);
   Define("triangular_solve").traits(kReadsPart).on(kCuda).temporaries([](Planner& planner) {

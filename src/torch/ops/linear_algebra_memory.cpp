@@ -38,6 +38,9 @@ int64_t syevd(int64_t size) {
   return std::max((size * ((3 * size) + 768)) + 65536, (size * ((4 * size) + 128)) + 32768);
 }
 
+// This one answers only on a GPU. The constant is an H200's for a small matrix, and the growth is taken to be syevd's.
+int64_t geev(int64_t size) { return (4 * size * size) + 33000; }
+
 int64_t syevj(int64_t size) { return size * (size + 40); }
 
 // A matrix that is not square is first reduced by QR, and a wide one is transposed for that.
@@ -151,14 +154,16 @@ void hermitian_eigenvalues(Planner& planner) {
 void eigenvalues(Planner& planner) {
   const bool unpacks = planner.call().op().stem() == "linalg_eig" && !planner["self"].is_complex();
   planner.results();
-  numbers(planner, (unpacks ? 2 : 1) * planner["self"].numel());
+  const Tensor copies = numbers(planner, (unpacks ? 2 : 1) * planner["self"].numel());
+  numbers(planner, copies.numel() == 0 ? 0 : cusolver::geev(planner["self"].size(-1)));
 }
 
-// LinearAlgebra.cpp scales a copy. Its longest series takes five powers of that, and five sums of those.
+// LinearAlgebra.cpp scales a copy. Its longest series takes five powers of that, and five sums of those. A single
+// matrix is copied twice more.
 void matrix_exponential(Planner& planner) {
   planner.results();
   if (planner["self"].size(-1) > 1) {
-    const Tensor terms = numbers(planner, 11 * planner["self"].numel());
+    const Tensor terms = numbers(planner, (systems_of(planner) > 1 ? 10 : 12) * planner["self"].numel());
     planner.use_workspace(workspaces::kBlas);
   }
 }
@@ -198,10 +203,10 @@ void least_squares(Planner& planner) {
   planner.results();
   const Tensor copies = numbers(planner, (given.size(-2) < given.size(-1) ? 2 : 1) * given.numel());
   factor_by_qr(planner, a);
-  const auto reflect = [&] {
-    const int64_t sides = planner["b"].dim() < given.dim() ? 1 : planner["b"].size(-1);
-    numbers(planner, cusolver::ormqr(a.rows, sides, a.columns));
-  };
+  const Matrices b(planner["b"].dim() < given.dim() ? planner["b"].unsqueeze(-1) : planner["b"]);
+  const int64_t systems = result_elements(planner) / std::max<int64_t>(given.size(-1) * b.columns, 1);
+  const Tensor broadcast = numbers(planner, systems > a.count ? systems * a.rows * a.columns : 0);
+  const auto reflect = [&] { numbers(planner, cusolver::ormqr(a.rows, b.columns, a.columns)); };
   if (given.size(-2) >= given.size(-1)) {
     reflect();
     planner.use_workspace(workspaces::kBlas);

@@ -101,14 +101,28 @@ void unique_slices(Planner& planner) {
   planner.results();
 }
 
-// TensorCompare.cpp compares all pairs at once, or sorts. What it takes after its first sort depends on the values.
+// Returns what `unique` would: the values, and the inverse if it is wanted.
+std::array<Tensor, 2> distinct_of(Planner& planner, const Tensor& input, bool has_inverse) {
+  const std::vector<Tensor> held = sort_all(planner, input, has_inverse);
+  return {planner.empty_like(input), planner.take(has_inverse ? input.numel() * kIndex : 0)};
+}
+
+// TensorCompare.cpp compares all pairs at once, or sorts the distinct values of both sides together.
 void find_among(Planner& planner) {
+  const Tensor elements = planner["elements"];
+  const Tensor tests = planner["test_elements"];
+  const int64_t both = elements.numel() + tests.numel();
   planner.results();
-  if (has_many_test_elements(planner.call())) {
-    sort_all(planner, planner["elements"], /*has_inverse=*/true);
+  if (!has_many_test_elements(planner.call())) {
+    const std::array pairs_and_any{planner.take(elements.numel() * tests.numel()), planner.take(elements.numel())};
+  } else if (planner.call()["assume_unique"].toBool()) {
+    const Tensor joined = planner.empty({both}, elements.scalar_type());
+    const std::array sorted{planner.empty_like(joined), planner.empty_like(joined, c10::kLong)};
+    sort_into_results(planner, joined, 0);
   } else {
-    const int64_t count = planner["elements"].numel();
-    const std::array pairs_and_any{planner.take(count * planner["test_elements"].numel()), planner.take(count)};
+    const std::array distinct{distinct_of(planner, elements, true), distinct_of(planner, tests, false)};
+    // It is the same sort if no value repeats, and next to nothing if there are few distinct ones.
+    planner.estimate(3 * both * (elements.element_size() + kIndex));
   }
 }
 

@@ -91,6 +91,36 @@ def test_a_sum_in_16_bits_stalls(name, count, dtype, limit):
     assert sums.tolist() == [[min(count, limit)] * 2]
 
 
+@pytest.mark.parametrize(("width", "total"), [(1, 2048), (32, 2048), (33, 512)])
+def test_a_deterministic_index_add_keeps_narrow_rows_in_floats(width, total):
+    ones = torch.ones(1024, width, dtype=torch.bfloat16, device="cuda")
+    x, index = ones.new_zeros(2, width), torch.zeros(1024, dtype=torch.long, device="cuda")
+    torch.use_deterministic_algorithms(True)
+    try:
+        into = torch.index_add(x, 0, index, 2 * ones, out=x.new_empty(0))
+        sums = [into, x.T.index_add(1, index, ones.T, alpha=2).T, x.index_add_(0, index.int(), ones, alpha=2)]
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert [each[:, 0].tolist() for each in sums] == [[total, 0]] * 3
+
+
+def test_a_running_sum_along_a_row_stalls_by_tiles():
+    # These rows go in tiles of 1024. Half of a tile is lost once the total is 256 times as much.
+    sums = torch.ones(2, 2**18, dtype=torch.bfloat16, device="cuda").cumsum(1)
+    assert sums[:, :256].tolist() == [list(range(1, 257))] * 2
+    assert sums[:, -1].tolist() == [2**17] * 2
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+def test_a_running_sum_in_16_bits_goes_where_it_is_asked_to(dim):
+    x = torch.arange(35).view(5, 7).remainder(3).T
+    there, out = x.cuda(), torch.empty(5, 7, dtype=torch.float16, device="cuda").T
+    sums = [there.cumsum(dim, dtype=torch.float16), torch.cumsum(there, dim, out=out), there.half().cumsum_(dim), out]
+    assert [(each.dtype, each.tolist()) for each in sums] == [(torch.float16, x.cumsum(dim).tolist())] * 4
+    with pytest.raises(RuntimeError, match="dtype"):
+        there.float().cumsum_(dim, dtype=torch.float16)
+
+
 def test_a_scattered_mean_divides_by_a_count_that_stalls_too():
     values = torch.tensor([0.0, 1.0], dtype=torch.bfloat16, device="cuda").repeat(512)
     index = torch.zeros_like(values, dtype=torch.long)

@@ -2,7 +2,7 @@
 
 import pytest
 import releases
-from allocation_table import agree, read, table_of
+from allocation_table import agree, peak, read, table_of
 
 from fidelity import HOME
 
@@ -38,6 +38,24 @@ def test_a_transform_takes_what_it_did_on_a_gpu(dry_run, tmp_path):
     (calls := tmp_path / "calls.txt").write_text("\n".join(TRANSFORMS))
     ours = read(dry_run(HOME / "probes" / "allocations.py", arguments=[calls]).stdout)
     assert [call for call, gpus in TRANSFORMS.items() if not agree("# roughly", ours[call], gpus)] == []
+
+
+def test_what_the_hollow_gpu_cannot_tell(dry_run, tmp_path):
+    matrix, workspace = 4 * 600 * 600, 8519680
+    bounds = {
+        # An H200 took this much, with its blocks rounded up.
+        "x = f(5, 5, grad=False); torch.linalg.eigvals(x)": (0.97 * 135680, 135680),
+        # The CPU's profiler shows these for the same host code, with a large norm.
+        "x = f(600, 600, grad=False); x.matrix_exp()": (13 * matrix, 13 * matrix + workspace),
+        "x = f(3, 600, 600, grad=False); x.matrix_exp()": (33 * matrix, 33 * matrix + workspace),
+        # cuFFT's manual allows a workspace of eight signals for a long prime.
+        "x = f(64, 8209, grad=False).cfloat(); torch.fft.fft(x)": (5 * 64 * 8209 * 8, 9 * 64 * 8209 * 8),
+        # With no repeats, both sides are sorted together beside their distinct values.
+        "x, y = i(1000), i(500000); torch.isin(x, y)": (48 * 501000, 57 * 501000),
+    }
+    (calls := tmp_path / "calls.txt").write_text("\n".join(bounds))
+    ours = read(dry_run(HOME / "probes" / "allocations.py", arguments=[calls]).stdout)
+    assert {call: ours[call] for call, (least, most) in bounds.items() if not least <= peak(ours[call]) <= most} == {}
 
 
 def test_each_thread_and_stream_has_a_workspace(on_a100):

@@ -18,12 +18,6 @@ using c10::ScalarType;
 using ops::Call;
 using ops::Rounded;
 
-// Returns the argument that a binary operator writes, or null if it makes its result.
-const Tensor* destination_of(const Rounded& call) {
-  const int parameter = ops::returned_parameter(call.schema, call.schema.returns()[0]);
-  return parameter >= 0 ? &call.stack[parameter].toTensor() : nullptr;
-}
-
 // Such an operand takes no part in choosing the result's type.
 bool is_a_number(const Tensor& operand, const Tensor& other) {
   return operand.dim() == 0 && !operand.is_complex() &&
@@ -104,9 +98,15 @@ void add_in_float(const Rounded& call) {
 }
 
 // cuda/Indexing.cu adds up an index's values in float32, if a warp holds all of a row.
+bool sums_rows_in_float(const Tensor& self, const Tensor& values, int64_t row, int64_t count) {
+  // Converting a large tensor would cost far more than a few indices do.
+  return row <= 32 && self.numel() <= 1024 * count && self.itemsize() == 2 && self.is_floating_point() &&
+         values.dtype() == self.dtype();
+}
+
 bool accumulates_narrow_rows(const Call& call) {
   const Tensor& self = call["self"].toTensor();
-  if (!call["accumulate"].toBool() || self.itemsize() != 2 || !self.is_floating_point()) {
+  if (!call["accumulate"].toBool()) {
     return false;
   }
   int64_t row = self.numel();
@@ -122,8 +122,7 @@ bool accumulates_narrow_rows(const Call& call) {
     }
     ++dim;
   }
-  // Converting a large tensor would cost far more than a few indices do.
-  return row <= 32 && self.numel() <= 1024 * count && call["values"].toTensor().dtype() == self.dtype();
+  return sums_rows_in_float(self, call["values"].toTensor(), row, count);
 }
 
 void accumulate_in_float(const Rounded& call) {
@@ -134,9 +133,33 @@ void accumulate_in_float(const Rounded& call) {
   call.stack[0] = self.copy_(call.stack[0].toTensor());
 }
 
+bool adds_narrow_slices_in_order(const Call& call) {
+  const Tensor& self = call["self"].toTensor();
+  const Tensor& source = call["source"].toTensor();
+  const int64_t count = call["index"].toTensor().numel();
+  return call.state().deterministic && count > 1 && sums_rows_in_float(self, source, source.numel() / count, count) &&
+         (!call.op().has_out || call["out"].toTensor().dtype() == self.dtype());
+}
+
+// The product with `alpha` is a 16-bit tensor of its own there.
+void add_slices_in_float(const Rounded& call) {
+  const Tensor self = call.stack[0].toTensor();
+  const Tensor values = (call.stack[3].toTensor() * call.stack[4].toScalar()).to(c10::kFloat);
+  const Tensor sums = self.to(c10::kFloat).index_add_(call.stack[1].toInt(), call.stack[2].toTensor(), values);
+  const Tensor* destination = destination_of(call);
+  call.stack = {destination != nullptr ? destination->copy_(sums) : sums.to(self.scalar_type())};
+}
+
 }  // namespace
 
+const Tensor* destination_of(const Rounded& call) {
+  const int parameter = ops::returned_parameter(call.schema, call.schema.returns()[0]);
+  return parameter >= 0 ? &call.stack[parameter].toTensor() : nullptr;
+}
+
 ops::Rounding wide_sums_by_index() { return {.applies = accumulates_narrow_rows, .call = accumulate_in_float}; }
+
+ops::Rounding wide_sums_of_slices() { return {.applies = adds_narrow_slices_in_order, .call = add_slices_in_float}; }
 
 ops::Rounding saturating_conversion() {
   return {.applies = converts_floats_on_device, .call = convert_with_saturation};

@@ -1,11 +1,16 @@
 #include "targets/cuda/narrow_sums.h"
 
 #include <ATen/Dispatch.h>
+#include <ATen/Parallel.h>
 #include <ATen/TensorIterator.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/zeros_like.h>
 
+#include <bit>
+#include <span>
+
 #include "plan/call.h"
+#include "targets/cuda/arithmetic.h"
 
 namespace keel::cuda {
 namespace {
@@ -51,50 +56,87 @@ void add_along(const Tensor& sums, int64_t dim, const Tensor& index, const Tenso
   });
 }
 
-bool runs_down_narrow_columns(const Call& call) {
-  const Tensor& self = call["self"].toTensor();
-  const c10::ScalarType type = call["dtype"].isInt()    ? call["dtype"].toScalarType()
-                               : call["out"].isTensor() ? call["out"].toTensor().scalar_type()
-                                                        : self.scalar_type();
-  if (!is_narrow(type) || self.dim() < 2 || self.numel() == 0) {
-    return false;
-  }
-  const int64_t dim = c10::maybe_wrap_dim(call["dim"].toInt(), self.dim());
-  return dim != self.dim() - 1 && self.size(dim) != self.numel();
+c10::ScalarType type_of_sums(const c10::FunctionSchema& schema, ops::Values arguments) {
+  const c10::IValue out = argument(schema, arguments, "out");
+  return arguments[2].isInt() ? arguments[2].toScalarType()
+                              : (out.isTensor() ? out : arguments[0]).toTensor().scalar_type();
 }
 
-void run_down_columns(const Rounded& call) {
-  const Tensor given = call.stack[0].toTensor().clone(at::MemoryFormat::Contiguous);
-  const int64_t dim = c10::maybe_wrap_dim(call.stack[1].toInt(), given.dim());
-  call.kernel(call.stack);
-  const Tensor& result = call.stack[0].toTensor();
-  const Tensor sums = given.to(result.scalar_type());
-  const int64_t width = c10::multiply_integers(sums.sizes().slice(dim + 1));
-  const int64_t block = width * sums.size(dim);
-  AT_DISPATCH_REDUCED_FLOATING_TYPES(sums.scalar_type(), "run_down_columns", [&] {
-    auto* data = sums.mutable_data_ptr<scalar_t>();
-    for (int64_t first = 0; first < sums.numel(); first += block) {
-      for (int64_t each = first + width; each < first + block; ++each) {
-        data[each] += data[each - width];
+bool has_many_narrow_sums(const Call& call) {
+  const Tensor& self = call["self"].toTensor();
+  const c10::ScalarType type = type_of_sums(call.op().handle.schema(), call.arguments());
+  const Tensor& written = call.op().has_out ? call["out"].toTensor() : self;
+  const bool is_refused =
+      (call.op().has_out || call.op().handle.schema().is_mutable()) && written.scalar_type() != type;
+  return is_narrow(type) && !is_refused && self.dim() >= 2 && self.numel() != 0 &&
+         self.size(call["dim"].toInt()) != self.numel();
+}
+
+template <class Number>
+void run_down_columns(std::span<Number> block, size_t width) {
+  for (size_t each = width; each < block.size(); ++each) {
+    block[each] += block[each - width];
+  }
+}
+
+// cuda/ScanUtils.cuh gives a row from 16 to 512 threads, with two numbers each. Its unsigned difference wraps.
+size_t tile_of(uint64_t rows, uint64_t length) {
+  const auto log_threads = static_cast<uint32_t>(9 + std::bit_width(length - 1) - std::bit_width(rows - 1)) / 2;
+  return size_t{2} << std::clamp(log_threads, 4U, 9U);
+}
+
+// A tile is scanned by Sklansky's method, once its first number has taken the total so far.
+template <class Number>
+void run_along_row(std::span<Number> row, size_t tile) {
+  for (size_t first = 0; first < row.size(); first += tile) {
+    const std::span numbers = row.subspan(first, std::min(tile, row.size() - first));
+    numbers[0] += first == 0 ? Number(0) : row[first - 1];
+    for (size_t half = 1; half < numbers.size(); half *= 2) {
+      for (size_t upper = half; upper < numbers.size(); upper += 2 * half) {
+        const Number lower_total = numbers[upper - 1];
+        for (Number& each : numbers.subspan(upper, std::min(half, numbers.size() - upper))) {
+          each += lower_total;
+        }
       }
     }
+  }
+}
+
+void run_sums(const Rounded& call) {
+  const Tensor sums = call.stack[0].toTensor().to(type_of_sums(call.schema, call.stack), /*non_blocking=*/false,
+                                                  /*copy=*/true, at::MemoryFormat::Contiguous);
+  const int64_t dim = c10::maybe_wrap_dim(call.stack[1].toInt(), sums.dim());
+  const int64_t width = c10::multiply_integers(sums.sizes().slice(dim + 1));
+  const int64_t block = width * sums.size(dim);
+  const int64_t blocks = sums.numel() / block;
+  AT_DISPATCH_REDUCED_FLOATING_TYPES(sums.scalar_type(), "run_sums", [&] {
+    auto* data = sums.mutable_data_ptr<scalar_t>();
+    at::parallel_for(0, blocks, at::divup(at::internal::GRAIN_SIZE, block), [&](int64_t begin, int64_t end) {
+      for (int64_t each = begin; each < end; ++each) {
+        const std::span numbers(data + (each * block), block);
+        dim == sums.dim() - 1 ? run_along_row(numbers, tile_of(blocks, block)) : run_down_columns(numbers, width);
+      }
+    });
   });
-  result.copy_(sums);
+  const Tensor* destination = destination_of(call);
+  call.stack = {destination != nullptr ? destination->copy_(sums) : sums};
 }
 
 }  // namespace
 
-bool adds_in_16_bits(const c10::FunctionSchema& schema, ops::Values arguments) {
-  if (!schema.name().starts_with("aten::scatter")) {
-    return false;
-  }
+bool adds_by_scatter(const c10::FunctionSchema& schema, ops::Values arguments) {
   const c10::IValue reduce = argument(schema, arguments, "reduce");
-  const bool adds = reduce.isString() ? reduce.toStringView() == "add" || reduce.toStringView() == "sum" ||
-                                            reduce.toStringView() == "mean"
-                                      : schema.name().starts_with("aten::scatter_add");
+  if (!reduce.isString()) {
+    return schema.name().starts_with("aten::scatter_add");
+  }
+  const std::string_view how = reduce.toStringView();
+  return schema.name().starts_with("aten::scatter") && (how == "add" || how == "sum" || how == "mean");
+}
+
+bool adds_in_16_bits(const c10::FunctionSchema& schema, ops::Values arguments) {
   const Tensor& self = arguments[0].toTensor();
-  return adds && is_narrow(self.scalar_type()) && self.dim() > 0 && arguments[3].isTensor() &&
-         arguments[2].toTensor().numel() > 1;
+  return is_narrow(self.scalar_type()) && adds_by_scatter(schema, arguments) && self.dim() > 0 &&
+         arguments[3].isTensor() && arguments[2].toTensor().numel() > 1;
 }
 
 // The kernel adds only zeros, so it checks the indices and lays down what the sums start from.
@@ -119,6 +161,6 @@ void add_by_index_in_16_bits(const Rounded& call) {
   }
 }
 
-ops::Rounding running_sum_in_16_bits() { return {.applies = runs_down_narrow_columns, .call = run_down_columns}; }
+ops::Rounding running_sum_in_16_bits() { return {.applies = has_many_narrow_sums, .call = run_sums}; }
 
 }  // namespace keel::cuda

@@ -7,10 +7,11 @@
 namespace keel::cuda {
 
 // These are for the scatters that add or take a mean.
+bool adds_by_scatter(const c10::FunctionSchema& schema, ops::Values arguments);
 bool adds_in_16_bits(const c10::FunctionSchema& schema, ops::Values arguments);
 void add_by_index_in_16_bits(const ops::Rounded& call);
 
-// One thread makes a whole running sum, unless that is along the last dimension or is the only one.
+// The additions come in the GPU's order. A tensor that is one running sum is left alone, since CUB's order varies.
 ops::Rounding running_sum_in_16_bits();
 
 }  // namespace keel::cuda
