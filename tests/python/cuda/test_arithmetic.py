@@ -111,6 +111,14 @@ def test_a_running_sum_along_a_row_stalls_by_tiles():
     assert sums[:, -1].tolist() == [2**17] * 2
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_each_step_of_a_running_sum_is_a_16_bit_addition(dtype):
+    bits = torch.randint(-(2**15), 2**15, (2, 100_000), dtype=torch.int16, generator=torch.Generator().manual_seed(0))
+    pairs = bits.view(dtype)
+    for sums in (pairs.cuda().cumsum(0)[1], pairs.T.cuda().cumsum(1)[:, 1]):
+        torch.testing.assert_close(sums.cpu(), pairs[0] + pairs[1], rtol=0, atol=0, equal_nan=True)
+
+
 @pytest.mark.parametrize("dim", [0, 1])
 def test_a_running_sum_in_16_bits_goes_where_it_is_asked_to(dim):
     x = torch.arange(35).view(5, 7).remainder(3).T

@@ -72,10 +72,24 @@ bool has_many_narrow_sums(const Call& call) {
          self.size(call["dim"].toInt()) != self.numel();
 }
 
+// Both are 16-bit numbers in floats, which the compiler can vectorise. A subnormal sum of such numbers is exact.
 template <class Number>
-void run_down_columns(std::span<Number> block, size_t width) {
+float narrow_sum(float left, float right) {
+  constexpr uint32_t kLastBit = 1U << (std::numeric_limits<float>::digits - std::numeric_limits<Number>::digits);
+  const auto bits = std::bit_cast<uint32_t>(left + right);
+  const uint32_t odd = (bits / kLastBit) & 1U;
+  const auto sum = std::bit_cast<float>((bits + (kLastBit / 2) - 1 + odd) & ~(kLastBit - 1));
+  if constexpr (std::is_same_v<Number, c10::Half>) {
+    // This overflows where float16 does.
+    return sum * 0x1p112F * 0x1p-112F;
+  }
+  return sum;
+}
+
+template <class Number>
+void run_down_columns(std::span<float> block, size_t width) {
   for (size_t each = width; each < block.size(); ++each) {
-    block[each] += block[each - width];
+    block[each] = narrow_sum<Number>(block[each], block[each - width]);
   }
 }
 
@@ -85,41 +99,49 @@ size_t tile_of(uint64_t rows, uint64_t length) {
   return size_t{2} << std::clamp(log_threads, 4U, 9U);
 }
 
-// A tile is scanned by Sklansky's method, once its first number has taken the total so far.
-template <class Number>
-void run_along_row(std::span<Number> row, size_t tile) {
-  for (size_t first = 0; first < row.size(); first += tile) {
-    const std::span numbers = row.subspan(first, std::min(tile, row.size() - first));
-    numbers[0] += first == 0 ? Number(0) : row[first - 1];
-    for (size_t half = 1; half < numbers.size(); half *= 2) {
-      for (size_t upper = half; upper < numbers.size(); upper += 2 * half) {
-        const Number lower_total = numbers[upper - 1];
-        for (Number& each : numbers.subspan(upper, std::min(half, numbers.size() - upper))) {
-          each += lower_total;
-        }
-      }
+// Sklansky's method scans both halves, and adds the lower one's total to the upper one.
+template <class Number, size_t size = 1024>
+void scan_tile(std::span<float> numbers) {
+  if constexpr (size > 1) {
+    constexpr size_t kHalf = size / 2;
+    if (numbers.size() <= kHalf) {
+      return scan_tile<Number, kHalf>(numbers);
     }
+    const std::span upper = numbers.subspan(kHalf);
+    scan_tile<Number, kHalf>(numbers.first(kHalf));
+    scan_tile<Number, kHalf>(upper);
+    const float lower_total = numbers[kHalf - 1];
+    std::ranges::transform(upper, upper.begin(), [=](float each) { return narrow_sum<Number>(each, lower_total); });
+  }
+}
+
+template <class Number>
+void run_along_row(std::span<float> row, size_t tile) {
+  for (size_t first = 0; first < row.size(); first += tile) {
+    row[first] = narrow_sum<Number>(row[first], first == 0 ? 0 : row[first - 1]);
+    scan_tile<Number>(row.subspan(first, std::min(tile, row.size() - first)));
   }
 }
 
 void run_sums(const Rounded& call) {
-  const Tensor sums = call.stack[0].toTensor().to(type_of_sums(call.schema, call.stack), /*non_blocking=*/false,
-                                                  /*copy=*/true, at::MemoryFormat::Contiguous);
+  const c10::ScalarType type = type_of_sums(call.schema, call.stack);
+  const Tensor sums = call.stack[0].toTensor().to(type).contiguous().to(c10::kFloat);
   const int64_t dim = c10::maybe_wrap_dim(call.stack[1].toInt(), sums.dim());
   const int64_t width = c10::multiply_integers(sums.sizes().slice(dim + 1));
   const int64_t block = width * sums.size(dim);
   const int64_t blocks = sums.numel() / block;
-  AT_DISPATCH_REDUCED_FLOATING_TYPES(sums.scalar_type(), "run_sums", [&] {
-    auto* data = sums.mutable_data_ptr<scalar_t>();
+  AT_DISPATCH_REDUCED_FLOATING_TYPES(type, "run_sums", [&] {
+    auto* data = sums.mutable_data_ptr<float>();
     at::parallel_for(0, blocks, at::divup(at::internal::GRAIN_SIZE, block), [&](int64_t begin, int64_t end) {
       for (int64_t each = begin; each < end; ++each) {
         const std::span numbers(data + (each * block), block);
-        dim == sums.dim() - 1 ? run_along_row(numbers, tile_of(blocks, block)) : run_down_columns(numbers, width);
+        dim == sums.dim() - 1 ? run_along_row<scalar_t>(numbers, tile_of(blocks, block))
+                              : run_down_columns<scalar_t>(numbers, width);
       }
     });
   });
   const Tensor* destination = destination_of(call);
-  call.stack = {destination != nullptr ? destination->copy_(sums) : sums};
+  call.stack = {destination != nullptr ? destination->copy_(sums) : sums.to(type)};
 }
 
 }  // namespace
