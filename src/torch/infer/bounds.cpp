@@ -11,8 +11,7 @@ namespace keel::ops {
 at::Tensor without_values(c10::IntArrayRef sizes, c10::ScalarType type) { return at::detail::empty_meta(sizes, type); }
 
 c10::IValue BoundedCall::operator[](const char* parameter) const {
-  const auto index = handle.schema().argumentIndexWithName(parameter);
-  return index ? arguments[*index] : c10::IValue();
+  return argument(handle.schema(), arguments, parameter);
 }
 
 int64_t BoundedCall::doubted(int64_t bound) const {

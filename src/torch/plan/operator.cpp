@@ -1,6 +1,7 @@
 #include "plan/operator.h"
 #include "core/unsupported.h"
 #include "plan/definition.h"
+#include "plan/values.h"
 
 #include <torch/csrc/utils/schema_info.h>
 
@@ -198,9 +199,7 @@ std::string_view Operator::stem() const {
 }
 
 const c10::IValue& Operator::argument(std::string_view parameter, c10::ArrayRef<c10::IValue> arguments) const {
-  static const c10::IValue none;
-  const auto index = handle.schema().argumentIndexWithName(parameter);
-  return index ? arguments[*index] : none;
+  return ops::argument(handle.schema(), arguments, parameter);
 }
 
 bool Operator::returns_only_arguments() const { return std::ranges::count(returned_parameters, -1) == 0; }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ATen/core/function_schema.h>
 #include <ATen/core/ivalue.h>
 #include <ATen/core/stack.h>
 
@@ -9,6 +10,13 @@
 namespace keel::ops {
 
 using Values = c10::ArrayRef<c10::IValue>;
+
+// Returns None if the overload has no such parameter.
+inline const c10::IValue& argument(const c10::FunctionSchema& schema, Values arguments, std::string_view parameter) {
+  static const c10::IValue none;
+  const auto position = schema.argumentIndexWithName(parameter);
+  return position ? arguments[*position] : none;
+}
 
 inline bool is_defined_tensor(const c10::IValue& value) { return value.isTensor() && value.toTensor().defined(); }
 

@@ -16,16 +16,11 @@ namespace keel::cuda {
 namespace {
 
 using at::Tensor;
+using ops::argument;
 using ops::Call;
 using ops::Rounded;
 
 bool is_narrow(c10::ScalarType type) { return type == c10::kHalf || type == c10::kBFloat16; }
-
-// Returns None if the overload has no such parameter.
-c10::IValue argument(const c10::FunctionSchema& schema, ops::Values arguments, std::string_view parameter) {
-  const auto position = schema.argumentIndexWithName(parameter);
-  return position ? arguments[*position] : c10::IValue();
-}
 
 Tensor filled(c10::IntArrayRef sizes, double value, const Tensor& like) {
   return at::full({}, value, like.options()).expand(sizes);
@@ -57,7 +52,7 @@ void add_along(const Tensor& sums, int64_t dim, const Tensor& index, const Tenso
 }
 
 c10::ScalarType type_of_sums(const c10::FunctionSchema& schema, ops::Values arguments) {
-  const c10::IValue out = argument(schema, arguments, "out");
+  const c10::IValue& out = argument(schema, arguments, "out");
   return arguments[2].isInt() ? arguments[2].toScalarType()
                               : (out.isTensor() ? out : arguments[0]).toTensor().scalar_type();
 }
@@ -75,7 +70,8 @@ bool has_many_narrow_sums(const Call& call) {
 // Both are 16-bit numbers in floats, which the compiler can vectorise. A subnormal sum of such numbers is exact.
 template <class Number>
 float narrow_sum(float left, float right) {
-  constexpr uint32_t kLastBit = 1U << (std::numeric_limits<float>::digits - std::numeric_limits<Number>::digits);
+  constexpr uint32_t kDropped = std::numeric_limits<float>::digits - std::numeric_limits<Number>::digits;
+  constexpr uint32_t kLastBit = 1U << kDropped;
   const auto bits = std::bit_cast<uint32_t>(left + right);
   const uint32_t odd = (bits / kLastBit) & 1U;
   const auto sum = std::bit_cast<float>((bits + (kLastBit / 2) - 1 + odd) & ~(kLastBit - 1));
@@ -147,7 +143,7 @@ void run_sums(const Rounded& call) {
 }  // namespace
 
 bool adds_by_scatter(const c10::FunctionSchema& schema, ops::Values arguments) {
-  const c10::IValue reduce = argument(schema, arguments, "reduce");
+  const c10::IValue& reduce = argument(schema, arguments, "reduce");
   if (!reduce.isString()) {
     return schema.name().starts_with("aten::scatter_add");
   }
