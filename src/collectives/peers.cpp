@@ -82,8 +82,16 @@ std::atomic_ref<uint64_t> Peers::queued(int rank, const Route& route) const {
   return std::atomic_ref(reinterpret_cast<uint64_t*>(&head(rank) + 1)[index]);
 }
 
-uint64_t Peers::count(const Route& route) {
-  return route.kind == Route::kCollectives || is_near(route.peer) ? ++queued(roster_.rank, route) : 0;
+bool Peers::is_counted(const Route& route) const { return route.kind == Route::kCollectives || is_near(route.peer); }
+
+uint64_t Peers::next_number(const Route& route) const {
+  return is_counted(route) ? queued(roster_.rank, route) + 1 : 0;
+}
+
+void Peers::note_queued(const Route& route) {
+  if (is_counted(route)) {
+    ++queued(roster_.rank, route);
+  }
 }
 
 bool Peers::has_reached(int rank, size_t offset, uint64_t value) const {

@@ -29,7 +29,7 @@ struct CurrentCall {
   ranks::Call call;
   const Stream* stream;
   Route route;
-  uint64_t number;  // Peers::count() gave this number.
+  uint64_t number;  // Peers::next_number() gave this number.
 };
 
 inline constinit thread_local const CurrentCall* t_current_call = nullptr;
@@ -55,8 +55,10 @@ class Peers {
 
   std::byte* board(int rank) const;
 
-  // Tells the others that one more operation has been queued on the route, and returns how many that makes.
-  uint64_t count(const Route& route);
+  // Numbers the operations on a route from 1. Call note_queued() only once the operation is on its stream, since the
+  // others then take it that this rank's host can do no more about it.
+  uint64_t next_number(const Route& route) const;
+  void note_queued(const Route& route);
 
   // Stores to a counter on this rank's board, and wakes those who await it.
   void publish(size_t offset, uint64_t value) const;
@@ -86,6 +88,7 @@ class Peers {
 
   Head& head(int rank) const { return *reinterpret_cast<Head*>(heads_[seats_[rank]]); }
   std::string trouble_with(int rank) const;
+  bool is_counted(const Route& route) const;
   std::atomic_ref<uint64_t> queued(int rank, const Route& route) const;
   void keep_waiting(std::span<const int> missing, Duration waited);
   ranks::Waiting describe_wait(std::span<const int> missing, Duration waited) const;

@@ -97,7 +97,7 @@ BlockedThread::~BlockedThread() {
 void BlockedThread::go_on_waiting() {
   ranks::Watch* watch = distributed::started_watch();
   const Time now = std::chrono::steady_clock::now();
-  next_look_ = next_look_.value_or(now + ranks::Watch::kSettling);
+  next_look_ = next_look_.value_or(now + ranks::Watch::kPatience);
   if (watch == nullptr || now < *next_look_) {
     return;
   }

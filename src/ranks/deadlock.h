@@ -13,6 +13,8 @@ namespace keel::ranks {
 // A process in which every stream is idle, held up by an event, or in one of these waits for other ranks.
 struct Standstill {
   struct Awaited {
+    bool operator==(const Awaited&) const = default;
+
     FileAddress process;
     bool has_queued;  // Its part is on one of its streams already, so its host can do no more about it.
   };

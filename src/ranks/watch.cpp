@@ -12,8 +12,9 @@ namespace {
 
 constexpr Duration kBetweenLooks{50};
 
-// A status that has not been repeated for this long no longer holds.
+// What has not been repeated for this long no longer holds. A wait's news ages twice: in its process, and in the file.
 constexpr Duration kFresh{200};
+static_assert(2 * kFresh < Watch::kSettling);
 
 // Python takes seconds to shut down on a busy machine, and only then is its status known.
 constexpr Duration kTimeToEnd{10'000};
@@ -122,7 +123,12 @@ std::optional<std::string> Watch::check_for_deadlock(const Waiting& waiting) {
   std::unique_lock lock(mutex_);
   const Time now = std::chrono::steady_clock::now();
   if (BlockedWait& own = blocked_waits_[key]; now - own.seen_at >= kBetweenLooks) {
-    own = {.stream = waiting.stream, .seen_at = now, .waited = waiting.waited, .wait = post_of(waiting)};
+    const Standstill::Wait wait = post_of(waiting);
+    // After a gap, `waiting` may tell of a time before it.
+    if (now - own.seen_at > kFresh || !std::ranges::equal(own.wait.awaited, wait.awaited)) {
+      moved_at_ = now;
+    }
+    own = {.stream = waiting.stream, .seen_at = now, .waited = waiting.waited, .wait = wait};
   }
   if (now - looked_at_ >= kBetweenLooks) {
     look(now);
@@ -155,9 +161,12 @@ bool Watch::is_suspicious() {
 
 void Watch::note_host_blocked(std::string_view keels_own_wait) {
   const std::scoped_lock lock(mutex_);
-  host_blocked_at_ = std::chrono::steady_clock::now();
+  const Time now = std::chrono::steady_clock::now();
+  if (now - std::exchange(host_blocked_at_, now) >= kFresh) {
+    host_blocked_since_ = now;
+  }
   if (!keels_own_wait.empty()) {
-    keels_own_wait_ = {host_blocked_at_, std::string(keels_own_wait)};
+    keels_own_wait_ = {now, std::string(keels_own_wait)};
   }
 }
 
@@ -172,7 +181,7 @@ void Watch::look(Time now) {
   const bool is_still = stands_still(now);
   const bool says_so = status_->with([&](Status& status) {
     status.standstill.waits.clear();
-    status.standstill.host_is_blocked = now - host_blocked_at_ < kFresh;
+    status.standstill.host_is_blocked = now - host_blocked_at_ < kFresh && now - host_blocked_since_ >= kSettling;
     status.standstill.keels_own_wait =
         FixedText<200>(now - keels_own_wait_.first < kFresh ? keels_own_wait_.second : "");
     bool fits = true;
@@ -208,14 +217,20 @@ bool Watch::stands_still(Time now) {
 
 void Watch::judge(Time now) {
   Standstills all;
+  Time oldest = now;
   for (const auto& [process, file] : known_) {
     if (file) {
       file->with([&](const Status& status) {
         if (now - status.said_at < kFresh && status.condemned_at < status.said_at) {
           all.emplace(process, status.standstill);
+          oldest = std::min(oldest, status.said_at);
         }
       });
     }
+  }
+  // This thread may have been held up between two files, which then tell of different times.
+  if (std::chrono::steady_clock::now() - oldest >= kFresh) {
+    return;
   }
   // A cycle may pass through ranks that share no group with this one. They count from the next look.
   for (const auto& [process, standstill] : all) {

@@ -34,6 +34,9 @@ struct Waiting {
 // A process whose streams have all stood still for a time says so in a file, with what it waits for. It has to keep
 // saying so, which one that is stopped cannot. Each reads the others' files, and the first of those that are deadlocked
 // prints the report and ends the waits of all.
+//
+// The files are written at different times. So all that one says must have been true for kSettling, which is longer
+// than its news is believed. Then there was a moment at which all of them were true together.
 class Watch {
  public:
   // `streams` gives all of the process's. Their driver must allow stream_query in a callback.
@@ -125,6 +128,7 @@ class Watch {
   Time moved_at_;
   Time must_give_way_at_;
   Time host_blocked_at_;
+  Time host_blocked_since_;
   std::pair<Time, std::string> keels_own_wait_;
   uint64_t progress_ = 0;
   std::optional<std::string> report_;

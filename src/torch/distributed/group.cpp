@@ -142,7 +142,7 @@ void Group::queue(Stream& stream, Lane lane, std::optional<collectives::Route> r
   const collectives::CurrentCall current{.call = call,
                                          .stream = &stream,
                                          .route = route.value_or(Lane()),
-                                         .number = route ? peers().count(*route) : UINT64_MAX};
+                                         .number = route ? peers().next_number(*route) : UINT64_MAX};
   stream.call([&communicator = *communicator_, &stream, current, job = std::move(job)] {
     collectives::t_current_call = &current;
     try {
@@ -156,6 +156,9 @@ void Group::queue(Stream& stream, Lane lane, std::optional<collectives::Route> r
     }
     collectives::t_current_call = nullptr;
   });
+  if (route) {
+    peers().note_queued(*route);
+  }
   const Uninterruptible uninterruptible;
   std::shared_ptr<Event> done = stream.device().record(stream);
   lock.lock();

@@ -1,5 +1,6 @@
 """Every group here has a time-out of an hour."""
 
+import itertools
 import os
 import re
 import sched
@@ -256,3 +257,31 @@ def test_a_scheduled_call_may_still_free_the_ranks():
         assert sums == [2, 2]
 
     Job(run, 2, backend="keel").results()
+
+
+def test_a_rank_is_not_judged_by_what_it_said_before_it_queued_its_part():
+    """The ranks take turns at being late, since only one of them judges. The delays put their looks out of step."""
+
+    def run(rank):
+        first, second = dist.new_group(), dist.new_group()
+
+        def meet(group, seconds_of_work=0):
+            with torch.keel.Stream():
+                torch.keel.sleep(seconds_of_work)
+                dist.all_reduce(value := ones(), group=group)
+                assert value.item() == 2
+
+        meet(first), meet(second)
+        for delay, late in itertools.product([1.1, 1.12, 1.14], range(2)):
+            if rank == late:
+                timer = threading.Timer(delay, meet, [first, 0.2])
+                timer.start()
+                meet(second)
+                timer.join()
+            else:
+                time.sleep(0.03)
+                meet(first), meet(second)
+
+    job = Job(run, 2, backend="keel")
+    job.results()
+    assert "keel: deadlock" not in job.log
