@@ -115,6 +115,7 @@ void define() {
           [](Values arguments) { return divides_integers(arguments) && arguments[2].isString(); }, "Tensor_mode");
   Define("abs").on_chips().substitute<count_as_doubles>(has_type<c10::kBool>, "out");
   Define("fmod fmod_ remainder remainder_").on(kCuda).substitute<divide_without_traps>(divides_integers);
+  Define("lcm lcm_").on(kCuda).substitute<lcm_without_traps>(takes_integers);
   Define("_prelu_kernel _prelu_kernel_backward glu").cost(one_pass<Pass::kStrided>);
 }
 

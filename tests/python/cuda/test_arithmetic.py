@@ -49,6 +49,16 @@ def test_dividing_the_least_integer_by_minus_one_wraps(dtype):
         assert (x % divisor).tolist() == x.fmod(divisor).tolist() == [0, 0]
 
 
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
+def test_so_does_its_least_common_multiple(dtype):
+    least, most = torch.iinfo(dtype).min, torch.iinfo(dtype).max
+    x = torch.tensor([least, least, least, most, 4], dtype=dtype, device="cuda")
+    y = torch.tensor([most, 6, 0, least, 6], dtype=dtype, device="cuda")
+    for result in (x.lcm(y), x.clone().lcm_(y), torch.lcm(x, y, out=torch.empty_like(x))):
+        assert result.tolist() == [least, least, 0, least, 12]
+    assert x.lcm(y.new_tensor(most)).tolist() == [least, least, least, most, 4]
+
+
 @pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2])
 def test_float8_can_be_moved(dtype):
     x, back = torch.arange(4, device="cuda").to(dtype), torch.arange(3, -1, -1, device="cuda")

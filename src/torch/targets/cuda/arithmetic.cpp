@@ -185,4 +185,17 @@ void divide_without_traps(const c10::OperatorHandle& handle, torch::jit::Stack* 
   (ops::CpuKernel(handle))(*stack);
 }
 
+// Each multiple of the least integer that lcm can give wraps to that integer, so any other number but 0 will do.
+void lcm_without_traps(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
+  const Tensor self = (*stack)[0].toTensor();
+  const Tensor other = (*stack)[1].toTensor();
+  if (const ScalarType type = at::result_type(self, other); type == c10::kInt || type == c10::kLong) {
+    if (const Tensor is_least = self.to(type) == (type == c10::kInt ? INT32_MIN : INT64_MIN);
+        is_least.any().item<bool>()) {
+      (*stack)[1] = at::where(is_least & (other.to(type) != 0), 1, other.to(type));
+    }
+  }
+  (ops::CpuKernel(handle))(*stack);
+}
+
 }  // namespace keel::cuda

@@ -26,4 +26,7 @@ ops::Rounding wide_sums_of_slices();
 // A GPU's integer division never traps. Its result for a divisor of zero means nothing.
 void divide_without_traps(const c10::OperatorHandle& handle, torch::jit::Stack* stack);
 
+// lcm divides by a greatest common divisor, which can come out as -1 for the least integer.
+void lcm_without_traps(const c10::OperatorHandle& handle, torch::jit::Stack* stack);
+
 }  // namespace keel::cuda
