@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import math
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -51,12 +52,11 @@ def complaints_about(path: Path, jobs: int, is_quick: bool = False) -> list[str]
     """Gives the differences that are not listed, and the listed ones that are gone."""
     record = _read(path)
     found, compared = differences_from(record, jobs, is_quick)
-    listing = _listing_of(path)
-    known = listing.read_text("utf-8-sig").splitlines() if listing.exists() else []
+    known = _listed_for(path)
     return [
         *([] if record.is_as_written else [f"{path.name} has been edited since it was recorded"]),
         *(f"{name}: {found[name]}" for name in sorted(found.keys() - set(known))),
-        *(f"{name}: no longer differs" for name in known if name not in found and name.split(": ")[0] in compared),
+        *(f"{name}: no longer differs" for name in known if name not in found and _key_of(name) in compared),
     ]
 
 
@@ -64,7 +64,10 @@ def accept_differences(path: Path, jobs: int) -> Differences:
     record = _read(path)
     if not has_release_of(record):
         raise ValueError(f"a whole comparison needs the record's PyTorch, {record.entries.get('machine torch')}")
-    found, _ = differences_from(record, jobs)
+    found, compared = differences_from(record, jobs)
+    # A case that needs a missing package was not run, so its difference has not been shown to be gone.
+    unseen = record.entries.keys() - compared
+    found |= {name: "it could not be compared here" for name in _listed_for(path) if _key_of(name) in unseen}
     _listing_of(path).write_text("".join(f"{name}\n" for name in sorted(found)))
     return found
 
@@ -78,6 +81,15 @@ def _read(path: Path) -> Record:
 
 def _listing_of(path: Path) -> Path:
     return path.with_suffix(".differences")
+
+
+def _listed_for(path: Path) -> list[str]:
+    listing = _listing_of(path)
+    return listing.read_text("utf-8-sig").splitlines() if listing.exists() else []
+
+
+def _key_of(difference: str) -> str:
+    return difference.partition(": ")[0]
 
 
 def _observe_keel(record: Record, jobs: int, is_quick: bool) -> Entries:
@@ -102,7 +114,9 @@ def _comparable_cases(record: Record) -> list[Case]:
 
 def _observe_case(runner: Runner, case: Case, record: Record) -> Entries:
     """A peak means nothing where the case fails, or where it fills a device that Keel has made smaller."""
-    ((key, facts),) = observe_case(runner, case, record.entries["machine gpu"]).items()
+    # Compiling allocates, and the recorded case found nothing compiled.
+    with tempfile.TemporaryDirectory() as cache:
+        ((key, facts),) = observe_case(runner, case, record.entries["machine gpu"], XDG_CACHE_HOME=cache).items()
     if facts["outcome"] == "error" or "--memory" in case.flags:
         facts["peak"] = record.entries[key]["peak"]
     return {key: facts}

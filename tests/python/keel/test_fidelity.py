@@ -87,6 +87,11 @@ def test_known_differences_pass_until_they_are_gone(tmp_path):
     Record(path).add({"property warp_size": 32})
     assert complaints_about(path, jobs=1) == ["property warp_size: no longer differs"]
 
+    Record(path).add({"case programs/not_here": {"outcome": "ok", "peak": 512}})
+    write(listing := path.with_suffix(".differences"), "case programs/not_here: peak\nproperty warp_size\n")
+    fidelity("compare", "--accept", path)
+    assert listing.read_text() == "case programs/not_here: peak\n"
+
 
 def test_keel_is_never_recorded_among_the_gpus():
     assert "only a real GPU's" in fidelity("record", "--on=keel", status=1).stderr
