@@ -6,6 +6,7 @@ KEEL_TEST_X sets KEEL_X for the tests, as in `KEEL_TEST_GPU=t4 pytest tests/pyth
 
 import os
 import resource
+import signal
 import sys
 from pathlib import Path
 
@@ -39,6 +40,9 @@ for name in [name for name in os.environ if name.startswith("KEEL_") and not nam
     del os.environ[name]
 GIVEN = {name.replace("_TEST", "", 1): value for name, value in os.environ.items() if name.startswith("KEEL_TEST_")}
 os.environ.update({"KEEL_DEVICES": "2"} | GIVEN)
+
+# A script's background jobs ignore Ctrl-C, and so would the programs that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

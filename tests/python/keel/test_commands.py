@@ -61,8 +61,7 @@ def test_a_race_fails_a_shell_script_that_ignores_it_even_in_an_inner_run(tmp_pa
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)
 def test_a_signal_ends_the_command_and_keel_alike(number):
-    keel = ["env", "--default-signal=INT", KEEL]  # A job in a shell's background starts with it ignored.
-    with subprocess.Popen([*keel, "run", "sh", "-c", "echo up; exec sleep 100"], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen([KEEL, "run", "sh", "-c", "echo up; exec sleep 100"], stdout=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"up\n"
         process.send_signal(number)
         assert process.wait() == -number

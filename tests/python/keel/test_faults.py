@@ -88,7 +88,6 @@ def test_ctrl_c_interrupts_a_wait_and_the_device_goes_on(wait):
         gate = torch_keel._C.Gate()
         gate.hold(0, 0, 300)
         x.add_(1)
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
         try:
             {wait}
@@ -204,7 +203,6 @@ def test_ctrl_c_interrupts_a_wait_inside_backward_once():
     run_forked(
         """
         import os, signal, threading, time, pytest
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         x = torch.ones(3, device="keel", requires_grad=True)
         y = x * 2
         y.register_hook(lambda gradient: gradient + gradient.sum().item())

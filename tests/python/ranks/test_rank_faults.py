@@ -154,7 +154,6 @@ if rank == 1:
         assert time.monotonic() < deadline
         time.sleep(0.01)
     sys.exit()
-signal.signal(signal.SIGINT, signal.default_int_handler)
 x = torch.ones(4, device="keel")
 torch.keel.sleep({0 if "destroy" not in cleanup else 0.1})
 dist.all_reduce(x)
