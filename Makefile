@@ -131,8 +131,9 @@ test-pages: build ## Test the reports' pages in Chromium, which this installs as
 STRESS_allocators = KEEL_TEST_OPERATIONS=10000000 ctest --test-dir build/native --output-on-failure -j $(JOBS) -R KeepsItsPromises
 STRESS_ranks = PROGRAMS=334 $(VENV)/bin/pytest -qs tests/python/nccl/test_generated.py
 # Damaged inputs go to the readers of Triton's IR, PTX and fat binaries under ASan, a million to each.
+# It takes over 35 minutes.
 STRESS_readers = $(MAKE) build-cpp-address,undefined && \
-  KEEL_TEST_OPERATIONS=1000000 ctest --test-dir build/test-cpp-address,undefined --output-on-failure -j $(JOBS) --timeout 0 -R ReaderFuzz
+  KEEL_TEST_OPERATIONS=1000000 ctest --test-dir build/test-cpp-address,undefined --output-on-failure -j $(JOBS) -R ReaderFuzz
 # A thousand generated kernels go to the machine.
 STRESS_triton = KERNELS=1000 $(VENV)/bin/pytest -q -n $(JOBS) tests/python/cuda_triton/test_generated_kernels.py
 # It trains for twenty minutes, unless ARGS="--minutes N".
@@ -177,7 +178,7 @@ build-cpp-%: $(VENV)/.cmake googletest
 	cmake --build build/test-cpp-$*
 
 test-cpp-%: build-cpp-%
-	ctest --test-dir build/$@ --output-on-failure -j $(JOBS)
+	ctest --test-dir build/$@ --output-on-failure -j $(JOBS) --timeout 600
 
 # CMake downloads GoogleTest where it is not installed. A machine with apt may have no other way to get it.
 googletest:

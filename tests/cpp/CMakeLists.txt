@@ -17,4 +17,4 @@ add_dependencies(keel_tests keel_driver_host keel_driver_cuda keel_driver_ascend
 set_target_properties(keel_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 7)  # So that both cores have work.
 
 include(GoogleTest)
-gtest_discover_tests(keel_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
+gtest_discover_tests(keel_tests DISCOVERY_MODE PRE_TEST)
